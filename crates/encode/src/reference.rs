@@ -1,0 +1,38 @@
+//! The `tokenizers` crate, for whatever the fast path does not cover.
+
+use tokenizers::ModelWrapper;
+
+use crate::{Error, SpecialText, Width};
+
+/// Loads a tokenizer.json with everything switched off that would cut, pad or randomize ids.
+pub(crate) fn load(json: &str, special_text: SpecialText) -> Result<tokenizers::Tokenizer, Error> {
+    let mut tokenizer: tokenizers::Tokenizer = guarded(|| json.parse())?;
+    tokenizer.with_padding(None).with_truncation(None).map_err(Error::new)?;
+    tokenizer.set_encode_special_tokens(special_text == SpecialText::Text);
+    if let ModelWrapper::BPE(model) = tokenizer.get_model()
+        && model.dropout.is_some()
+    {
+        let mut model = model.clone();
+        model.dropout = None;
+        tokenizer.with_model(model);
+    }
+    Ok(tokenizer)
+}
+
+pub(crate) fn encode(
+    tokenizer: &tokenizers::Tokenizer,
+    text: &str,
+    width: Width,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let encoding = guarded(|| tokenizer.encode_fast(text, false))?;
+    encoding.get_ids().iter().for_each(|&id| width.push(id, out));
+    Ok(())
+}
+
+/// The crate panics on some files and texts, where we owe the user an error.
+pub(crate) fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, Error> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(call))
+        .map_err(|_| Error::new("the tokenizers library gave up on it"))?
+        .map_err(Error::new)
+}

@@ -1,0 +1,118 @@
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::awkward;
+
+fn ends(cpu: Cpu, pattern: Pattern, text: &str) -> Vec<usize> {
+    let (mut all, mut batch) = (Vec::new(), [0; BATCH_CAPACITY]);
+    loop {
+        match next_batch(cpu, pattern, text, all.last().copied().unwrap_or(0), &mut batch) {
+            0 => return all,
+            count => all.extend(&batch[..count]),
+        }
+    }
+}
+
+fn ends_by_regex(pattern: Pattern, text: &str) -> Vec<usize> {
+    static REGEXES: LazyLock<[fancy_regex::Regex; 5]> =
+        LazyLock::new(|| Pattern::ALL.map(|pattern| pattern.regex().parse().unwrap()));
+    REGEXES[pattern as usize].find_iter(text).map(|found| found.unwrap().end()).collect()
+}
+
+proptest! {
+    #![proptest_config(awkward::seeded(3000))]
+
+    #[test]
+    fn the_plain_splitter_follows_the_regex(text in awkward::text()) {
+        for pattern in Pattern::ALL {
+            prop_assert_eq!(ends(Cpu::Plain, pattern, &text), ends_by_regex(pattern, &text), "{:?}", pattern);
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_splits_as_the_plain_splitter(text in awkward::text()) {
+        for (pattern, cpu) in Pattern::ALL.into_iter().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
+            prop_assert_eq!(ends(cpu, pattern, &text), ends(Cpu::Plain, pattern, &text), "{:?} {:?}", pattern, cpu);
+        }
+    }
+
+    #[test]
+    fn a_text_cut_where_all_patterns_split_gives_the_same_pretokens(text in awkward::text()) {
+        let neighbours = text.chars().zip(text.char_indices().skip(1));
+        let cuts = neighbours.filter(|&(before, (_, after))| always_splits(before, after));
+        for (_, (cut, _)) in cuts.take(8) {
+            for pattern in Pattern::ALL {
+                let mut joined = ends(Cpu::Plain, pattern, &text[..cut]);
+                joined.extend(ends(Cpu::Plain, pattern, &text[cut..]).iter().map(|end| cut + end));
+                prop_assert_eq!(joined, ends(Cpu::Plain, pattern, &text), "{:?} at {}", pattern, cut);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(awkward::seeded(150))]
+
+    #[test]
+    fn awkward_text_slides_across_window_and_batch_edges(text in awkward::text()) {
+        // One long word moves the window's edge a byte at a time; short words, the batch's edge.
+        let window_edges = (0..70).map(|bytes| "x".repeat(bytes));
+        let batch_edges = (BATCH_TARGET - 20..BATCH_TARGET + 4).map(|words| " x".repeat(words));
+        for lead in window_edges.chain(batch_edges) {
+            let text = lead + &text;
+            for pattern in Pattern::ALL {
+                let expected = ends(Cpu::Plain, pattern, &text);
+                for cpu in Cpu::available().skip(1) {
+                    prop_assert_eq!(&ends(cpu, pattern, &text), &expected, "{:?} {:?} {:?}", pattern, cpu, text);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_batch_has_room_for_a_pretoken_on_every_byte() {
+    let text = "a1".repeat(1000);
+    for cpu in Cpu::available() {
+        assert_eq!(ends(cpu, Pattern::Gpt2, &text), (1..=2000).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn byte_comparisons_match_their_plain_twins() {
+    struct Compare([u8; 64], u8, u8);
+
+    impl Job for Compare {
+        type Output = [u64; 2];
+
+        fn with_simd(self, simd: impl Simd) -> [u64; 2] {
+            [simd.between(&self.0, self.1, self.2), simd.equal(&self.0, self.1)]
+        }
+
+        fn plain(self) -> [u64; 2] {
+            let mask = |high| self.0.iter().rev().fold(0, |mask, byte| mask << 1 | u64::from((self.1..=high).contains(byte)));
+            [mask(self.2), mask(self.1)]
+        }
+    }
+
+    for first in [0, 64, 128, 192] {
+        let block = std::array::from_fn(|at| first + at as u8);
+        for (low, span) in (0..=255u8).flat_map(|low| [0, 1, 25, 63].map(|span| (low, span))) {
+            let job = || Compare(block, low, low.saturating_add(span));
+            for cpu in Cpu::available() {
+                assert_eq!(cpu.run(job()), Cpu::Plain.run(job()), "{cpu:?} {low} {span}");
+            }
+        }
+    }
+}
+
+#[test]
+fn character_classes_are_those_of_unicode_16() {
+    // A Garay letter, new in 16, and a Sidetic one, new in 17.
+    assert_eq!(class::of('\u{10d4a}'), class::CASELESS);
+    assert_eq!(class::of('\u{10940}'), class::OTHER);
+    // Lower case until 16, and caseless from 17.
+    assert_eq!(class::of('ʕ'), class::LOWER);
+}

@@ -1,0 +1,236 @@
+//! The split patterns as arithmetic on masks of 64 bytes, one bit a byte.
+//!
+//! ```text
+//! text          He said, it's 2026
+//! letter        11.1111..11.1.....
+//! run starts    1.11...111.1111...     a class begins
+//! after space   ...1.....1....1...     these join the space before them
+//! starts        1.1....11..1.1....     and the contraction keeps its letter
+//! ```
+
+use super::class::{self, BLANK, CASELESS, LOWER, MARK, NUMBER, UPPER};
+use super::{Pattern, plain};
+use crate::cpu::Simd;
+
+/// The pre-token starts in the first 64 bytes of `text`, which begins at one; bit 0 stays clear.
+///
+/// Every start up to the last reported one is reported. The end of the text counts as a start.
+/// `None` means that the window holds something rare, which is left to `plain`.
+#[inline(always)]
+pub(super) fn starts(simd: impl Simd, pattern: Pattern, text: &[u8]) -> Option<u64> {
+    // Spaces fill a short window, because whitespace that reaches the window's end stays undecided.
+    let mut padded;
+    let block = match text.first_chunk() {
+        Some(block) => block,
+        None => {
+            padded = [b' '; 64];
+            padded[..text.len()].copy_from_slice(text);
+            &padded
+        }
+    };
+    let masks = Masks::new(simd, block, text);
+    let starts = match pattern {
+        Pattern::Gpt2 => gpt2(&masks, text),
+        Pattern::O200k => o200k(&masks, simd.equal(block, b'/'), text)?,
+        Pattern::Cl100k | Pattern::Llama3 | Pattern::Qwen => cl100k(&masks, pattern, text)?,
+    };
+    Some(starts & !1)
+}
+
+/// Every byte of a character has the bit of its class.
+struct Masks {
+    upper: u64,
+    lower: u64,
+    caseless: u64,
+    mark: u64,
+    number: u64,
+    blank: u64,
+    newline: u64,
+    space: u64,
+    apostrophe: u64,
+    /// Bytes that continue a character.
+    continuation: u64,
+}
+
+impl Masks {
+    #[inline(always)]
+    fn new(simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Self {
+        let newline = simd.equal(block, b'\n') | simd.equal(block, b'\r');
+        let space = simd.equal(block, b' ');
+        let mut masks = Self {
+            upper: simd.between(block, b'A', b'Z'),
+            lower: simd.between(block, b'a', b'z'),
+            caseless: 0,
+            mark: 0,
+            number: simd.between(block, b'0', b'9'),
+            blank: (simd.between(block, b'\t', b'\r') | space) & !newline,
+            newline,
+            space,
+            apostrophe: simd.equal(block, b'\''),
+            continuation: 0,
+        };
+        let leads = simd.between(block, 0xc0, 0xff);
+        if leads != 0 {
+            masks.continuation = simd.between(block, 0x80, 0xbf);
+            masks.add_non_ascii(leads, text);
+        }
+        masks
+    }
+
+    #[inline(always)]
+    fn add_non_ascii(&mut self, leads: u64, text: &[u8]) {
+        let mut by_class = [0; 8];
+        for at in bits(leads) {
+            let (class, bytes) = class::at(text, at);
+            by_class[class.trailing_zeros() as usize % 8] |= ((1 << bytes) - 1) << at;
+        }
+        let of = |class: u8| by_class[class.trailing_zeros() as usize];
+        self.upper |= of(UPPER);
+        self.lower |= of(LOWER);
+        self.caseless |= of(CASELESS);
+        self.mark |= of(MARK);
+        self.number |= of(NUMBER);
+        self.blank |= of(BLANK);
+    }
+
+    #[inline(always)]
+    fn letter(&self) -> u64 {
+        self.upper | self.lower | self.caseless
+    }
+
+    #[inline(always)]
+    fn whitespace(&self) -> u64 {
+        self.blank | self.newline
+    }
+
+    /// The last character of each run of whitespace that is seen to end, if it is in `candidates`.
+    #[inline(always)]
+    fn last_whitespace(&self, candidates: u64) -> u64 {
+        let mut last = candidates & (!self.whitespace() >> 1);
+        // Whitespace is at most three bytes long.
+        for _ in 0..2 {
+            last = (last & !self.continuation) | (last & self.continuation) >> 1;
+        }
+        last
+    }
+}
+
+#[inline(always)]
+fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        at
+    })
+}
+
+/// Bit `at`, or nothing past the window.
+#[inline(always)]
+fn bit(at: usize) -> u64 {
+    1u64.unbounded_shl(at as u32)
+}
+
+#[inline(always)]
+fn run_starts(mask: u64) -> u64 {
+    mask & !(mask << 1)
+}
+
+/// Makes a pre-token of each contraction whose apostrophe starts one.
+#[inline(always)]
+fn split_off_contractions(mut starts: u64, masks: &Masks, text: &[u8], any_case: bool) -> u64 {
+    for at in bits(starts & masks.apostrophe) {
+        if let bytes @ 1.. = plain::contraction(&text[at..], any_case) {
+            starts = starts & !bit(at + 1) | bit(at + bytes);
+        }
+    }
+    starts
+}
+
+#[inline(always)]
+fn gpt2(masks: &Masks, text: &[u8]) -> u64 {
+    let (letter, whitespace) = (masks.letter(), masks.whitespace());
+    let symbol = !(letter | masks.number | whitespace);
+    let runs = run_starts(letter) | run_starts(masks.number) | run_starts(symbol);
+    let starts =
+        runs & !(masks.space << 1) | run_starts(whitespace) | masks.last_whitespace(whitespace);
+    split_off_contractions(starts, masks, text, false)
+}
+
+#[inline(always)]
+fn cl100k(masks: &Masks, pattern: Pattern, text: &[u8]) -> Option<u64> {
+    let starts = starts_between_runs(masks, masks.letter(), masks.newline, pattern.max_digits())?;
+    Some(split_off_contractions(starts, masks, text, true))
+}
+
+#[inline(always)]
+fn o200k(masks: &Masks, slash: u64, text: &[u8]) -> Option<u64> {
+    let letter = masks.letter() | masks.mark;
+    let symbol = !(letter | masks.number | masks.whitespace());
+    // A mark after a symbol may belong to either; a capital after a caseless letter needs
+    // backtracking.
+    if masks.mark & symbol << 1 | masks.upper & (masks.caseless | masks.mark) << 1 != 0 {
+        return None;
+    }
+    let mut starts = starts_between_runs(masks, letter, masks.newline | slash, 3)?;
+    starts |= masks.upper & masks.lower << 1;
+    // A word takes one contraction; a second begins the next word.
+    let mut word_end = 0;
+    for at in bits(masks.apostrophe & letter << 1) {
+        let bytes = plain::contraction(&text[at..], true);
+        if bytes > 0 && at != word_end {
+            word_end = at + bytes;
+            starts = starts & !(((1 << bytes) - 1) << at) | bit(word_end);
+        }
+    }
+    Some(starts)
+}
+
+/// What cl100k and o200k share. A run of symbols swallows the `tail_bytes` from its first newline.
+#[inline(always)]
+fn starts_between_runs(masks: &Masks, letter: u64, tail_bytes: u64, digits: usize) -> Option<u64> {
+    if masks.number & masks.continuation != 0 {
+        return None;
+    }
+    let symbol = !(letter | masks.number | masks.whitespace());
+    let tail_starts = symbol << 1 & masks.newline;
+    // The carry of the addition ripples to the end of each run.
+    let tail = (tail_bytes.wrapping_add(tail_starts) ^ tail_bytes | tail_starts) & tail_bytes;
+
+    let symbol_starts = run_starts(symbol & !tail) & !(masks.space << 1);
+    let after_symbol_start =
+        masks.continuation.wrapping_add(symbol_starts << 1) & !masks.continuation;
+    let word_starts = run_starts(letter) & !(masks.blank << 1) & !after_symbol_start;
+
+    let mut starts = symbol_starts
+        | word_starts
+        | digit_groups(masks.number, digits)
+        | run_starts(masks.whitespace() & !tail)
+        | masks.last_whitespace(masks.blank);
+    // Blanks after the last newline of their run start a pre-token.
+    for at in bits(masks.blank & masks.newline << 1) {
+        let blanks_end = at + (masks.blank >> at).trailing_ones() as usize;
+        if bit(blanks_end) & !masks.newline != 0 {
+            starts |= bit(at);
+        }
+    }
+    Some(starts)
+}
+
+#[inline(always)]
+fn digit_groups(number: u64, max_digits: usize) -> u64 {
+    if max_digits == 1 {
+        return number;
+    }
+    let fourth_digit = number & number << 1 & number << 2 & number << 3;
+    let first = run_starts(number);
+    // Years are common, so the second group is found without a branch.
+    let mut group = first << 3 & fourth_digit;
+    let mut starts = first | group;
+    loop {
+        group = group << 3 & fourth_digit;
+        if group == 0 {
+            return starts;
+        }
+        starts |= group;
+    }
+}

@@ -1,0 +1,107 @@
+use super::*;
+use crate::config::Val;
+use crate::segment::Record;
+
+/// One segment of one-byte tokens. A document's `line` is its number.
+fn corpus(lengths: impl IntoIterator<Item = usize>) -> [Segment; 1] {
+    let mut segment = Segment::default();
+    for (payload_bytes, line) in lengths.into_iter().zip(0..) {
+        let hash = hash::of_text(&format!("text {line}"));
+        segment.payload.extend((0..payload_bytes).map(|at| at as u8));
+        segment.records.push(Record { hash, line, payload_bytes, ..Record::default() });
+    }
+    [segment]
+}
+
+fn numbers(items: &[Item]) -> Vec<usize> {
+    items.iter().map(|item| item.record.line as usize).collect()
+}
+
+fn shuffled(documents: usize, seed: u64) -> Vec<usize> {
+    let settings = Settings { seed, ..Settings::default() };
+    numbers(&arrange(&corpus(vec![1; documents]), &[], &settings, 1).train)
+}
+
+/// Whether the counts are as even as chance makes them: within five deviations of chi-square.
+fn is_even(counts: &[usize]) -> bool {
+    let (mean, freedom) = (counts.iter().sum::<usize>() as f64 / counts.len() as f64, counts.len() as f64 - 1.0);
+    let chi_square: f64 = counts.iter().map(|&count| (count as f64 - mean).powi(2) / mean).sum();
+    (chi_square - freedom).abs() < 5.0 * (2.0 * freedom).sqrt()
+}
+
+/// Counts pairs of numbers below `limit` on a 20 by 20 grid.
+fn grid(pairs: impl Iterator<Item = (usize, usize)>, limit: usize) -> Vec<usize> {
+    let mut counts = vec![0; 400];
+    pairs.for_each(|(x, y)| counts[x * 20 / limit * 20 + y * 20 / limit] += 1);
+    counts
+}
+
+fn travels_anywhere(order: &[usize]) -> bool {
+    is_even(&grid(order.iter().copied().enumerate(), order.len()))
+}
+
+fn has_unrelated_neighbours(order: &[usize]) -> bool {
+    is_even(&grid(order.chunks_exact(2).map(|pair| (pair[0], pair[1])), order.len()))
+}
+
+#[test]
+fn the_shuffle_passes_tests_that_windowed_and_linear_ones_fail() {
+    const DOCUMENTS: usize = 40_000;
+    for seed in [0, 1, 2, u64::MAX] {
+        let order = shuffled(DOCUMENTS, seed);
+        assert!(travels_anywhere(&order) && has_unrelated_neighbours(&order), "seed {seed}");
+    }
+    let mut windowed = shuffled(DOCUMENTS, 0);
+    windowed.sort_by_key(|number| number / (DOCUMENTS / 2));
+    assert!(!travels_anywhere(&windowed));
+    let linear: Vec<_> = (0..DOCUMENTS).map(|at| (at * 24_721 + 99) % DOCUMENTS).collect();
+    assert!(!has_unrelated_neighbours(&linear));
+}
+
+#[test]
+fn every_order_of_five_documents_is_equally_likely() {
+    let mut counts = std::collections::BTreeMap::new();
+    (0..24_000).for_each(|seed| *counts.entry(shuffled(5, seed)).or_default() += 1);
+    assert_eq!(counts.len(), 120);
+    assert!(is_even(&counts.into_values().collect::<Vec<_>>()));
+}
+
+/// The expected values come from Python's `xxhash`, following docs/dataset.md. Never change them.
+#[test]
+fn the_order_and_the_split_are_pinned() {
+    assert_eq!(shuffled(12, 0), [5, 2, 1, 4, 7, 9, 6, 3, 0, 11, 8, 10]);
+    assert_eq!(shuffled(12, 2357), [6, 0, 11, 9, 3, 1, 10, 2, 5, 8, 4, 7]);
+    let settings = Settings { val: Val::Fraction(0.25), seed: 5, ..Settings::default() };
+    assert_eq!(numbers(&arrange(&corpus([1; 24]), &[], &settings, 1).val), [7, 19, 13, 6, 11, 22, 21, 2]);
+}
+
+#[test]
+fn the_split_holds_for_any_seed_and_as_the_corpus_grows() {
+    let held_out = |documents, seed| {
+        let settings = Settings { val: Val::Fraction(0.1), seed, ..Settings::default() };
+        let mut val = numbers(&arrange(&corpus(vec![1; documents]), &[], &settings, 1).val);
+        val.sort_unstable();
+        val
+    };
+    let (small, large) = (held_out(5000, 0), held_out(20_000, 9));
+    assert!(large.starts_with(&small) && large[small.len()] >= 5000);
+    assert!((1850..2150).contains(&large.len()), "{}", large.len());
+}
+
+#[test]
+fn a_tail_split_holds_out_exactly_the_last_tokens() {
+    let segments = corpus([10, 30, 20, 40]);
+    for (fraction, val_tokens, divided) in [(0.1, 10, true), (0.4, 40, false), (0.65, 65, true), (0.001, 1, true)] {
+        let mut settings = Settings { val: Val::Fraction(fraction), split_by: SplitBy::Tail, ..Settings::default() };
+        let shuffled = arrange(&segments, &[], &settings, 1);
+        settings.shuffle = Shuffle::None;
+        let ordered = arrange(&segments, &[], &settings, 1);
+        let tokens = |items: &[Item]| items.iter().flat_map(|item| item.payload).copied().collect::<Vec<_>>();
+        let (train, val) = segments[0].payload.split_at(100 - val_tokens);
+        assert_eq!((&tokens(&ordered.train)[..], &tokens(&ordered.val)[..]), (train, val));
+        assert_eq!(ordered.divided, divided);
+        if divided {
+            assert_eq!(numbers(&shuffled.train).last(), numbers(&shuffled.val).first(), "the cut stays at the seam");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! `tokmill inspect`.
+
+use serde_json::json;
+
+use super::args::InspectArgs;
+use super::{report, terminal};
+use crate::words::{grouped, quoted};
+use crate::{Dataset, Document, Result, Split};
+
+/// Tokens shown on each side of the one that was asked for.
+const CONTEXT_TOKENS: u64 = 24;
+
+pub(super) fn inspect(args: &InspectArgs) -> Result<String> {
+    let dataset = Dataset::open(&args.folder)?;
+    let split = args.split.unwrap_or(Split::Train);
+    dataset.split(split)?;
+    match (args.document, args.token) {
+        (Some(number), _) => document(&dataset, split, number, args.json),
+        (None, Some(position)) => token(&dataset, split, position, args.json),
+        (None, None) if args.json => Ok(terminal::json(dataset.manifest())),
+        (None, None) => Ok(report::of_dataset(dataset.manifest(), &args.folder)),
+    }
+}
+
+fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Result<String> {
+    let Document { tokens, source, line, .. } = dataset.document(split, number)?;
+    let ids = dataset.ids(split, tokens.clone())?;
+    let text = dataset.decode(&ids)?;
+    if as_json {
+        return Ok(terminal::json(&json!({
+            "split": split, "document": number, "start": tokens.start, "end": tokens.end,
+            "source": source, "line": line, "text": text, "ids": ids,
+        })));
+    }
+    let rows = [
+        ("source", format!("{source}:{line}")),
+        ("tokens", format!("{}, from position {}", grouped(ids.len() as u64), tokens.start)),
+    ];
+    Ok(format!(
+        "Document {number} of {split}\n{}\n{}\n",
+        report::table(&rows),
+        terminal::block(&text)
+    ))
+}
+
+fn token(dataset: &Dataset, split: Split, position: u64, as_json: bool) -> Result<String> {
+    let Document { number, tokens, source, line } = dataset.document_at(split, position)?;
+    let start = tokens.start.max(position.saturating_sub(CONTEXT_TOKENS));
+    let ids = dataset.ids(split, start..tokens.end.min(position + 1 + CONTEXT_TOKENS))?;
+    let at = (position - start) as usize;
+    let [before, text, after] =
+        [&ids[..at], &ids[at..=at], &ids[at + 1..]].map(|ids| dataset.decode(ids));
+    let (id, offset, before, text, after) =
+        (ids[at], position - tokens.start, before?, text?, after?);
+    if as_json {
+        return Ok(terminal::json(&json!({
+            "split": split, "token": position, "id": id, "text": text, "before": before, "after": after,
+            "document": number, "offset": offset, "source": source, "line": line,
+        })));
+    }
+    let rows = [
+        ("id", format!("{id}, {}", quoted(&text))),
+        (
+            "document",
+            format!("{number}, at token {offset} of its {}", grouped(tokens.end - tokens.start)),
+        ),
+        ("source", format!("{source}:{line}")),
+    ];
+    let context = terminal::block(&format!("{before}«{text}»{after}"));
+    Ok(format!("Token {position} of {split}\n{}\n{context}\n", report::table(&rows)))
+}

@@ -1,0 +1,121 @@
+//! Refuses wrong settings before any work is done.
+
+use encoding_rs::Encoding;
+
+use super::{Config, InputFormat, Reading, Settings, SplitBy, Val};
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 4096;
+/// Lengths within a document are 32 bits wide.
+const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
+
+fn require(holds: bool, message: &str, hint: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::usage(message, hint)) }
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<()> {
+        require(
+            self.threads.is_none_or(|threads| threads.get() <= MAX_THREADS),
+            &format!("--threads is over the limit of {MAX_THREADS}"),
+            "leave it out to use all cores",
+        )?;
+        let output = self.output.to_string_lossy();
+        require(
+            !output.is_empty() && output != "-" && !output.contains("://"),
+            &format!("the output {output:?} is not a local folder"),
+            "name one, as in -o data",
+        )?;
+        self.settings.check()
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<()> {
+        require(!self.inputs.is_empty(), "there are no inputs", "name a file, folder or glob")?;
+        require(
+            self.inputs.iter().chain(&self.val_input).filter(|input| *input == "-").count() < 2,
+            "standard input is named twice",
+            "it can be read only once; save it to a file first",
+        )?;
+        let val = self.val_fraction();
+        require(
+            (0.0..1.0).contains(&val),
+            &format!("--val is {val}, but must be at least 0 and below 1"),
+            "give the fraction to hold out, such as 0.005",
+        )?;
+        require(
+            val == 0.0 || self.val_input.is_empty(),
+            "--val and --val-input both choose the validation split",
+            "use one of them",
+        )?;
+        require(
+            val > 0.0 || self.split_by != SplitBy::Tail,
+            "--split-by tail has nothing to hold out",
+            "give the fraction too, as in --val 0.1",
+        )?;
+        require(
+            self.shard_tokens != Some(0),
+            "--shard-tokens is 0",
+            "give a count such as 100M, or leave it out for one file",
+        )?;
+        require(
+            self.name.as_deref().is_none_or(is_portable_name),
+            "--name cannot begin a file name",
+            "use up to 100 letters, digits, dots, dashes and underscores, and begin with no dot",
+        )?;
+        self.reading.check()
+    }
+
+    pub(crate) fn val_fraction(&self) -> f64 {
+        let Val::Fraction(fraction) = self.val;
+        fraction
+    }
+
+    pub(crate) fn has_val(&self) -> bool {
+        self.val_fraction() > 0.0 || !self.val_input.is_empty()
+    }
+}
+
+fn is_portable_name(name: &str) -> bool {
+    let is_portable = |c: char| c.is_alphanumeric() || "._-".contains(c);
+    (1..=100).contains(&name.len()) && name.chars().all(is_portable) && !name.starts_with('.')
+}
+
+impl Reading {
+    fn check(&self) -> Result<()> {
+        require(
+            self.separator.as_deref() != Some(""),
+            "--separator is empty",
+            "give the text that stands between documents",
+        )?;
+        require(
+            self.separator.is_none() || matches!(self.input_format, None | Some(InputFormat::Text)),
+            "--separator divides plain text only",
+            "leave out --input-format, or set it to text",
+        )?;
+        require(
+            self.keep_cr || !self.separator.as_ref().is_some_and(|text| text.contains('\r')),
+            "--separator holds a carriage return, but those are read as line feeds",
+            r"write \n for a line break of any kind, or pass --keep-cr",
+        )?;
+        require(
+            (1..=MAX_DOCUMENT_BYTES).contains(&self.max_document_bytes),
+            "--max-document-bytes must be from 1 to 3G",
+            "divide longer documents with --separator or --input-format lines",
+        )?;
+        self.text_encoding().map(drop)
+    }
+
+    pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
+        let Some(label) = &self.encoding else {
+            return Ok(encoding_rs::UTF_8);
+        };
+        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Error::usage(
+                format!("--encoding {label:?} is not a known label"),
+                "use one such as utf-8, utf-16le, latin1, windows-1252, shift_jis, gbk or euc-kr",
+            )
+        })
+    }
+}

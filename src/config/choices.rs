@@ -1,0 +1,145 @@
+//! Settings that take one of a few words. The same word serves flags, manifests and `parse`.
+
+use crate::Error;
+
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $crate::config::Choice for $name {
+            const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant)),+];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.pad(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(word: &str) -> $crate::Result<Self> {
+                $crate::config::Choice::from_word(word)
+            }
+        }
+    };
+}
+pub(crate) use choice;
+
+pub(crate) trait Choice: Copy + Send + Sync + 'static {
+    const WORDS: &[(&str, Self)];
+
+    fn from_word(word: &str) -> Result<Self, Error> {
+        let found = Self::WORDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(word));
+        found.map(|&(_, choice)| choice).ok_or_else(|| {
+            let known: Vec<_> = Self::WORDS.iter().map(|(known, _)| *known).collect();
+            Error::usage(
+                format!("{word:?} is not a choice here"),
+                format!("use {}", known.join(", ")),
+            )
+        })
+    }
+}
+
+choice! {
+    /// How an input holds its documents.
+    InputFormat {
+        /// A JSON object on each line.
+        Jsonl = "jsonl",
+        /// The whole file is a document, unless a separator divides it.
+        Text = "text",
+        /// Each line is a document.
+        Lines = "lines",
+    }
+}
+
+choice! {
+    /// What a bad record or a damaged file does.
+    #[derive(Default)]
+    OnError {
+        /// Stops the run.
+        #[default]
+        Fail = "fail",
+        /// Is counted and listed, and the run goes on.
+        Skip = "skip",
+    }
+}
+
+choice! {
+    /// What a special token's text, such as `<|endoftext|>`, becomes when a document quotes it.
+    #[derive(Default)]
+    SpecialText {
+        /// Ordinary text.
+        #[default]
+        Text = "text",
+        /// The special id.
+        Token = "token",
+    }
+}
+
+choice! {
+    /// How the validation split is chosen.
+    #[derive(Default)]
+    SplitBy {
+        /// Whole documents, by a hash of their text.
+        #[default]
+        Document = "document",
+        /// The last tokens of the input.
+        Tail = "tail",
+    }
+}
+
+choice! {
+    /// What is shuffled.
+    #[derive(Default)]
+    Shuffle {
+        /// All documents, uniformly.
+        #[default]
+        Documents = "documents",
+        /// Nothing: the input's order is kept.
+        None = "none",
+    }
+}
+
+choice! {
+    /// The layout of the token files.
+    #[derive(Default)]
+    Format {
+        /// Bare ids in `train.bin` and `val.bin`, as nanoGPT reads them.
+        #[default]
+        Bin = "bin",
+    }
+}
+
+choice! {
+    /// The integer type of ids in the token files; always little-endian.
+    Dtype {
+        /// Two bytes.
+        Uint16 = "uint16",
+        /// Four bytes.
+        Uint32 = "uint32",
+        /// Four bytes, signed.
+        Int32 = "int32",
+    }
+}
+
+impl Dtype {
+    pub(crate) fn width(self) -> tokmill_encode::Width {
+        tokmill_encode::Width::for_max_id(self.max_id())
+    }
+
+    pub(crate) fn max_id(self) -> u32 {
+        match self {
+            Self::Uint16 => u16::MAX.into(),
+            Self::Uint32 => u32::MAX,
+            Self::Int32 => i32::MAX as u32,
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What to build, and how. Fields have the names of the command's flags.
+
+mod check;
+mod choices;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use choices::{Choice, choice};
+pub use choices::{Dtype, Format, InputFormat, OnError, Shuffle, SpecialText, SplitBy};
+
+/// A whole job. Only `settings` decides the bytes that are written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// What the dataset holds.
+    pub settings: Settings,
+    /// The folder to write to.
+    pub output: PathBuf,
+    /// How many threads to use; all cores if `None`.
+    pub threads: Option<NonZeroUsize>,
+    /// Whether to replace a dataset that is already in the folder.
+    pub overwrite: bool,
+}
+
+impl Config {
+    /// A job with the default settings.
+    pub fn new(
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        output: impl Into<PathBuf>,
+    ) -> Self {
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        let settings = Settings { inputs, ..Settings::default() };
+        Self { settings, output: output.into(), threads: None, overwrite: false }
+    }
+}
+
+/// All that decides a dataset's bytes. The manifest records it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Settings {
+    /// Files, folders, globs, or `-` for standard input.
+    pub inputs: Vec<String>,
+    /// How the inputs are read.
+    #[serde(flatten)]
+    pub reading: Reading,
+    /// A built-in name, a tokenizer.json, its folder, or a Hugging Face Hub id.
+    pub tokenizer: String,
+    /// What goes before each document.
+    pub bos: FrameToken,
+    /// What goes after each document.
+    pub eos: FrameToken,
+    /// What a quoted special token becomes.
+    pub special_text: SpecialText,
+    /// How much is held out for validation.
+    pub val: Val,
+    /// A corpus's own validation inputs, in place of `val`.
+    pub val_input: Vec<String>,
+    /// How `val` is chosen.
+    pub split_by: SplitBy,
+    /// What is shuffled.
+    pub shuffle: Shuffle,
+    /// Decides the order.
+    pub seed: u64,
+    /// The layout of the token files.
+    pub format: Format,
+    /// The type of ids; if `None`, the narrowest that fits.
+    pub dtype: Option<Dtype>,
+    /// Tokens in each file; if `None`, a split is one file.
+    pub shard_tokens: Option<u64>,
+    /// A prefix for the names of the token files.
+    pub name: Option<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            inputs: Vec::new(),
+            reading: Reading::default(),
+            tokenizer: "gpt2".into(),
+            bos: FrameToken::Auto,
+            eos: FrameToken::Auto,
+            special_text: SpecialText::default(),
+            val: Val::Fraction(0.0),
+            val_input: Vec::new(),
+            split_by: SplitBy::default(),
+            shuffle: Shuffle::default(),
+            seed: 0,
+            format: Format::default(),
+            dtype: None,
+            shard_tokens: None,
+            name: None,
+        }
+    }
+}
+
+/// How inputs become documents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Reading {
+    /// If `None`, each file's extension tells.
+    pub input_format: Option<InputFormat>,
+    /// The field of a record that holds its text; dots reach into nested records.
+    pub text_field: String,
+    /// Divides plain text into documents.
+    pub separator: Option<String>,
+    /// Keeps carriage returns in plain text, which otherwise read as line feeds.
+    pub keep_cr: bool,
+    /// A label such as `windows-1252`; UTF-8 if `None`. A byte-order mark overrides it.
+    pub encoding: Option<String>,
+    /// What a bad record or a damaged file does.
+    pub on_error: OnError,
+    /// Keeps empty and null texts, which are otherwise dropped and counted.
+    pub keep_empty: bool,
+    /// A longer record stops the run.
+    pub max_document_bytes: u64,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self {
+            input_format: None,
+            text_field: "text".into(),
+            separator: None,
+            keep_cr: false,
+            encoding: None,
+            on_error: OnError::default(),
+            keep_empty: false,
+            max_document_bytes: 1 << 30,
+        }
+    }
+}
+
+/// How much is held out for validation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Val {
+    /// A share from 0, which holds nothing out, to below 1.
+    Fraction(f64),
+}
+
+/// Which token goes before or after each document.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FrameToken {
+    /// The tokenizer's own template, and its declared EOS unless the template closes the text.
+    Auto,
+    /// No token.
+    None,
+    /// The token that the tokenizer's files declare for this end.
+    Declared,
+    /// The token with this text.
+    Token(String),
+}
+
+impl From<&str> for FrameToken {
+    /// Reads `auto`, `none` and `declared` as those choices, and all else as a token.
+    fn from(word: &str) -> Self {
+        match word.to_ascii_lowercase().as_str() {
+            "auto" => Self::Auto,
+            "none" => Self::None,
+            "declared" => Self::Declared,
+            _ => Self::Token(word.into()),
+        }
+    }
+}

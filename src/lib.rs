@@ -1,0 +1,47 @@
+//! Turns raw text corpora into token files that language-model trainers load directly.
+//!
+//! ```
+//! use tokmill::{Config, Dataset, Split};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let output = folder.path();
+//! let mut config = Config::new(["samples/stories.jsonl"], output);
+//! config.settings.seed = 7;
+//! let summary = tokmill::build(&config)?;
+//! println!("{} tokens", summary.manifest.splits[&Split::Train].tokens);
+//!
+//! let dataset = Dataset::open(output)?;
+//! let document = dataset.document(Split::Train, 0)?;
+//! let text = dataset.decode(&dataset.ids(Split::Train, document.tokens)?)?;
+//! assert!(text.ends_with("<|endoftext|>"));
+//! # Ok::<(), tokmill::Error>(())
+//! ```
+
+mod arrange;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+pub mod config;
+mod dataset;
+mod error;
+mod format;
+mod hash;
+mod hub;
+mod index;
+pub mod manifest;
+mod progress;
+mod run;
+mod segment;
+mod source;
+mod store;
+#[cfg(test)]
+mod testing;
+mod tokenizer;
+mod words;
+
+pub use config::Config;
+pub use dataset::{Dataset, Document};
+pub use error::{Error, Result};
+pub use manifest::{Manifest, Split};
+pub use run::{Summary, build};
+pub use tokenizer::Tokenizer;

@@ -1,0 +1,175 @@
+//! `manifest.json`: what a dataset holds, and how it was made.
+//!
+//! It is written last, so a dataset that has one is whole. It holds nothing that varies between
+//! runs of the same job.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Dtype, Format, Settings, choice};
+
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+choice! {
+    /// A part of a dataset.
+    Split {
+        /// For training.
+        Train = "train",
+        /// Held out for validation.
+        Val = "val",
+    }
+}
+
+/// The content of `manifest.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The version of this layout and of the side files.
+    pub format_version: u32,
+    /// The layout of the token files.
+    pub format: Format,
+    /// The type of their ids.
+    pub dtype: Dtype,
+    /// What made the ids.
+    pub tokenizer: TokenizerInfo,
+    /// What became of each record.
+    pub documents: DocumentCounts,
+    /// What the tokens are.
+    pub tokens: TokenCounts,
+    /// The splits; `val` only if one was asked for.
+    pub splits: BTreeMap<Split, SplitInfo>,
+    /// The files under `.tokmill/` that belong to the dataset.
+    pub side_files: Vec<FileInfo>,
+    /// The settings, with the inputs as they were typed.
+    pub settings: Settings,
+}
+
+/// A tokenizer, and the frame that was put around each document.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TokenizerInfo {
+    /// As it was given.
+    pub name: String,
+    /// The hub commit that it came from.
+    pub revision: Option<String>,
+    /// A hash of every token and its id.
+    pub fingerprint: String,
+    /// The highest id, plus one.
+    pub vocab_size: u64,
+    /// The first id of each document's frame.
+    pub bos: Option<u32>,
+    /// The last id of each document's frame.
+    pub eos: Option<u32>,
+    /// All tokens before each document's text; a few templates have several.
+    pub before: Vec<TokenInfo>,
+    /// All tokens after each document's text.
+    pub after: Vec<TokenInfo>,
+}
+
+/// One token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TokenInfo {
+    /// Its id.
+    pub id: u32,
+    /// What it decodes to.
+    pub text: String,
+}
+
+/// `read` = `written` + all of `dropped`, and `written` + `divided` = the documents of all splits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DocumentCounts {
+    /// Records found in the inputs.
+    pub read: u64,
+    /// Documents in the dataset.
+    pub written: u64,
+    /// Records left out, by reason.
+    pub dropped: BTreeMap<String, u64>,
+    /// Documents that a tail split cut in two, and that count in both splits.
+    pub divided: u64,
+    /// Written documents that quote a special token.
+    pub with_special_text: u64,
+    /// Written documents in which half of a surrogate pair became U+FFFD.
+    pub with_lone_surrogates: u64,
+    /// The UTF-8 bytes of all written documents.
+    pub text_bytes: u64,
+}
+
+/// `written` = `text` + `frame` = the tokens of all splits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TokenCounts {
+    /// Tokens in the dataset.
+    pub written: u64,
+    /// Those that encode text.
+    pub text: u64,
+    /// Those put around documents, such as EOS.
+    pub frame: u64,
+}
+
+/// One split.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SplitInfo {
+    /// Its documents.
+    pub documents: u64,
+    /// Its tokens, frames included.
+    pub tokens: u64,
+    /// Its files, in reading order.
+    pub files: Vec<FileInfo>,
+}
+
+/// One file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// Relative to the dataset's folder, with `/` between its parts.
+    pub path: String,
+    /// Its size.
+    pub bytes: u64,
+    /// The tokens that it holds; `None` for a side file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// Its XXH3-128 checksum, as `xxhsum -H2` prints it.
+    pub xxh128: String,
+}
+
+impl Manifest {
+    /// The data files, then the side files.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.splits.values().flat_map(|split| &split.files).chain(&self.side_files)
+    }
+
+    /// The first sum that does not hold.
+    pub(crate) fn imbalance(&self) -> Option<&'static str> {
+        fn sum(counts: impl IntoIterator<Item = u64>) -> u128 {
+            counts.into_iter().map(u128::from).sum()
+        }
+        let (documents, tokens, splits) = (&self.documents, &self.tokens, self.splits.values());
+        let accounted = sum(documents.dropped.values().copied().chain([documents.written]));
+        let in_files = |split: &SplitInfo| sum(split.files.iter().filter_map(|file| file.tokens));
+        let sums = [
+            (sum([documents.read]) == accounted, "records read are not those written and dropped"),
+            (
+                sum([documents.written, documents.divided])
+                    == sum(splits.clone().map(|split| split.documents)),
+                "documents written are not those in the splits",
+            ),
+            (
+                sum([tokens.written]) == sum([tokens.text, tokens.frame]),
+                "tokens written are not those of text and frames",
+            ),
+            (
+                sum([tokens.written]) == sum(splits.clone().map(|split| split.tokens)),
+                "tokens written are not those in the splits",
+            ),
+            (
+                splits.clone().all(|split| sum([split.tokens]) == in_files(split)),
+                "the tokens of a split are not those in its files",
+            ),
+        ];
+        sums.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
+    }
+}

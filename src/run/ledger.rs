@@ -1,0 +1,183 @@
+//! Puts the segments in input order, and accounts for every record in them.
+
+use std::collections::HashSet;
+
+use tokmill_encode::Width;
+
+use super::schedule::EncodedTask;
+use crate::arrange::Arrangement;
+use crate::config::{InputFormat, Settings, SplitBy};
+use crate::index::Origins;
+use crate::manifest::{DocumentCounts, TokenCounts};
+use crate::progress::Progress;
+use crate::segment::{Dropped, Item, Segment};
+use crate::source::Task;
+use crate::store::SKIPPED_PATH;
+use crate::words::{counted, grouped, quoted};
+use crate::{Error, Result};
+
+pub(super) struct Ledger<'a> {
+    settings: &'a Settings,
+    frame_tokens: u64,
+    width: Width,
+    pub documents: DocumentCounts,
+    pub tokens: TokenCounts,
+    pub origins: Origins,
+    /// JSON Lines: what `--on-error skip` passed over.
+    pub skipped: Vec<u8>,
+    first_skipped: Option<Error>,
+    /// Whether any plain text gave more than one record.
+    separator_seen: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(settings: &'a Settings, frame_tokens: usize, width: Width) -> Self {
+        Self {
+            settings,
+            frame_tokens: frame_tokens as u64,
+            width,
+            documents: DocumentCounts::default(),
+            tokens: TokenCounts::default(),
+            origins: Origins::default(),
+            skipped: Vec::new(),
+            first_skipped: None,
+            separator_seen: false,
+        }
+    }
+
+    /// The segments of the training inputs and of `--val-input`, with their lines counted from the
+    /// start of each file; or the first failure in input order.
+    pub fn resolve(
+        &mut self,
+        tasks: &[Task],
+        encoded: Vec<EncodedTask>,
+    ) -> Result<(Vec<Segment>, Vec<Segment>)> {
+        let (mut train, mut val) = (Vec::new(), Vec::new());
+        let mut lines_before = 0;
+        for (task, encoded) in tasks.iter().zip(encoded) {
+            if task.begins_input() {
+                lines_before = 0;
+            }
+            let read_before = self.documents.read;
+            for (_, mut segment) in encoded.segments {
+                self.enter(&mut segment, lines_before)?;
+                if task.input.is_val { &mut val } else { &mut train }.push(segment);
+            }
+            lines_before += encoded.line_breaks;
+            self.separator_seen |=
+                task.input.format == InputFormat::Text && self.documents.read > read_before + 1;
+        }
+        Ok((train, val))
+    }
+
+    fn enter(&mut self, segment: &mut Segment, lines_before: u64) -> Result<()> {
+        let in_file = |mut error: Error| {
+            if let Error::Input { line: Some(line), .. } = &mut error {
+                *line += lines_before;
+            }
+            error
+        };
+        if let Some(error) = segment.failure.take() {
+            return Err(in_file(error));
+        }
+        let names = std::mem::take(&mut segment.origins);
+        let offsets: Vec<_> = names.iter().map(|name| self.origins.offset_of(name)).collect();
+        for record in &mut segment.records {
+            record.origin = offsets[record.origin as usize];
+            record.line += lines_before;
+            self.documents.read += 1;
+            self.documents.written += 1;
+            self.documents.text_bytes += u64::from(record.text_bytes);
+            self.documents.with_special_text += u64::from(record.has_special_text);
+            self.documents.with_lone_surrogates += u64::from(record.has_lone_surrogates);
+            let tokens = (record.payload_bytes / self.width.bytes()) as u64;
+            self.tokens.written += tokens;
+            self.tokens.frame += self.frame_tokens;
+            self.tokens.text += tokens - self.frame_tokens;
+        }
+        for Dropped { reason, count, error } in std::mem::take(&mut segment.drops) {
+            self.documents.read += count;
+            *self.documents.dropped.entry(reason.key().into()).or_default() += count;
+            if let Some(error) = error {
+                self.list_skipped(reason.key(), in_file(*error));
+            }
+        }
+        Ok(())
+    }
+
+    fn list_skipped(&mut self, reason: &str, error: Error) {
+        if let Error::Input { path, line, message, .. } = &error {
+            let entry = serde_json::json!({"file": path, "line": line, "reason": reason, "message": message});
+            self.skipped.extend(format!("{entry}\n").as_bytes());
+        }
+        self.first_skipped.get_or_insert(error);
+    }
+
+    /// Refuses an empty split, and points out what the user may not expect.
+    pub fn close(&mut self, arrangement: &Arrangement, progress: &Progress) -> Result<()> {
+        self.documents.divided = arrangement.divided.into();
+        self.refuse_empty(arrangement)?;
+        if let Some(first) = &self.first_skipped {
+            let count = counted(memchr::memchr_iter(b'\n', &self.skipped).count() as u64, "error");
+            progress
+                .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
+        }
+        if let Some(separator) =
+            self.settings.reading.separator.as_ref().filter(|_| !self.separator_seen)
+        {
+            progress.notice(format!("--separator {} divided no plain text", quoted(separator)));
+        }
+        if !self.settings.val_input.is_empty() {
+            let val: HashSet<_> = arrangement.val.iter().map(|item| item.record.hash).collect();
+            let shared = arrangement.train.iter().filter(|item| val.contains(&item.record.hash));
+            if let count @ 1.. = shared.count() as u64 {
+                progress.notice(format!(
+                    "--val-input also holds the text of {}",
+                    counted(count, "training document")
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse_empty(&self, arrangement: &Arrangement) -> Result<()> {
+        let is_empty = |items: &[Item]| items.iter().all(|item| item.payload.is_empty());
+        let (settings, written) = (self.settings, self.documents.written);
+        let split = match (is_empty(&arrangement.train), is_empty(&arrangement.val)) {
+            (true, true) => return Err(self.no_documents()),
+            (true, false) => "train",
+            (false, true) if settings.has_val() => "val",
+            _ => return Ok(()),
+        };
+        let hint = match (split, settings.split_by) {
+            _ if !settings.val_input.is_empty() => "check that both kinds of input hold text",
+            ("val", SplitBy::Document) => {
+                "raise --val, or use --split-by tail for a few long texts"
+            }
+            (_, SplitBy::Document) => "lower --val, or use --split-by tail for a few long texts",
+            ("val", SplitBy::Tail) => "raise --val",
+            (_, SplitBy::Tail) => "lower --val",
+        };
+        let message = format!(
+            "the {split} split would be empty, with {} in all",
+            counted(written, "document")
+        );
+        Err(Error::Empty { message, hint: hint.into() })
+    }
+
+    fn no_documents(&self) -> Error {
+        let dropped = self.documents.dropped.iter();
+        let dropped: String =
+            dropped.map(|(reason, &count)| format!(", {} {reason}", grouped(count))).collect();
+        let mut message = format!(
+            "the inputs hold no text: {} read{dropped}",
+            counted(self.documents.read, "record")
+        );
+        let mut hint = "check the inputs, and that --text-field names the text";
+        if let Some(first) = &self.first_skipped {
+            message += &format!("; the first error is {first}");
+            hint = first.hint();
+        }
+        Error::Empty { message, hint: hint.into() }
+    }
+}

@@ -1,0 +1,147 @@
+//! Wires the phases together: encode, arrange, write.
+
+mod encode;
+mod ledger;
+mod rerun;
+mod schedule;
+mod write;
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use crate::arrange::arrange;
+use crate::config::{Config, Dtype, Settings};
+use crate::manifest::{FORMAT_VERSION, TokenizerInfo};
+use crate::progress::{Phase, Progress};
+use crate::source::{self, Input, Reader};
+use crate::store::{Folder, SKIPPED_PATH, TOKENIZER_PATH};
+use crate::tokenizer::Frame;
+use crate::{Error, Manifest, Result, Split, Tokenizer, index};
+use encode::SegmentEncoder;
+use ledger::Ledger;
+use write::Writer;
+
+/// What [`build`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The dataset's manifest.
+    pub manifest: Manifest,
+    /// Whether the folder held this very dataset already, so that nothing was written.
+    pub already_built: bool,
+    /// Why the tokenizer ran on the slower reference engine, if it did.
+    pub slow_engine_reason: Option<String>,
+    /// What the user should know, such as files that were passed over.
+    pub notices: Vec<String>,
+    /// How long it took.
+    pub elapsed: Duration,
+}
+
+/// Reads the inputs, tokenizes, splits and shuffles them, and writes the dataset.
+///
+/// On an error the output folder keeps whatever dataset it had.
+pub fn build(config: &Config) -> Result<Summary> {
+    build_with_progress(config, &Progress::default())
+}
+
+pub(crate) fn build_with_progress(config: &Config, progress: &Progress) -> Result<Summary> {
+    let started = Instant::now();
+    config.check()?;
+    let job = Job::prepare(config, progress)?;
+    let folder = Folder::lock(&config.output, config.overwrite)?;
+    let inputs = source::list(&config.settings, &config.output, progress)?;
+    let stamp = job.stamp(&inputs);
+
+    let finished = job.finished_dataset(&folder, &inputs, &stamp)?;
+    let already_built = finished.is_some();
+    let manifest = match finished {
+        Some(manifest) => manifest,
+        None => {
+            let manifest = thread_pool(config)?.install(|| job.run(&inputs, &folder))?;
+            folder.publish(&manifest, &stamp)?;
+            manifest
+        }
+    };
+    Ok(Summary {
+        manifest,
+        already_built,
+        slow_engine_reason: job.tokenizer.engine.reference_reason().map(Into::into),
+        notices: progress.notices(),
+        elapsed: started.elapsed(),
+    })
+}
+
+fn thread_pool(config: &Config) -> Result<rayon::ThreadPool> {
+    let threads = config.threads.or(std::thread::available_parallelism().ok());
+    let threads = threads.map_or(1, NonZeroUsize::get);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
+        Error::usage(format!("cannot start {threads} threads: {error}"), "ask for fewer with -j")
+    })
+}
+
+/// A configuration with all that it names loaded and checked.
+struct Job<'a> {
+    config: &'a Config,
+    settings: &'a Settings,
+    tokenizer: Tokenizer,
+    tokenizer_info: TokenizerInfo,
+    frame: Frame,
+    dtype: Dtype,
+    progress: &'a Progress,
+}
+
+impl<'a> Job<'a> {
+    fn prepare(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let settings = &config.settings;
+        let tokenizer = Tokenizer::load_with(&settings.tokenizer, settings.special_text)?;
+        for setting in tokenizer.engine.ignored_settings() {
+            progress.notice(format!("ignoring the {setting} that is saved in the tokenizer"));
+        }
+        let frame = tokenizer.frame(&settings.bos, &settings.eos, progress)?;
+        let dtype = settings.format.dtype(settings.dtype, tokenizer.engine.max_id())?;
+        let tokenizer_info = tokenizer.info(&frame);
+        Ok(Self { config, settings, tokenizer, tokenizer_info, frame, dtype, progress })
+    }
+
+    fn run(&self, inputs: &[Input], folder: &Folder) -> Result<Manifest> {
+        let (settings, progress, width) =
+            (self.settings, self.progress, self.tokenizer.engine.width());
+        let writer = Writer { settings, width, dtype: self.dtype, folder, progress };
+        writer.check_names()?;
+
+        let input_bytes = inputs.iter().map(|input| input.size).sum();
+        progress.begin(Phase::Encoding, input_bytes);
+        let reader = Reader::new(&settings.reading, progress)?;
+        let tasks = reader.plan(inputs);
+        let encoder =
+            SegmentEncoder::new(&reader, &self.tokenizer, &self.frame, settings, input_bytes);
+        let encoded = schedule::encode(&reader, &tasks, encoder);
+
+        let mut ledger = Ledger::new(settings, self.frame.tokens(), width);
+        let (segments, val_segments) = ledger.resolve(&tasks, encoded)?;
+        let arrangement = arrange(&segments, &val_segments, settings, width.bytes());
+        ledger.close(&arrangement, progress)?;
+
+        let mut splits = vec![(Split::Train, &arrangement.train[..])];
+        splits.extend(settings.has_val().then_some((Split::Val, &arrangement.val[..])));
+        let (splits, mut side_files) = writer.write(&splits)?;
+        side_files.push(folder.write(index::ORIGINS_PATH, &ledger.origins.bytes)?);
+        if let Some(json) = &self.tokenizer.json {
+            side_files.push(folder.write(TOKENIZER_PATH, json.as_bytes())?);
+        }
+        if !ledger.skipped.is_empty() {
+            side_files.push(folder.write(SKIPPED_PATH, &ledger.skipped)?);
+        }
+        Ok(Manifest {
+            format_version: FORMAT_VERSION,
+            format: settings.format,
+            dtype: self.dtype,
+            tokenizer: self.tokenizer_info.clone(),
+            documents: ledger.documents,
+            tokens: ledger.tokens,
+            splits,
+            side_files,
+            settings: settings.clone(),
+        })
+    }
+}

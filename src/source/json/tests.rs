@@ -1,0 +1,103 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::seeded;
+
+fn read(record: &str, field: &str) -> Result<String, String> {
+    let mut unescaped = String::new();
+    let text = text_of(record, field, &mut unescaped);
+    text.map(|text| text.text.into()).map_err(|problem| format!("{} | {}", problem.message, problem.hint))
+}
+
+fn value() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<f32>().prop_map(Value::from),
+        "(?s).{0,12}".prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 20, 4, |inner| {
+        let object = prop::collection::btree_map("text|(?s).{0,3}", inner.clone(), 0..4);
+        prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), object.prop_map(|map| json!(map))]
+    })
+}
+
+/// As Python writes by default.
+fn ascii_only(json: &str) -> String {
+    let escape = |unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    json.encode_utf16().map(escape).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn the_text_comes_out_as_it_went_in(text in "(?s).{0,80}", before in value(), after in value()) {
+        let record = json!({"a": before, "doc": {"text": text}, "z": after});
+        for json in [record.to_string(), format!("{record:#}"), ascii_only(&record.to_string())] {
+            prop_assert_eq!(read(&json, "doc.text"), Ok(text.clone()));
+        }
+    }
+
+    #[test]
+    fn a_damaged_record_is_judged_as_serde_json_judges_it(
+        other in value(),
+        at in any::<prop::sample::Index>(),
+        removed in 0..3usize,
+        inserted in r#"[\]\[{}",:\\0-9.eu+ -]{0,2}"#,
+    ) {
+        let mut characters: Vec<_> = json!({"a": other, "text": "x\n\"é"}).to_string().chars().collect();
+        let at = at.index(characters.len());
+        characters.splice(at..characters.len().min(at + removed), inserted.chars());
+        let json: String = characters.into_iter().collect();
+        match serde_json::from_str::<Value>(&json) {
+            Ok(record) => prop_assert_eq!(read(&json, "text").ok(), record["text"].as_str().map(String::from).or_else(|| {
+                let loose = record.as_object()?.iter().find(|(key, _)| key.trim() == "text")?;
+                Some(loose.1.as_str()?.into())
+            })),
+            // These two are JSON that serde_json cannot hold.
+            Err(error) if ["out of range", "surrogate"].iter().any(|why| error.to_string().contains(why)) => {}
+            Err(_) => prop_assert!(read(&json, "text").is_err(), "{}", json),
+        }
+    }
+}
+
+#[test]
+fn what_python_writes_is_read() {
+    assert_eq!(read(r#"{"score": NaN, "a": [Infinity, -Infinity], "text": "x"}"#, "text").unwrap(), "x");
+    assert_eq!(read(r#"{"text": "first", "t\u0065xt": "last"}"#, "text").unwrap(), "last");
+    for (escaped, text) in [(r"a\ud800b", "a\u{fffd}b"), (r"\udc00\ud83d\ud83d\ude00", "\u{fffd}\u{fffd}😀")] {
+        let record = format!(r#"{{"text": "{escaped}"}}"#);
+        assert_eq!(text_of(&record, "text", &mut String::new()).unwrap(), Text { text, has_lone_surrogates: true });
+    }
+}
+
+#[test]
+fn a_field_is_found_by_a_dotted_key_or_in_another_case() {
+    assert_eq!(read(r#"{"a.b": {"c": "x"}}"#, "a.b.c").unwrap(), "x");
+    assert_eq!(read(r#"{"Text": "x"}"#, "text").unwrap(), "x");
+    assert_eq!(read(r#"{"Text": "x", "text": "y"}"#, "text").unwrap(), "y");
+    assert!(read(r#"{"Text": "x", "TEXT": "y"}"#, "text").unwrap_err().contains(r#"found "Text", "TEXT""#));
+}
+
+#[test]
+fn problems_say_what_is_wrong() {
+    let deep = format!(r#"{{"a": {}{}, "text": "x"}}"#, "[".repeat(128), "]".repeat(128));
+    assert_eq!(read(&deep.replacen("[]", "0", 1), "text").unwrap(), "x");
+    for (record, expected) in [
+        (r#"{"id": "7", "doc": {"body": "a long text"}}"#, r#"(found "id", "doc.body") | name the field that holds the text, as in --text-field doc.body"#),
+        (r#"{"text": 7}"#, "holds a number, not text"),
+        (r#"{"text": ["a"]}"#, "holds a list, not text"),
+        (r#"{"é": 1 "text": "x"}"#, "expected a comma or } at column 9"),
+        (r#"{"text": "x"}{"text": "y"}"#, "expected the end of the record"),
+        (r#"{"text": "cut"#, "the line ends where a closing quote"),
+        ("{'text': 'x'}", "a key in double quotes"),
+        ("plain words", "--input-format text"),
+        (&deep, "the limit of 128"),
+    ] {
+        let problem = read(record, "text").unwrap_err();
+        assert!(problem.contains(expected), "{problem}");
+    }
+}

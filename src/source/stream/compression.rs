@@ -1,0 +1,72 @@
+//! Knows a compression by its first bytes, and reads all the streams that a file joins.
+
+use std::io::{self, BufReader};
+
+use super::{Stream, foreign};
+use crate::{Error, Result};
+
+const READ_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::source) enum Compression {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+}
+
+impl Compression {
+    /// The compression that a file name's extension, in lower case, claims.
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        match extension {
+            "gz" | "gzip" => Some(Self::Gzip),
+            "zst" | "zstd" => Some(Self::Zstd),
+            "xz" => Some(Self::Xz),
+            "bz2" | "bzip2" => Some(Self::Bzip2),
+            _ => None,
+        }
+    }
+
+    /// Goes by content. A name that claims a compression in vain is an error, because that is what
+    /// a failed download looks like.
+    pub(super) fn of(name: &str, head: &[u8]) -> Result<Option<Self>> {
+        let found = match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // pzstd begins with a frame that decoders skip.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, ..]
+            | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, 0x38, ..] => Some(Self::Bzip2),
+            _ => None,
+        };
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        if found.is_some() || Self::from_extension(&extension.to_ascii_lowercase()).is_none() {
+            return Ok(found);
+        }
+        foreign::check_download(name, head)?;
+        let message = match head.len() {
+            ..8 => "the compressed data is cut short".into(),
+            _ => format!("is named .{extension}, but is not compressed"),
+        };
+        Err(Error::input(
+            name,
+            message,
+            "download it again or, if it was unpacked already, rename it",
+        ))
+    }
+
+    pub(super) fn decoder(self, compressed: Stream) -> io::Result<Stream> {
+        let compressed = BufReader::with_capacity(READ_BYTES, compressed);
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
+            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(compressed)?;
+                // As `zstd --long=31` needs; such a window does not fit a 32-bit process.
+                decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
+                Box::new(decoder)
+            }
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! A dataset's folder on disk: its manifest, its lock, and how new files take their place.
+
+mod folder;
+mod staged;
+mod swap;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Component, Path};
+
+pub(crate) use folder::Folder;
+pub(crate) use staged::StagedFile;
+
+use crate::error::IoContext;
+use crate::manifest::FORMAT_VERSION;
+use crate::{Error, Manifest, Result};
+
+pub(crate) const MANIFEST_PATH: &str = "manifest.json";
+/// Holds side files and the run's own state. Loaders pass over it, since it is hidden.
+pub(crate) const SIDE_FOLDER: &str = ".tokmill";
+/// The tokenizer, unless it is built in, so that a dataset decodes anywhere.
+pub(crate) const TOKENIZER_PATH: &str = ".tokmill/tokenizer.json";
+/// What `--on-error skip` passed over.
+pub(crate) const SKIPPED_PATH: &str = ".tokmill/skipped.jsonl";
+
+/// The content of a file that need not exist.
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some).context("read it", path),
+    }
+}
+
+/// The manifest in `folder`, if it has one.
+pub(crate) fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
+    #[derive(serde::Deserialize)]
+    struct Version {
+        format_version: u32,
+    }
+
+    let path = folder.join(MANIFEST_PATH);
+    let Some(json) = read_if_present(&path)? else {
+        return Ok(None);
+    };
+    let unreadable = |error| Error::damaged(&path, format!("not a tokmill manifest: {error}"));
+    let Version { format_version } = serde_json::from_slice(&json).map_err(unreadable)?;
+    if format_version != FORMAT_VERSION {
+        let message = format!("has format version {format_version}, and not {FORMAT_VERSION}");
+        return Err(Error::Dataset { path, message, hint: "use a newer tokmill".into() });
+    }
+    let manifest: Manifest = serde_json::from_slice(&json).map_err(unreadable)?;
+    if let Some(file) = manifest.files().find(|file| !stays_inside(&file.path)) {
+        return Err(Error::damaged(&path, format!("names {:?}, outside its folder", file.path)));
+    }
+    Ok(Some(manifest))
+}
+
+/// Whether a path from a manifest is safe to read or remove.
+fn stays_inside(path: &str) -> bool {
+    !path.is_empty()
+        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+}

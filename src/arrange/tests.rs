@@ -24,7 +24,8 @@ fn shuffled(documents: usize, seed: u64) -> Vec<usize> {
 
 /// Whether the counts are as even as chance makes them: within five deviations of chi-square.
 fn is_even(counts: &[usize]) -> bool {
-    let (mean, freedom) = (counts.iter().sum::<usize>() as f64 / counts.len() as f64, counts.len() as f64 - 1.0);
+    let (mean, freedom) =
+        (counts.iter().sum::<usize>() as f64 / counts.len() as f64, counts.len() as f64 - 1.0);
     let chi_square: f64 = counts.iter().map(|&count| (count as f64 - mean).powi(2) / mean).sum();
     (chi_square - freedom).abs() < 5.0 * (2.0 * freedom).sqrt()
 }
@@ -72,7 +73,10 @@ fn the_order_and_the_split_are_pinned() {
     assert_eq!(shuffled(12, 0), [5, 2, 1, 4, 7, 9, 6, 3, 0, 11, 8, 10]);
     assert_eq!(shuffled(12, 2357), [6, 0, 11, 9, 3, 1, 10, 2, 5, 8, 4, 7]);
     let settings = Settings { val: Val::Fraction(0.25), seed: 5, ..Settings::default() };
-    assert_eq!(numbers(&arrange(&corpus([1; 24]), &[], &settings, 1).val), [7, 19, 13, 6, 11, 22, 21, 2]);
+    assert_eq!(
+        numbers(&arrange(&corpus([1; 24]), &[], &settings, 1).val),
+        [7, 19, 13, 6, 11, 22, 21, 2]
+    );
 }
 
 #[test]
@@ -91,17 +95,29 @@ fn the_split_holds_for_any_seed_and_as_the_corpus_grows() {
 #[test]
 fn a_tail_split_holds_out_exactly_the_last_tokens() {
     let segments = corpus([10, 30, 20, 40]);
-    for (fraction, val_tokens, divided) in [(0.1, 10, true), (0.4, 40, false), (0.65, 65, true), (0.001, 1, true)] {
-        let mut settings = Settings { val: Val::Fraction(fraction), split_by: SplitBy::Tail, ..Settings::default() };
+    for (fraction, val_tokens, divided) in
+        [(0.1, 10, true), (0.4, 40, false), (0.65, 65, true), (0.001, 1, true)]
+    {
+        let mut settings = Settings {
+            val: Val::Fraction(fraction),
+            split_by: SplitBy::Tail,
+            ..Settings::default()
+        };
         let shuffled = arrange(&segments, &[], &settings, 1);
         settings.shuffle = Shuffle::None;
         let ordered = arrange(&segments, &[], &settings, 1);
-        let tokens = |items: &[Item]| items.iter().flat_map(|item| item.payload).copied().collect::<Vec<_>>();
+        let tokens = |items: &[Item]| {
+            items.iter().flat_map(|item| item.payload).copied().collect::<Vec<_>>()
+        };
         let (train, val) = segments[0].payload.split_at(100 - val_tokens);
         assert_eq!((&tokens(&ordered.train)[..], &tokens(&ordered.val)[..]), (train, val));
         assert_eq!(ordered.divided, divided);
         if divided {
-            assert_eq!(numbers(&shuffled.train).last(), numbers(&shuffled.val).first(), "the cut stays at the seam");
+            assert_eq!(
+                numbers(&shuffled.train).last(),
+                numbers(&shuffled.val).first(),
+                "the cut stays at the seam"
+            );
         }
     }
 }

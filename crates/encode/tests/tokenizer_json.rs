@@ -19,7 +19,8 @@ const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{
 /// Trained with no splitting, so that its merges cross every boundary that a pattern should make.
 static BASE: LazyLock<Value> = LazyLock::new(|| {
     let mut runner = TestRunner::new(awkward::seeded(0));
-    let texts: Vec<_> = (0..400).map(|_| awkward::text().new_tree(&mut runner).unwrap().current()).collect();
+    let texts: Vec<_> =
+        (0..400).map(|_| awkward::text().new_tree(&mut runner).unwrap().current()).collect();
     let mut tokenizer = tokenizers::Tokenizer::new(BPE::default());
     tokenizer.with_pre_tokenizer(Some(ByteLevel::new(false, true, false)));
     let trainer = BpeTrainerBuilder::new()
@@ -36,7 +37,8 @@ static BASE: LazyLock<Value> = LazyLock::new(|| {
 fn add(file: &mut Value, content: &str, flags: &[&str]) {
     let vocabulary = file["model"]["vocab"].as_object().unwrap().clone();
     let added = file["added_tokens"].as_array_mut().unwrap();
-    let new = added.iter().filter(|token| !vocabulary.contains_key(token["content"].as_str().unwrap()));
+    let new =
+        added.iter().filter(|token| !vocabulary.contains_key(token["content"].as_str().unwrap()));
     let id = vocabulary.get(content).cloned().unwrap_or(json!(vocabulary.len() + new.count()));
     let mut token = json!({"id": id, "content": content});
     for flag in ["special", "normalized", "single_word", "lstrip", "rstrip"] {
@@ -65,10 +67,16 @@ struct Case {
 }
 
 fn cases(is_fast: bool, files: Vec<(&'static str, String)>) -> Vec<Case> {
-    let modes = files.iter().flat_map(|file| [(file, SpecialText::Text), (file, SpecialText::Token)]);
+    let modes =
+        files.iter().flat_map(|file| [(file, SpecialText::Text), (file, SpecialText::Token)]);
     let case = |((name, json), mode): (&(&'static str, String), SpecialText)| {
         let ours = Tokenizer::from_json(json, mode).unwrap();
-        assert_eq!(ours.reference_reason().is_none(), is_fast, "{name}: {:?}", ours.reference_reason());
+        assert_eq!(
+            ours.reference_reason().is_none(),
+            is_fast,
+            "{name}: {:?}",
+            ours.reference_reason()
+        );
         let mut reference: tokenizers::Tokenizer = json.parse().unwrap();
         reference.set_encode_special_tokens(mode == SpecialText::Text);
         Case { name, ours, reference }
@@ -98,35 +106,46 @@ static FAST: LazyLock<Vec<Case>> = LazyLock::new(|| {
         let merges = file["model"]["merges"].as_array_mut().unwrap();
         merges.reverse();
         for merge in merges {
-            *merge = json!(format!("{} {}", merge[0].as_str().unwrap(), merge[1].as_str().unwrap()));
+            *merge =
+                json!(format!("{} {}", merge[0].as_str().unwrap(), merge[1].as_str().unwrap()));
         }
     };
-    cases(true, vec![
-        ("GPT-2", variant(|_| ())),
-        ("NFC and added whitespace", variant(neox)),
-        ("added tokens that strip", variant(stripping)),
-        ("Llama 3, with ignore_merges", variant(llama3)),
-        ("Qwen", variant(|file| split_by(file, &LLAMA3.replace("{1,3}", "")))),
-        ("o200k", variant(|file| split_by(file, tiktoken_rs::O200K_BASE_PAT_STR))),
-        ("merges as lines, in reverse", variant(shuffled_lines)),
-    ])
+    cases(
+        true,
+        vec![
+            ("GPT-2", variant(|_| ())),
+            ("NFC and added whitespace", variant(neox)),
+            ("added tokens that strip", variant(stripping)),
+            ("Llama 3, with ignore_merges", variant(llama3)),
+            ("Qwen", variant(|file| split_by(file, &LLAMA3.replace("{1,3}", "")))),
+            ("o200k", variant(|file| split_by(file, tiktoken_rs::O200K_BASE_PAT_STR))),
+            ("merges as lines, in reverse", variant(shuffled_lines)),
+        ],
+    )
 });
 
 static SLOW: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let byte_fallback = |file: &mut Value| {
         let bytes = (0..256).map(|byte| format!("<0x{byte:02X}>"));
         let tokens = bytes.chain(["a", "é", "中", "aa"].map(String::from));
-        let vocabulary: serde_json::Map<_, _> = tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
+        let vocabulary: serde_json::Map<_, _> =
+            tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
         *file = json!({"added_tokens": [], "model": {"type": "BPE", "byte_fallback": true, "vocab": vocabulary, "merges": ["a a"]}});
     };
-    cases(false, vec![
-        ("an unknown pattern", variant(|file| split_by(file, r"\w+|\W"))),
-        ("a prefix space", variant(|file| file["pre_tokenizer"]["add_prefix_space"] = json!(true))),
-        ("lower case", variant(|file| file["normalizer"] = json!({"type": "Lowercase"}))),
-        ("a whole-word token", variant(|file| add(file, "Word", &["single_word"]))),
-        ("a misnumbered token", variant(|file| file["added_tokens"][0]["id"] = json!(9000))),
-        ("byte fallback beside the same characters", variant(byte_fallback)),
-    ])
+    cases(
+        false,
+        vec![
+            ("an unknown pattern", variant(|file| split_by(file, r"\w+|\W"))),
+            (
+                "a prefix space",
+                variant(|file| file["pre_tokenizer"]["add_prefix_space"] = json!(true)),
+            ),
+            ("lower case", variant(|file| file["normalizer"] = json!({"type": "Lowercase"}))),
+            ("a whole-word token", variant(|file| add(file, "Word", &["single_word"]))),
+            ("a misnumbered token", variant(|file| file["added_tokens"][0]["id"] = json!(9000))),
+            ("byte fallback beside the same characters", variant(byte_fallback)),
+        ],
+    )
 });
 
 proptest! {
@@ -168,7 +187,8 @@ fn saved_truncation_padding_and_dropout_are_switched_off() {
                 file["pre_tokenizer"]["add_prefix_space"] = json!(prefix_space);
                 if is_set {
                     file["model"]["dropout"] = json!(0.9);
-                    file["truncation"] = json!({"max_length": 2, "strategy": "LongestFirst", "stride": 0});
+                    file["truncation"] =
+                        json!({"max_length": 2, "strategy": "LongestFirst", "stride": 0});
                     file["padding"] = json!({"strategy": {"Fixed": 99}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "!"});
                 }
             });
@@ -182,7 +202,8 @@ fn saved_truncation_padding_and_dropout_are_switched_off() {
 #[test]
 fn the_template_is_reported_and_never_applied() {
     let json = variant(|file| {
-        file["post_processor"] = json!({"type": "BertProcessing", "cls": ["a", 5], "sep": ["b", 6]});
+        file["post_processor"] =
+            json!({"type": "BertProcessing", "cls": ["a", 5], "sep": ["b", 6]});
     });
     let tokenizer = Tokenizer::from_json(&json, SpecialText::Text).unwrap();
     assert_eq!(tokenizer.template(), &Template { before: vec![5], after: vec![6] });
@@ -193,7 +214,8 @@ fn the_template_is_reported_and_never_applied() {
 fn a_broken_file_is_an_error() {
     let unknown_merge = variant(|file| file["model"]["merges"][0] = json!(["nowhere-at-all", "x"]));
     let bad_template = variant(|file| {
-        file["post_processor"] = json!({"type": "BertProcessing", "cls": ["a", 70000], "sep": ["b", 6]});
+        file["post_processor"] =
+            json!({"type": "BertProcessing", "cls": ["a", 70000], "sep": ["b", 6]});
     });
     for (json, reason) in [
         ("{}", "missing field `model`"),

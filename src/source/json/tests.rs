@@ -7,7 +7,8 @@ use crate::testing::seeded;
 fn read(record: &str, field: &str) -> Result<String, String> {
     let mut unescaped = String::new();
     let text = text_of(record, field, &mut unescaped);
-    text.map(|text| text.text.into()).map_err(|problem| format!("{} | {}", problem.message, problem.hint))
+    text.map(|text| text.text.into())
+        .map_err(|problem| format!("{} | {}", problem.message, problem.hint))
 }
 
 fn value() -> impl Strategy<Value = Value> {
@@ -20,13 +21,18 @@ fn value() -> impl Strategy<Value = Value> {
     ];
     leaf.prop_recursive(3, 20, 4, |inner| {
         let object = prop::collection::btree_map("text|(?s).{0,3}", inner.clone(), 0..4);
-        prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), object.prop_map(|map| json!(map))]
+        prop_oneof![
+            prop::collection::vec(inner, 0..4).prop_map(Value::from),
+            object.prop_map(|map| json!(map))
+        ]
     })
 }
 
 /// As Python writes by default.
 fn ascii_only(json: &str) -> String {
-    let escape = |unit| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    let escape = |unit| {
+        if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") }
+    };
     json.encode_utf16().map(escape).collect()
 }
 
@@ -66,11 +72,19 @@ proptest! {
 
 #[test]
 fn what_python_writes_is_read() {
-    assert_eq!(read(r#"{"score": NaN, "a": [Infinity, -Infinity], "text": "x"}"#, "text").unwrap(), "x");
+    assert_eq!(
+        read(r#"{"score": NaN, "a": [Infinity, -Infinity], "text": "x"}"#, "text").unwrap(),
+        "x"
+    );
     assert_eq!(read(r#"{"text": "first", "t\u0065xt": "last"}"#, "text").unwrap(), "last");
-    for (escaped, text) in [(r"a\ud800b", "a\u{fffd}b"), (r"\udc00\ud83d\ud83d\ude00", "\u{fffd}\u{fffd}😀")] {
+    for (escaped, text) in
+        [(r"a\ud800b", "a\u{fffd}b"), (r"\udc00\ud83d\ud83d\ude00", "\u{fffd}\u{fffd}😀")]
+    {
         let record = format!(r#"{{"text": "{escaped}"}}"#);
-        assert_eq!(text_of(&record, "text", &mut String::new()).unwrap(), Text { text, has_lone_surrogates: true });
+        assert_eq!(
+            text_of(&record, "text", &mut String::new()).unwrap(),
+            Text { text, has_lone_surrogates: true }
+        );
     }
 }
 
@@ -79,7 +93,11 @@ fn a_field_is_found_by_a_dotted_key_or_in_another_case() {
     assert_eq!(read(r#"{"a.b": {"c": "x"}}"#, "a.b.c").unwrap(), "x");
     assert_eq!(read(r#"{"Text": "x"}"#, "text").unwrap(), "x");
     assert_eq!(read(r#"{"Text": "x", "text": "y"}"#, "text").unwrap(), "y");
-    assert!(read(r#"{"Text": "x", "TEXT": "y"}"#, "text").unwrap_err().contains(r#"found "Text", "TEXT""#));
+    assert!(
+        read(r#"{"Text": "x", "TEXT": "y"}"#, "text")
+            .unwrap_err()
+            .contains(r#"found "Text", "TEXT""#)
+    );
 }
 
 #[test]
@@ -87,7 +105,10 @@ fn problems_say_what_is_wrong() {
     let deep = format!(r#"{{"a": {}{}, "text": "x"}}"#, "[".repeat(128), "]".repeat(128));
     assert_eq!(read(&deep.replacen("[]", "0", 1), "text").unwrap(), "x");
     for (record, expected) in [
-        (r#"{"id": "7", "doc": {"body": "a long text"}}"#, r#"(found "id", "doc.body") | name the field that holds the text, as in --text-field doc.body"#),
+        (
+            r#"{"id": "7", "doc": {"body": "a long text"}}"#,
+            r#"(found "id", "doc.body") | name the field that holds the text, as in --text-field doc.body"#,
+        ),
         (r#"{"text": 7}"#, "holds a number, not text"),
         (r#"{"text": ["a"]}"#, "holds a list, not text"),
         (r#"{"é": 1 "text": "x"}"#, "expected a comma or } at column 9"),

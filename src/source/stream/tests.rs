@@ -25,7 +25,10 @@ fn all(mut reader: impl Read) -> Vec<u8> {
 
 /// Each record's line and text.
 fn records(text: &str, format: InputFormat, separator: Option<&str>) -> Vec<(u64, String)> {
-    let (reading, progress) = (Reading { separator: separator.map(Into::into), ..Reading::default() }, Progress::default());
+    let (reading, progress) = (
+        Reading { separator: separator.map(Into::into), ..Reading::default() },
+        Progress::default(),
+    );
     let (reader, mut records) = (Reader::new(&reading, &progress).unwrap(), Vec::new());
     let stream = reader.text_of("x", Box::new(text.as_bytes()), format).unwrap();
     let read = reader.read_batches(stream, &"x".into(), format, &mut |batch| {
@@ -70,7 +73,10 @@ proptest! {
 #[test]
 fn bytes_that_do_not_decode_stay_invalid() {
     let lone_surrogate_then_half_a_unit = [b'a', 0, 0, 0xd8, b'b', 0, b'c'];
-    assert_eq!(all(Transcoded::new(&lone_surrogate_then_half_a_unit[..], encoding_rs::UTF_16LE)), b"a\xffb\xff");
+    assert_eq!(
+        all(Transcoded::new(&lone_surrogate_then_half_a_unit[..], encoding_rs::UTF_16LE)),
+        b"a\xffb\xff"
+    );
 }
 
 #[test]
@@ -80,14 +86,18 @@ fn dividers_and_characters_slide_across_the_edge_of_a_batch() {
         let text = "x".repeat(lead) + awkward;
         let unified = text.replace("\r\n", "\n");
         for separator in [None, Some("\n\n"), Some("<|x|>"), Some("aba")] {
-            let (format, divider) = separator.map_or((InputFormat::Lines, "\n"), |text| (InputFormat::Text, text));
+            let (format, divider) =
+                separator.map_or((InputFormat::Lines, "\n"), |text| (InputFormat::Text, text));
             let mut line = 1;
             let expected = unified.split(divider).map(|text| {
                 let first_line = line;
                 line += line_breaks(text.as_bytes()) + line_breaks(divider.as_bytes());
                 (first_line, text.to_owned())
             });
-            assert!(records(&text, format, separator) == expected.collect::<Vec<_>>(), "{lead} {separator:?}");
+            assert!(
+                records(&text, format, separator) == expected.collect::<Vec<_>>(),
+                "{lead} {separator:?}"
+            );
         }
     }
 }

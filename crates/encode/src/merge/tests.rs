@@ -17,7 +17,8 @@ fn vocabulary(picks: &[(Index, Index, u16)]) -> (Vocabulary, Vec<Merge>) {
             tokens.push(joined);
             tokens.len() - 1
         });
-        ranked.push((rank, Merge { left: left as u32, right: right as u32, merged: merged as u32 }));
+        ranked
+            .push((rank, Merge { left: left as u32, right: right as u32, merged: merged as u32 }));
     }
     ranked.sort_by_key(|&(rank, _)| rank);
     let mut vocabulary = Vocabulary::default();
@@ -28,7 +29,9 @@ fn vocabulary(picks: &[(Index, Index, u16)]) -> (Vocabulary, Vec<Merge>) {
 fn merge_naively(merges: &[Merge], bytes: &[u8]) -> Vec<u32> {
     let mut ids: Vec<u32> = bytes.iter().map(|&byte| byte.into()).collect();
     let rank = |pair: &[u32]| merges.iter().rposition(|merge| [merge.left, merge.right] == pair);
-    while let Some((rank, at)) = ids.windows(2).zip(0..).filter_map(|(pair, at)| Some((rank(pair)?, at))).min() {
+    while let Some((rank, at)) =
+        ids.windows(2).zip(0..).filter_map(|(pair, at)| Some((rank(pair)?, at))).min()
+    {
         ids.splice(at..at + 2, [merges[rank].merged]);
     }
     ids

@@ -92,7 +92,12 @@ fn byte_comparisons_match_their_plain_twins() {
         }
 
         fn plain(self) -> [u64; 2] {
-            let mask = |high| self.0.iter().rev().fold(0, |mask, byte| mask << 1 | u64::from((self.1..=high).contains(byte)));
+            let mask = |high| {
+                self.0
+                    .iter()
+                    .rev()
+                    .fold(0, |mask, byte| mask << 1 | u64::from((self.1..=high).contains(byte)))
+            };
             [mask(self.2), mask(self.1)]
         }
     }

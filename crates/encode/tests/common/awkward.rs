@@ -28,5 +28,10 @@ pub fn text() -> impl Strategy<Value = String> {
 
 /// `PROPTEST_CASES` overrides `cases`, for a longer search.
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Default::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(2026),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -1,0 +1,102 @@
+//! Which files are read, and in what order.
+
+use crate::compression::compress;
+use crate::support::*;
+
+fn with_files(names: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for name in names {
+        sandbox.write(name, if name.contains(".json") { jsonl(&[name]) } else { name.to_string() });
+    }
+    sandbox
+}
+
+#[test]
+fn inputs_keep_their_given_order_and_a_folder_is_in_byte_order() {
+    let sorted =
+        ["c/10.txt", "c/9.txt", "c/Z.md", "c/a-b.txt", "c/a.jsonl", "c/a/b.txt", "c/é.txt"];
+    let sandbox = with_files(&[&sorted[..], &["z.txt"]].concat());
+    assert_eq!(sandbox.built("z.txt c z.txt"), [&["z.txt"], &sorted[..], &["z.txt"]].concat());
+}
+
+#[test]
+fn globs_are_expanded_as_a_shell_would() {
+    let sandbox = with_files(&["a.txt", "c/.h.txt", "c/b.txt", "c/d/e.txt", "c/f.md", "c/[x].txt"]);
+    assert_eq!(sandbox.built("*.txt"), ["a.txt"]);
+    assert_eq!(sandbox.built("c/?.{txt,md}"), ["c/b.txt", "c/f.md"]);
+    assert_eq!(sandbox.built("**/[a-e].txt"), ["a.txt", "c/b.txt", "c/d/e.txt"]);
+    assert_eq!(sandbox.built("c/d*"), ["c/d/e.txt"]);
+    assert_eq!(sandbox.built("c/.*.txt c/[x].txt"), ["c/.h.txt", "c/[x].txt"]);
+    sandbox.build_fails("c/*.jsonl", 1, &["c/*.jsonl: matches no file"]);
+    sandbox.build_fails("nowhere/*.txt", 1, &["matches no file"]);
+}
+
+#[test]
+fn a_datasets_own_files_are_passed_over_and_reported() {
+    let others = ["c/README.md", "c/.gitattributes", "c/dataset_info.json", "c/prepare.py"];
+    let sandbox = with_files(&[&others[..], &["c/a.jsonl", "c/.git/x.txt"]].concat());
+    let notes = sandbox.build("c").stderr;
+    assert_eq!(sandbox.texts("out/train.bin"), ["c/a.jsonl"]);
+    assert!(others.iter().all(|name| notes.contains(name)), "{notes}");
+    assert_eq!(sandbox.built("c/README.md"), ["c/README.md"]);
+
+    with_files(&["c/a.py"]).build_fails(
+        "c",
+        1,
+        &["holds no file to read", "c/a.py", "--input-format"],
+    );
+}
+
+#[test]
+fn a_folder_of_several_splits_is_refused_with_the_command_that_reads_them_apart() {
+    let sandbox = Sandbox::new();
+    for split in ["train", "validation"] {
+        sandbox
+            .write(&format!("c/x-{split}.0.json.gz"), compress("gz", jsonl(&[split]).as_bytes()));
+    }
+    sandbox.build_fails("c", 1, &["tokmill build 'c/*train*' --val-input 'c/*validation*'"]);
+    for arguments in
+        ["c/*train* --val-input c/*validation*", "c --val-input c/x-validation.0.json.gz"]
+    {
+        assert_eq!(sandbox.built(arguments), ["train"]);
+        assert_eq!(sandbox.texts("out/val.bin"), ["validation"]);
+    }
+    assert_eq!(sandbox.built("c/*.gz"), ["train", "validation"]);
+
+    with_files(&["c/Train/a.jsonl", "c/Test/a.jsonl"]).build_fails(
+        "c",
+        1,
+        &["'c/Train*' --val-input 'c/Test*'"],
+    );
+    assert_eq!(
+        with_files(&["c/train.txt", "c/test.txt", "c/contest.jsonl", "c/train.jsonl"])
+            .built("c")
+            .len(),
+        4
+    );
+}
+
+#[test]
+fn an_output_folder_among_the_inputs_is_never_read() {
+    let sandbox = with_files(&["c/a.txt"]);
+    for (input, output) in [("c", "c/out"), ("c/**", "c/out"), ("c --input-format text", "c/out")] {
+        let build = format!("build {input} -o {output}");
+        sandbox.run(&format!("{build} --overwrite"));
+        assert_eq!(sandbox.texts("c/out/train.bin"), ["c/a.txt"]);
+        assert!(sandbox.run(&build).stdout.contains("already built"));
+    }
+    let sandbox = with_files(&["a.txt"]);
+    sandbox.run("build . -o .");
+    assert!(sandbox.run("build . -o .").stdout.contains("already built"));
+}
+
+#[cfg(unix)]
+#[test]
+fn links_are_followed_and_a_broken_one_is_an_error() {
+    let sandbox = with_files(&["blobs/1", "c/a.txt"]);
+    std::os::unix::fs::symlink("../blobs/1", sandbox.path("c/b.txt")).unwrap();
+    assert_eq!(sandbox.built("c"), ["c/a.txt", "blobs/1"]);
+    std::os::unix::fs::symlink("gone", sandbox.path("c/d.txt")).unwrap();
+    sandbox.build_fails("c", 1, &["c/d.txt"]);
+    sandbox.build_fails("c/*.txt", 1, &["c/d.txt"]);
+}

@@ -1,0 +1,182 @@
+use std::fs;
+use std::path::PathBuf;
+
+use assert_cmd::Command;
+use serde_json::{Value, json};
+
+pub const EOS: u32 = 50256;
+
+/// A folder to run commands in. Datasets go to `out` unless a command says otherwise.
+pub struct Sandbox(tempfile::TempDir);
+
+pub struct Output {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With these texts in `in.jsonl`.
+    pub fn with(texts: &[impl AsRef<str>]) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("in.jsonl", jsonl(texts));
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The sorted names in a folder.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// `arguments` are split at spaces. No test can reach a hub that it did not start.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tokmill"));
+        command
+            .args(arguments.split(' ').filter(|word| !word.is_empty()))
+            .current_dir(self.0.path());
+        for name in ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HF_ENDPOINT"] {
+            command.env_remove(name);
+        }
+        command.env("HF_HOME", self.path(".hub")).env("HF_HUB_OFFLINE", "1").env("NO_PROXY", "*");
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Output {
+        finish(&mut self.command(arguments), 0)
+    }
+
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json")).stdout).unwrap()
+    }
+
+    /// Builds `out` anew, in input order.
+    pub fn build(&self, arguments: &str) -> Output {
+        self.run(&format!("build -o out --overwrite --shuffle none {arguments}"))
+    }
+
+    /// The texts that a build in input order gives.
+    pub fn built(&self, arguments: &str) -> Vec<String> {
+        self.build(arguments);
+        self.texts("out/train.bin")
+    }
+
+    /// Expects this status, an error and a hint that hold all of `parts`, and no panic.
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, status: i32, parts: &[&str]) {
+        let Output { stdout, stderr } = finish(&mut self.command(arguments), status);
+        assert!(
+            stdout.is_empty() && stderr.contains("error: ") && stderr.contains("\nhint: "),
+            "{stderr}"
+        );
+        for part in parts {
+            assert!(stderr.contains(part), "{part:?} is not in {stderr}");
+        }
+    }
+
+    /// The same for a build, which must leave nothing behind.
+    #[track_caller]
+    pub fn build_fails(&self, arguments: &str, status: i32, parts: &[&str]) {
+        self.fails(&format!("build -o failed {arguments}"), status, parts);
+        assert!(!self.path("failed").exists());
+    }
+
+    pub fn manifest(&self) -> Value {
+        serde_json::from_slice(&self.read("out/manifest.json")).unwrap()
+    }
+
+    pub fn ids16(&self, name: &str) -> Vec<u32> {
+        self.read(name).as_chunks().0.iter().map(|id| u16::from_le_bytes(*id).into()).collect()
+    }
+
+    pub fn ids32(&self, name: &str) -> Vec<u32> {
+        self.read(name).as_chunks().0.iter().map(|id| u32::from_le_bytes(*id)).collect()
+    }
+
+    /// The documents of a GPT-2 file, each checked to be what tiktoken makes of its text.
+    pub fn texts(&self, name: &str) -> Vec<String> {
+        let ids = self.ids16(name);
+        let decode =
+            |ids: &[u32]| tiktoken_rs::r50k_base_singleton().decode(&ids[..ids.len() - 1]).unwrap();
+        let texts: Vec<_> = ids.split_inclusive(|&id| id == EOS).map(decode).collect();
+        assert!(gpt2(&texts) == ids, "{name} does not hold tiktoken's ids");
+        texts
+    }
+}
+
+#[track_caller]
+pub fn finish(command: &mut Command, status: i32) -> Output {
+    let output = command.output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{stdout}{stderr}");
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    Output { stdout, stderr }
+}
+
+pub fn jsonl(texts: &[impl AsRef<str>]) -> String {
+    texts.iter().map(|text| format!("{}\n", json!({"text": text.as_ref()}))).collect()
+}
+
+/// tiktoken's ids for each text, and EOS after it.
+pub fn gpt2(texts: &[impl AsRef<str>]) -> Vec<u32> {
+    let encode =
+        |text| tiktoken_rs::r50k_base_singleton().encode_ordinary(text).into_iter().chain([EOS]);
+    texts.iter().map(AsRef::as_ref).flat_map(encode).collect()
+}
+
+/// Distinct one-line texts of about 100 bytes.
+pub fn numbered(count: usize) -> Vec<String> {
+    let filler = "the miller's wheel turns, 水車 é. ";
+    (0..count)
+        .map(|number| format!("Document {number}: {}end", filler.repeat(number * 7 % 5)))
+        .collect()
+}
+
+pub fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(to_bytes).collect()
+}
+
+/// A tokenizer.json that splits at spaces. Its special tokens are `<s>` 0, `</s>` 1 and
+/// `<|endoftext|>` 2; then come `a` 3 and `b` 4.
+pub fn word_tokenizer(template: &[&str]) -> Value {
+    let special = ["<s>", "</s>", "<|endoftext|>"];
+    let added = special.iter().zip(0..).map(|(content, id)| {
+        json!({"id": id, "content": content, "special": true, "normalized": false,
+               "single_word": false, "lstrip": false, "rstrip": false})
+    });
+    let piece = |&id: &&str| match id {
+        "A" => json!({"Sequence": {"id": id, "type_id": 0}}),
+        _ => json!({"SpecialToken": {"id": id, "type_id": 0}}),
+    };
+    let pieces: Vec<_> = template.iter().map(piece).collect();
+    let entry = |(token, id): (&&str, u32)| {
+        (token.to_string(), json!({"id": token, "ids": [id], "tokens": [token]}))
+    };
+    let special_tokens: serde_json::Map<_, _> = special.iter().zip(0..).map(entry).collect();
+    json!({
+        "added_tokens": added.collect::<Vec<_>>(),
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "post_processor": {"type": "TemplateProcessing", "single": pieces, "pair": pieces, "special_tokens": special_tokens},
+        "model": {"type": "WordLevel", "unk_token": "?", "vocab": {"<s>": 0, "</s>": 1, "<|endoftext|>": 2, "a": 3, "b": 4}},
+    })
+}

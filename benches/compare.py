@@ -1,0 +1,127 @@
+"""Times tokmill and its peers on one corpus, as fresh processes, in alternation."""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import corpus
+import exactness
+import forms
+import reference
+from peers import PEERS
+
+HERE = Path(__file__).resolve().parent
+TOKMILL = reference.ROOT / "target" / "release" / "tokmill"
+
+
+@dataclass
+class Contender:
+    name: str
+    command: list[str]
+    seconds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    def run(self, output: Path) -> None:
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        # What the last contender left unsynced is not this one's to wait for.
+        os.sync()
+        measure = [sys.executable, "-S", str(HERE / "measure.py"), *self.command]
+        result = subprocess.run(measure, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            sys.exit(f"{result.stderr[-4000:]}\n{self.name} failed; leave it out with --peers")
+        whole_process, peak_bytes = result.stdout.split()
+        own_time = output / "seconds"
+        self.seconds.append(float(own_time.read_text() if own_time.exists() else whole_process))
+        self.peak_bytes = max(self.peak_bytes, int(peak_bytes))
+
+
+def peer_tokenizer(peer: str, name: str) -> str | None:
+    """The tokenizer as this peer takes it, already on disk; None if it cannot use it."""
+    if peer == "nanogpt":
+        return reference.tiktoken_name(name) if name in reference.BUILT_IN else None
+    if name in reference.BUILT_IN and name != "gpt2":
+        return str(reference.rank_files() / f"{name}.tiktoken") if peer == "gigatoken" else None
+    return str(reference.tokenizer_json(name))
+
+
+def contenders(args: argparse.Namespace, files: list[Path], output: Path) -> list[Contender]:
+    paths, threads = [str(file) for file in files], str(args.threads)
+    flags = ["-o", str(output), "-t", args.tokenizer, "--val", "0.005", "-j", threads]
+    found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags])]
+    for peer in args.peers:
+        if tokenizer := peer_tokenizer(peer, args.tokenizer):
+            script = [sys.executable, str(HERE / "peers.py")]
+            found.append(Contender(peer, [*script, peer, tokenizer, threads, str(output), *paths]))
+        else:
+            print(f"{peer} cannot use {args.tokenizer}, and is left out", file=sys.stderr)
+    return found
+
+
+def report(form: str, results: list[Contender], text_bytes: int) -> None:
+    ours = statistics.median(results[0].seconds)
+    for result in results:
+        median = statistics.median(result.seconds)
+        cells = [
+            form,
+            result.name,
+            f"{median:.2f} ({min(result.seconds):.2f}-{max(result.seconds):.2f})",
+            f"{text_bytes / median / 1e6:.0f}",
+            f"{median / ours:.2f}",
+            f"{result.peak_bytes / 1e6:.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+
+    def add_list(flag: str, known: Collection[str], default: str) -> None:
+        def words(text: str) -> list[str]:
+            if unknown := set(text.split(",")) - set(known):
+                raise argparse.ArgumentTypeError(f"{unknown} is not among {', '.join(known)}")
+            return text.split(",")
+
+        parser.add_argument(flag, type=words, default=default, help=f"of {', '.join(known)}")
+
+    parser.add_argument("corpus", nargs="+", type=Path, help="JSON Lines: plain, .gz or .zst")
+    parser.add_argument("-t", "--tokenizer", default="gpt2")
+    parser.add_argument("-j", "--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--runs", type=int, default=5)
+    add_list("--forms", forms.FORMS, "plain,zstd")
+    add_list("--peers", PEERS, ",".join(PEERS))
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
+    expected = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
+    print(f"{expected.total():,} documents, {text_bytes / 1e6:.0f} MB of text, {args.tokenizer},")
+    print(f"{args.threads} threads, median (range) of {args.runs} runs\n")
+    print("| Input | Program | Seconds | MB/s | Time over tokmill's | Peak MB |")
+    print("|---|---|---:|---:|---:|---:|", flush=True)
+    for form in args.forms:
+        # Not in the system's temporary folder, which may be memory and not a disk.
+        with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+            output = Path(work, "output")
+            results = contenders(args, forms.write(form, args.corpus, Path(work, "input")), output)
+            for _ in range(args.runs):
+                for contender in results:
+                    contender.run(output)
+                    if contender is results[0] and exactness.written_documents(output) != expected:
+                        sys.exit(f"tokmill's ids from {form} input are not the reference's")
+            report(form, results, text_bytes)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Runs one peer once, and saves how long its work took. Python's start and imports do not count.
+
+Usage: peers.py PEER TOKENIZER THREADS OUTPUT_FOLDER FILE...
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Job:
+    tokenizer: str
+    threads: int
+    output: Path
+    files: list[str]
+
+
+def gigatoken(job: Job) -> Callable[[], object]:
+    """Loads the tokenizer and encodes in memory. It shuffles and writes nothing."""
+    from gigatoken import JsonlFileSource, Tokenizer
+
+    load = Tokenizer.from_tiktoken if job.tokenizer.endswith(".tiktoken") else Tokenizer
+    return lambda: load(job.tokenizer).encode_files(JsonlFileSource(job.files))
+
+
+def nanogpt(job: Job) -> Callable[[], object]:
+    """nanoGPT's method: split and shuffle with `datasets`, map tiktoken over it, write .bin."""
+    import datasets
+    import numpy as np
+    import tiktoken
+
+    def encode(record: dict[str, Any]) -> dict[str, Any]:
+        encoding = tiktoken.get_encoding(job.tokenizer)
+        ids = [*encoding.encode_ordinary(record["text"]), encoding.eot_token]
+        return {"ids": ids, "length": len(ids)}
+
+    def work() -> None:
+        cache = str(job.output / "cache")
+        whole = datasets.load_dataset("json", data_files=job.files, split="train", cache_dir=cache)
+        splits = whole.train_test_split(test_size=0.005, seed=0)
+        encoded = splits.map(encode, remove_columns=whole.column_names, num_proc=job.threads)
+        dtype = np.min_scalar_type(tiktoken.get_encoding(job.tokenizer).max_token_value)
+        for name, split in encoded.items():
+            with (job.output / f"{name}.bin").open("wb") as out:
+                for batch in split.with_format("numpy").iter(batch_size=1024):
+                    np.concatenate(batch["ids"]).astype(dtype).tofile(out)
+
+    return work
+
+
+def datatrove(job: Job) -> Callable[[], object]:
+    """Its reader and tokenizer stages, a task for each thread, each shuffling its own output."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer
+
+    stages = [
+        JsonlReader(str(Path(job.files[0]).parent)),
+        DocumentTokenizer(str(job.output / "tokens"), tokenizer_name_or_path=job.tokenizer),
+    ]
+    executor = LocalPipelineExecutor(
+        stages, tasks=job.threads, logging_dir=str(job.output / "logs"), start_method="fork"
+    )
+    return lambda: executor.run()
+
+
+PEERS = {peer.__name__: peer for peer in (gigatoken, nanogpt, datatrove)}
+
+
+def main() -> None:
+    peer, tokenizer, threads, output, *files = sys.argv[1:]
+    work = PEERS[peer](Job(tokenizer, int(threads), Path(output), files))
+    start = time.perf_counter()
+    _result = work()  # Held, so that freeing it is not timed.
+    Path(output, "seconds").write_text(str(time.perf_counter() - start))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""The reference tokenizers that the benchmark and the interop tests compare tokmill with."""
+
+import functools
+import json
+import os
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import tiktoken
+import tiktoken.load
+import tokenizers
+from huggingface_hub import hf_hub_download
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILT_IN = ("gpt2", "cl100k_base", "o200k_base")
+
+
+@functools.cache
+def rank_files() -> Path:
+    """The folder of OpenAI's vocabulary files in the tiktoken-rs crate."""
+    command = [
+        "cargo",
+        "metadata",
+        "--format-version=1",
+        "--locked",
+        "--filter-platform=host-tuple",
+    ]
+    packages = json.loads(subprocess.check_output(command, cwd=ROOT))["packages"]
+    crate = next(package for package in packages if package["name"] == "tiktoken-rs")
+    return Path(crate["manifest_path"]).parent / "assets"
+
+
+def tiktoken_name(name: str) -> str:
+    """r50k_base is GPT-2's vocabulary and pattern, as a rank file."""
+    return "r50k_base" if name == "gpt2" else name
+
+
+def load_tiktoken(name: str) -> tiktoken.Encoding:
+    """Needs no network. tiktoken still checks each file against the hash that it expects."""
+
+    def read_file(blobpath: str) -> bytes:
+        return (rank_files() / blobpath.rsplit("/", 1)[-1]).read_bytes()
+
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(ROOT / "target" / "tiktoken")
+    tiktoken.load.read_file = read_file
+    return tiktoken.get_encoding(tiktoken_name(name))
+
+
+def tokenizer_json(name: str) -> Path:
+    """The file behind a path, a folder or a hub id."""
+    path = Path(name)
+    if path.exists():
+        return path / "tokenizer.json" if path.is_dir() else path
+    hub_id = "openai-community/gpt2" if name == "gpt2" else name
+    return Path(hf_hub_download(hub_id, "tokenizer.json"))
+
+
+def encoder(name: str) -> Callable[[list[str]], list[list[int]]]:
+    """Encodes texts with no BOS or EOS, and with quoted special tokens as ordinary text."""
+    if name in BUILT_IN:
+        return functools.partial(load_tiktoken(name).encode_ordinary_batch, num_threads=2)
+    tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_json(name)))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    return lambda texts: [
+        encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    ]

@@ -15,7 +15,7 @@ import corpus
 import exactness
 import forms
 import reference
-from peers import PEERS
+from peers import PEERS, PEERS_BY_FORM
 
 HERE = Path(__file__).resolve().parent
 TOKMILL = reference.ROOT / "target" / "release" / "tokmill"
@@ -45,6 +45,8 @@ class Contender:
 
 def peer_tokenizer(peer: str, name: str) -> str | None:
     """The tokenizer as this peer takes it, already on disk; None if it cannot use it."""
+    if peer == "xz":
+        return name
     if peer == "nanogpt":
         return reference.tiktoken_name(name) if name in reference.BUILT_IN else None
     if name in reference.BUILT_IN and name != "gpt2":
@@ -52,11 +54,13 @@ def peer_tokenizer(peer: str, name: str) -> str | None:
     return str(reference.tokenizer_json(name))
 
 
-def contenders(args: argparse.Namespace, files: list[Path], output: Path) -> list[Contender]:
+def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contender]:
+    files, output = forms.write(form, args.corpus, work / "input"), work / "output"
     paths, threads = [str(file) for file in files], str(args.threads)
     flags = ["-o", str(output), "-t", args.tokenizer, "--val", "0.005", "-j", threads]
-    found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags])]
-    for peer in args.peers:
+    # The reference sees each text as it is, so text files must keep their carriage returns too.
+    found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags, "--keep-cr"])]
+    for peer in (peer for peer in PEERS_BY_FORM[form] if peer in args.peers):
         if tokenizer := peer_tokenizer(peer, args.tokenizer):
             script = [sys.executable, str(HERE / "peers.py")]
             found.append(Contender(peer, [*script, peer, tokenizer, threads, str(output), *paths]))
@@ -95,7 +99,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-t", "--tokenizer", default="gpt2")
     parser.add_argument("-j", "--threads", type=int, default=os.cpu_count())
     parser.add_argument("--runs", type=int, default=5)
-    add_list("--forms", forms.FORMS, "plain,zstd")
+    add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
 
@@ -114,7 +118,7 @@ def main() -> None:
         # Not in the system's temporary folder, which may be memory and not a disk.
         with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
             output = Path(work, "output")
-            results = contenders(args, forms.write(form, args.corpus, Path(work, "input")), output)
+            results = contenders(args, form, Path(work))
             for _ in range(args.runs):
                 for contender in results:
                     contender.run(output)

@@ -3,6 +3,7 @@
 Usage: peers.py PEER TOKENIZER THREADS OUTPUT_FOLDER FILE...
 """
 
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -21,10 +22,11 @@ class Job:
 
 def gigatoken(job: Job) -> Callable[[], object]:
     """Loads the tokenizer and encodes in memory. It shuffles and writes nothing."""
-    from gigatoken import JsonlFileSource, Tokenizer
+    from gigatoken import JsonlFileSource, ParquetFileSource, Tokenizer
 
     load = Tokenizer.from_tiktoken if job.tokenizer.endswith(".tiktoken") else Tokenizer
-    return lambda: load(job.tokenizer).encode_files(JsonlFileSource(job.files))
+    source = ParquetFileSource if job.files[0].endswith(".parquet") else JsonlFileSource
+    return lambda: load(job.tokenizer).encode_files(source(job.files))
 
 
 def nanogpt(job: Job) -> Callable[[], object]:
@@ -68,7 +70,23 @@ def datatrove(job: Job) -> Callable[[], object]:
     return lambda: executor.run()
 
 
-PEERS = {peer.__name__: peer for peer in (gigatoken, nanogpt, datatrove)}
+def xz(job: Job) -> Callable[[], object]:
+    """Only decompresses: the outer archive to disk, then the inner ones on all cores to nowhere."""
+    script = (
+        'xz -dc -T"$2" "$1" | tar -x && '
+        'find . -name "*.xz" -print0 | xargs -0 -n8 -P"$2" xz -dc >/dev/null'
+    )
+    command = ["bash", "-o", "pipefail", "-c", script, "xz", job.files[0], str(job.threads)]
+    return lambda: subprocess.run(command, cwd=job.output, check=True)
+
+
+PEERS = {peer.__name__: peer for peer in (gigatoken, nanogpt, datatrove, xz)}
+PEERS_BY_FORM = {
+    "plain": ["gigatoken", "nanogpt", "datatrove"],
+    "zstd": ["gigatoken", "nanogpt", "datatrove"],
+    "parquet": ["gigatoken"],
+    "openwebtext": ["xz"],
+}
 
 
 def main() -> None:

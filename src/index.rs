@@ -7,8 +7,9 @@
 //! | end: u64 | origin: u64 | line: u64 | hash of the text: u128 |
 //! ```
 //!
-//! `end` counts the split's tokens up to the end of the document. `origin` is the byte offset of a
-//! line of `.tokmill/origins`, which holds each input file's name as a JSON string.
+//! `end` counts the split's tokens up to the end of the document, or its bytes if it is untokenized.
+//! `origin` is the byte offset of a line of `.tokmill/origins`, which holds each input file's name
+//! as a JSON string.
 
 use crate::Split;
 
@@ -20,7 +21,7 @@ pub(crate) fn path(split: Split) -> String {
 }
 
 pub(crate) struct Entry {
-    pub end_token: u64,
+    pub end: u64,
     pub origin: u64,
     pub line: u64,
     pub hash: u128,
@@ -29,13 +30,13 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn to_bytes(&self) -> [u8; ENTRY_BYTES] {
         let hash = [self.hash as u64, (self.hash >> 64) as u64];
-        bytemuck::cast([self.end_token, self.origin, self.line, hash[0], hash[1]].map(u64::to_le))
+        bytemuck::cast([self.end, self.origin, self.line, hash[0], hash[1]].map(u64::to_le))
     }
 
     pub fn from_bytes(bytes: [u8; ENTRY_BYTES]) -> Self {
         let words: [u64; 5] = bytemuck::cast(bytes);
-        let [end_token, origin, line, low, high] = words.map(u64::from_le);
-        Self { end_token, origin, line, hash: u128::from(high) << 64 | u128::from(low) }
+        let [end, origin, line, low, high] = words.map(u64::from_le);
+        Self { end, origin, line, hash: u128::from(high) << 64 | u128::from(low) }
     }
 }
 

@@ -18,6 +18,7 @@
 //! ```
 
 mod arrange;
+mod clean;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -25,11 +26,12 @@ pub mod config;
 mod dataset;
 mod error;
 mod format;
+mod guard;
 mod hash;
-mod hub;
 mod index;
 pub mod manifest;
 mod progress;
+mod remote;
 mod run;
 mod segment;
 mod source;

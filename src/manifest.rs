@@ -27,12 +27,12 @@ choice! {
 pub struct Manifest {
     /// The version of this layout and of the side files.
     pub format_version: u32,
-    /// The layout of the token files.
+    /// The layout of the data files.
     pub format: Format,
-    /// The type of their ids.
-    pub dtype: Dtype,
-    /// What made the ids.
-    pub tokenizer: TokenizerInfo,
+    /// The type of their ids; `None` if they hold text.
+    pub dtype: Option<Dtype>,
+    /// What made the ids or measured the texts; `None` if nothing needed tokens.
+    pub tokenizer: Option<TokenizerInfo>,
     /// What became of each record.
     pub documents: DocumentCounts,
     /// What the tokens are.
@@ -41,8 +41,10 @@ pub struct Manifest {
     pub splits: BTreeMap<Split, SplitInfo>,
     /// The files under `.tokmill/` that belong to the dataset.
     pub side_files: Vec<FileInfo>,
-    /// The settings, with the inputs as they were typed.
+    /// The settings, with the inputs as they were typed but for any credentials.
     pub settings: Settings,
+    /// The commit that was read for each `hf://datasets/OWNER/NAME@REVISION`.
+    pub revisions: BTreeMap<String, String>,
 }
 
 /// A tokenizer, and the frame that was put around each document.
@@ -93,7 +95,9 @@ pub struct DocumentCounts {
     pub with_special_text: u64,
     /// Written documents in which half of a surrogate pair became U+FFFD.
     pub with_lone_surrogates: u64,
-    /// The UTF-8 bytes of all written documents.
+    /// Written documents whose line breaks became spaces, to fit on a line of format `text`.
+    pub with_line_breaks_replaced: u64,
+    /// The UTF-8 bytes of all written documents, after cleaning.
     pub text_bytes: u64,
 }
 
@@ -115,7 +119,7 @@ pub struct TokenCounts {
 pub struct SplitInfo {
     /// Its documents.
     pub documents: u64,
-    /// Its tokens, frames included.
+    /// Its tokens, frames included; 0 if it holds text.
     pub tokens: u64,
     /// Its files, in reading order.
     pub files: Vec<FileInfo>,
@@ -129,7 +133,7 @@ pub struct FileInfo {
     pub path: String,
     /// Its size.
     pub bytes: u64,
-    /// The tokens that it holds; `None` for a side file.
+    /// The tokens that it holds; `None` for a side file, and for text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
     /// Its XXH3-128 checksum, as `xxhsum -H2` prints it.

@@ -1,5 +1,6 @@
 //! What a run tells its front end while it works. The run writes and the front end polls.
 
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -28,8 +29,13 @@ impl Progress {
         self.done_bytes.store(0, Relaxed);
     }
 
-    pub fn advance(&self, bytes: usize) {
-        self.done_bytes.fetch_add(bytes as u64, Relaxed);
+    pub fn advance(&self, bytes: u64) {
+        self.done_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// A reader that advances by what is read, if `is_counted`.
+    pub fn counting<R>(&self, inner: R, is_counted: bool) -> Counting<'_, R> {
+        Counting { inner, progress: is_counted.then_some(self) }
     }
 
     /// The phase, its bytes done, and its bytes in all.
@@ -46,5 +52,24 @@ impl Progress {
 
     pub fn notices(&self) -> Vec<String> {
         self.notices.lock().unwrap().clone()
+    }
+}
+
+pub(crate) struct Counting<'a, R> {
+    inner: R,
+    progress: Option<&'a Progress>,
+}
+
+impl<R: Read> Read for Counting<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.inner.read(buffer)?;
+        self.progress.inspect(|progress| progress.advance(read as u64));
+        Ok(read)
+    }
+}
+
+impl<R: Seek> Seek for Counting<'_, R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.inner.seek(to)
     }
 }

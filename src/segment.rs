@@ -8,18 +8,21 @@ use crate::Error;
 /// Consecutive documents of the input, encoded.
 #[derive(Default)]
 pub(crate) struct Segment {
-    /// The documents back to back: their ids, frames included, in the tokenizer's width.
+    /// The documents back to back: their ids, frames included, in the tokenizer's width; or for an
+    /// untokenized format, their lines.
     pub payload: Vec<u8>,
     pub records: Vec<Record>,
     /// The names of the files that the records came from.
     pub origins: Vec<Arc<str>>,
     pub drops: Vec<Dropped>,
+    /// Lines in the later segments of this input are counted from so many line breaks further on.
+    pub line_breaks: u64,
     /// What stops the run right after these records.
     pub failure: Option<Error>,
 }
 
 /// All that later phases know of a document, besides its payload.
-#[cfg_attr(test, derive(Default))]
+#[derive(Default)]
 pub(crate) struct Record {
     pub hash: u128,
     /// At first an index into its segment's `origins`; once resolved, an offset into `Origins`.
@@ -27,15 +30,20 @@ pub(crate) struct Record {
     /// Counts from the start of its task until resolved, and then from the start of its file.
     pub line: u64,
     pub payload_bytes: usize,
-    pub text_bytes: u32,
+    pub text_bytes: u64,
+    /// With its frame; 0 where nothing needs them.
+    pub tokens: u64,
     pub has_special_text: bool,
     pub has_lone_surrogates: bool,
+    pub has_line_breaks_replaced: bool,
 }
 
 /// Consecutive records that were left out for one reason.
 pub(crate) struct Dropped {
     pub reason: Reason,
     pub count: u64,
+    /// How many of the segment's records come before them.
+    pub after_records: usize,
     /// What was wrong, for a record that `--on-error skip` passed over.
     pub error: Option<Box<Error>>,
 }
@@ -45,6 +53,11 @@ pub(crate) enum Reason {
     Empty,
     BadRecord,
     UnreadableFile,
+    Where,
+    /// The field that `--where` compares is absent, null or empty.
+    WhereNull,
+    MinWords,
+    MinTokens,
 }
 
 impl Reason {
@@ -54,6 +67,10 @@ impl Reason {
             Self::Empty => "empty",
             Self::BadRecord => "bad_record",
             Self::UnreadableFile => "unreadable_file",
+            Self::Where => "where",
+            Self::WhereNull => "where_null",
+            Self::MinWords => "min_words",
+            Self::MinTokens => "min_tokens",
         }
     }
 }
@@ -76,9 +93,29 @@ impl Segment {
     }
 
     pub fn drop_record(&mut self, reason: Reason, error: Option<Error>) {
+        let after_records = self.records.len();
         match self.drops.last_mut() {
-            Some(last) if last.reason == reason && error.is_none() => last.count += 1,
-            _ => self.drops.push(Dropped { reason, count: 1, error: error.map(Box::new) }),
+            Some(last)
+                if (last.reason, last.after_records) == (reason, after_records)
+                    && error.is_none() =>
+            {
+                last.count += 1
+            }
+            _ => self.drops.push(Dropped {
+                reason,
+                count: 1,
+                after_records,
+                error: error.map(Box::new),
+            }),
         }
+    }
+
+    /// Keeps the first records. What lies between them and the next is kept too, if `with_gap`.
+    pub fn truncate(&mut self, records: usize, with_gap: bool) {
+        self.records.truncate(records);
+        self.payload.truncate(self.records.iter().map(|record| record.payload_bytes).sum());
+        self.origins.truncate(self.records.last().map_or(0, |last| last.origin as usize + 1));
+        self.drops.retain(|dropped| dropped.after_records < records + usize::from(with_gap));
+        self.failure = None;
     }
 }

@@ -5,13 +5,17 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::values::{choice, count, fraction, size, unescaped};
-use crate::config::{Dtype, Format, InputFormat, OnError, Shuffle, SpecialText, SplitBy, Val};
+use super::values::{Step, choice, count, fraction, size, step, unescaped};
+use crate::config::{
+    Dtype, Format, InputFormat, OnError, Preset, Shuffle, SpecialText, SplitBy, Val,
+};
 use crate::{Config, Split};
 
 const EXAMPLES: &str = "Examples:
   tokmill build corpus/ -o data --val 0.005
   tokmill build 'web/*.jsonl.zst' -o data -t EleutherAI/pythia-70m --shard-tokens 100M
+  tokmill build hf://datasets/Skylion007/openwebtext -o data --max-tokens 1B
+  tokmill build repo/ -o data --include '*.py' --exclude tests
   tokmill build book.txt -o data --val 0.1 --split-by tail
   tokmill inspect data --document 0
   tokmill verify data";
@@ -50,22 +54,37 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct BuildArgs {
-    /// Files, folders, globs, or - for standard input
+    /// Files, folders, globs, URLs, @FILE for a list of them, or - for standard input
     ///
-    /// JSON Lines or plain text; plain, gzip, zstd, xz or bzip2. They are read in the given order,
-    /// and in byte order of their paths within a folder or glob.
+    /// JSON Lines, JSON, Parquet, Arrow, CSV, TSV or plain text; plain, gzip, zstd, xz or bzip2; also
+    /// in tar and zip archives. A URL begins with https://, s3://, gs://, az:// or hf://datasets/.
+    /// Inputs are read in the given order, and in byte order of their paths within a folder or glob.
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
     /// The folder to write to
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
+    /// Defaults that do the job of a well-known script; other flags override them
+    ///
+    /// declutr is --clean whitespace,lowercase --shuffle none -f text --on-error skip.
+    #[arg(long, value_name = "NAME", value_parser = choice::<Preset>(), ignore_case = true)]
+    preset: Option<Preset>,
 
+    /// Read only these files of folders and archives, such as '*.py'; repeatable
+    ///
+    /// A glob matches at any depth and in any letter case. A file of unknown kind that it names is
+    /// read as plain text.
+    #[arg(long, value_name = "GLOB", help_heading = "Reading")]
+    include: Vec<String>,
+    /// Leave out these files or folders of folders and archives; repeatable
+    #[arg(long, value_name = "GLOB", help_heading = "Reading")]
+    exclude: Vec<String>,
     /// How inputs hold their documents [default: by extension; jsonl for a pipe]
     ///
     /// jsonl is a JSON object a line, text is a document a file, and lines is a document a line.
     #[arg(long, value_name = "FORMAT", value_parser = choice::<InputFormat>(), ignore_case = true, help_heading = "Reading")]
     input_format: Option<InputFormat>,
-    /// The field that holds the text; dots reach into nested records [default: text]
+    /// The field or column that holds the text; dots reach into nested records [default: text]
     #[arg(long, value_name = "FIELD", help_heading = "Reading")]
     text_field: Option<String>,
     /// Divide plain text into documents at this text
@@ -90,6 +109,31 @@ pub(super) struct BuildArgs {
     /// Stop at a longer record than this [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Reading")]
     max_document_bytes: Option<u64>,
+
+    /// Keep records for which this holds, such as 'score>=3' or 'language==en'; repeatable
+    ///
+    /// It compares a field with a number, true, false or a string by ==, !=, <, <=, > or >=. A
+    /// record with no value there is dropped, and counted apart.
+    #[arg(long, value_name = "CONDITION", help_heading = "Cleaning and filters")]
+    r#where: Vec<String>,
+    /// Change each text by these steps, in order and with commas between [default: none]
+    ///
+    /// trim strips both ends, blank-lines reduces three or more line feeds to two, whitespace makes
+    /// each run of it one space, and lowercase is as in Python.
+    #[arg(long, value_name = "STEPS", value_parser = step(), value_delimiter = ',', ignore_case = true, help_heading = "Cleaning and filters")]
+    clean: Vec<Step>,
+    /// Keep documents of at least so many words, after cleaning
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    min_words: Option<u64>,
+    /// Keep documents of at least so many tokens, after cleaning and without BOS and EOS
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    min_tokens: Option<u64>,
+    /// Stop reading after so many documents that pass the filters
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    max_documents: Option<u64>,
+    /// Stop reading before the document that would pass so many tokens, with BOS and EOS
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    max_tokens: Option<u64>,
 
     /// gpt2, cl100k_base, o200k_base, a tokenizer.json, its folder, or a hub id [default: gpt2]
     ///
@@ -130,7 +174,7 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "N", help_heading = "Splitting and shuffling")]
     seed: Option<u64>,
 
-    /// The layout of the token files [default: bin]
+    /// The layout of the data files; text and jsonl are untokenized [default: bin]
     #[arg(short, long, value_parser = choice::<Format>(), ignore_case = true, help_heading = "Writing")]
     format: Option<Format>,
     /// The integer type of ids [default: the narrowest that fits]
@@ -139,7 +183,7 @@ pub(super) struct BuildArgs {
     /// Tokens in each file, such as 100M [default: one file a split]
     #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Writing")]
     shard_tokens: Option<u64>,
-    /// A prefix for the names of the token files
+    /// A prefix for the names of the data files
     #[arg(long, value_name = "PREFIX", help_heading = "Writing")]
     name: Option<String>,
 
@@ -158,7 +202,7 @@ pub(super) struct BuildArgs {
 }
 
 impl BuildArgs {
-    /// The defaults, overridden by each flag that was given.
+    /// The defaults, overridden by any preset and then by each flag that was given.
     pub fn into_config(self) -> Config {
         fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
             if let Some(value) = flag {
@@ -170,7 +214,13 @@ impl BuildArgs {
         config.threads = self.threads;
         config.overwrite = self.overwrite;
 
+        if let Some(preset) = self.preset {
+            preset.apply(&mut config.settings);
+        }
+
         let reading = &mut config.settings.reading;
+        (reading.include, reading.exclude, reading.r#where) =
+            (self.include, self.exclude, self.r#where);
         set(&mut reading.input_format, self.input_format);
         set(&mut reading.text_field, self.text_field);
         set(&mut reading.separator, self.separator);
@@ -179,6 +229,15 @@ impl BuildArgs {
         set(&mut reading.max_document_bytes, self.max_document_bytes);
         reading.keep_cr |= self.keep_cr;
         reading.keep_empty |= self.keep_empty;
+
+        let cleaning = &mut config.settings.cleaning;
+        if !self.clean.is_empty() {
+            cleaning.clean = self.clean.into_iter().flatten().collect();
+        }
+        set(&mut cleaning.min_words, self.min_words);
+        set(&mut cleaning.min_tokens, self.min_tokens);
+        set(&mut cleaning.max_documents, self.max_documents);
+        set(&mut cleaning.max_tokens, self.max_tokens);
 
         let settings = &mut config.settings;
         set(&mut settings.tokenizer, self.tokenizer);

@@ -1,5 +1,7 @@
 //! `tokmill inspect`.
 
+use std::ops::Range;
+
 use serde_json::json;
 
 use super::args::InspectArgs;
@@ -24,18 +26,19 @@ pub(super) fn inspect(args: &InspectArgs) -> Result<String> {
 
 fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Result<String> {
     let Document { tokens, source, line, .. } = dataset.document(split, number)?;
-    let ids = dataset.ids(split, tokens.clone())?;
-    let text = dataset.decode(&ids)?;
-    if as_json {
-        return Ok(terminal::json(&json!({
-            "split": split, "document": number, "start": tokens.start, "end": tokens.end,
-            "source": source, "line": line, "text": text, "ids": ids,
-        })));
+    let text = dataset.text(split, number)?;
+    let mut fields =
+        json!({"split": split, "document": number, "source": source, "line": line, "text": text});
+    let mut rows = vec![("source", format!("{source}:{line}"))];
+    if dataset.manifest().dtype.is_some() {
+        let Range { start, end } = tokens;
+        (fields["start"], fields["end"], fields["ids"]) =
+            (start.into(), end.into(), dataset.ids(split, tokens)?.into());
+        rows.push(("tokens", format!("{}, from position {start}", grouped(end - start))));
     }
-    let rows = [
-        ("source", format!("{source}:{line}")),
-        ("tokens", format!("{}, from position {}", grouped(ids.len() as u64), tokens.start)),
-    ];
+    if as_json {
+        return Ok(terminal::json(&fields));
+    }
     Ok(format!(
         "Document {number} of {split}\n{}\n{}\n",
         report::table(&rows),

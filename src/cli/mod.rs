@@ -30,6 +30,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
+    crate::guard::silence();
     match execute(args.command).and_then(|output| print(&output)) {
         Ok(()) => 0,
         Err(error) => {
@@ -81,7 +82,8 @@ fn verify(folder: &Path, as_json: bool) -> Result<String> {
             &json!({"files": files, "documents": documents, "tokens": tokens}),
         ));
     }
-    let counts = [counted(files, "file"), counted(documents, "document"), counted(tokens, "token")];
+    let mut counts = vec![counted(files, "file"), counted(documents, "document")];
+    counts.extend(manifest.dtype.map(|_| counted(tokens, "token")));
     Ok(format!("{} is whole: {}\n", terminal::line(&folder.to_string_lossy()), counts.join(", ")))
 }
 

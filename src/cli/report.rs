@@ -6,7 +6,7 @@ use indicatif::DecimalBytes;
 
 use super::terminal;
 use crate::config::{Shuffle, SpecialText};
-use crate::manifest::SplitInfo;
+use crate::manifest::{SplitInfo, TokenInfo};
 use crate::words::{counted, grouped, quoted};
 use crate::{Manifest, Summary};
 
@@ -36,32 +36,46 @@ pub(super) fn of_dataset(manifest: &Manifest, folder: &Path) -> String {
 }
 
 fn render(title: &str, manifest: &Manifest, folder: &Path, engine: Option<String>) -> String {
-    let Manifest { tokenizer, tokens, settings, format, dtype, .. } = manifest;
+    let Manifest { tokenizer, tokens, settings, format, dtype, revisions, .. } = manifest;
     let mut rows = document_rows(manifest);
-    let (text, frame) = (grouped(tokens.text), grouped(tokens.frame));
-    rows.push((
-        "tokens".into(),
-        format!("{}: {text} text, {frame} frame", grouped(tokens.written)),
-    ));
-    rows.extend(
-        manifest.splits.iter().map(|(split, info)| (split.to_string(), describe_split(info))),
-    );
-    let ids = counted(tokenizer.vocab_size, "id");
-    rows.push(("tokenizer".into(), format!("{}, {ids}", tokenizer.name)));
-    rows.extend(engine.map(|engine| ("engine".into(), engine)));
-    let [bos, eos] = [&tokenizer.before, &tokenizer.after].map(|tokens| {
-        let shown = tokens.iter().map(|token| format!("{} ({})", quoted(&token.text), token.id));
-        Some(shown.collect::<Vec<_>>().join(" "))
-            .filter(|shown| !shown.is_empty())
-            .unwrap_or("none".into())
-    });
-    rows.push(("frame".into(), format!("BOS {bos}, EOS {eos}")));
+    let mut add = |label: &str, value: String| rows.push((label.into(), value));
+    if dtype.is_some() {
+        let (text, frame) = (grouped(tokens.text), grouped(tokens.frame));
+        add("tokens", format!("{}: {text} text, {frame} frame", grouped(tokens.written)));
+    }
+    for (split, info) in &manifest.splits {
+        add(&split.to_string(), describe_split(info, dtype.is_some()));
+    }
+    for (dataset, commit) in revisions {
+        add("revision", format!("{dataset} is {commit}"));
+    }
+    if let Some(tokenizer) = tokenizer {
+        add("tokenizer", format!("{}, {}", tokenizer.name, counted(tokenizer.vocab_size, "id")));
+        engine.into_iter().for_each(|engine| add("engine", engine));
+        if dtype.is_some() {
+            add(
+                "frame",
+                format!(
+                    "BOS {}, EOS {}",
+                    describe_tokens(&tokenizer.before),
+                    describe_tokens(&tokenizer.after)
+                ),
+            );
+        }
+    }
     let order = match settings.shuffle {
         Shuffle::Documents => format!("documents shuffled with seed {}", settings.seed),
         Shuffle::None => "in input order".into(),
     };
-    rows.push(("format".into(), format!("{format}, {dtype}, {order}")));
+    let content = dtype.map_or("untokenized".into(), |dtype| dtype.to_string());
+    add("format", format!("{format}, {content}, {order}"));
     format!("{title}\n{}{}", table(&rows), numpy_line(manifest, folder))
+}
+
+fn describe_tokens(tokens: &[TokenInfo]) -> String {
+    let shown: Vec<_> =
+        tokens.iter().map(|token| format!("{} ({})", quoted(&token.text), token.id)).collect();
+    if shown.is_empty() { "none".into() } else { shown.join(" ") }
 }
 
 fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
@@ -77,6 +91,10 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
     let remarks = [
         (counts.with_special_text, special),
         (counts.with_lone_surrogates, "with half a surrogate pair, which became U+FFFD"),
+        (
+            counts.with_line_breaks_replaced,
+            "with line breaks, which became spaces (-f jsonl keeps them)",
+        ),
         (counts.divided, "cut in two by the split"),
     ];
     let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
@@ -85,17 +103,15 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
     std::iter::once(("documents".into(), ledger)).chain(remarks).collect()
 }
 
-fn describe_split(info: &SplitInfo) -> String {
+fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
     let files = match &info.files[..] {
         [first, .., last] => format!("{} to {}", first.path, last.path),
         files => files.iter().map(|file| file.path.as_str()).collect(),
     };
     let bytes = DecimalBytes(info.files.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)));
-    format!(
-        "{}, {} in {files} ({bytes})",
-        counted(info.documents, "document"),
-        counted(info.tokens, "token")
-    )
+    let tokens =
+        if is_tokenized { format!(", {}", counted(info.tokens, "token")) } else { String::new() };
+    format!("{}{tokens} in {files} ({bytes})", counted(info.documents, "document"))
 }
 
 pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
@@ -105,11 +121,11 @@ pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
 }
 
 fn numpy_line(manifest: &Manifest, folder: &Path) -> String {
-    let Some(file) = manifest.splits.values().flat_map(|split| &split.files).next() else {
+    let (Some(file), Some(dtype)) = (manifest.files().next(), manifest.dtype) else {
         return String::new();
     };
     // A JSON string is a Python string too.
     let path = terminal::json(&folder.join(&file.path).to_string_lossy());
-    let (path, dtype) = (path.trim_end(), manifest.dtype);
+    let path = path.trim_end();
     format!("Read it with NumPy:\n  tokens = np.memmap({path}, dtype=np.{dtype}, mode=\"r\")\n")
 }

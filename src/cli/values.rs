@@ -2,11 +2,19 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::config::Choice;
+use crate::config::{Choice, Clean};
 
 pub(super) fn choice<T: Choice>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::WORDS.iter().map(|&(word, _)| word))
         .try_map(|word| T::from_word(&word))
+}
+
+/// A step of `--clean`, or `none`.
+pub(super) type Step = Option<Clean>;
+
+pub(super) fn step() -> impl TypedValueParser<Value = Step> {
+    PossibleValuesParser::new(Clean::WORDS.iter().map(|&(word, _)| word).chain(["none"]))
+        .map(|word| Clean::from_word(&word).ok())
 }
 
 /// `1500`, `1,500`, `1.5K`, `10M`, `1.5B`, `2T` or `1e8`.

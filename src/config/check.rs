@@ -3,6 +3,7 @@
 use encoding_rs::Encoding;
 
 use super::{Config, InputFormat, Reading, Settings, SplitBy, Val};
+use crate::remote::without_credentials;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 4096;
@@ -23,7 +24,7 @@ impl Config {
         let output = self.output.to_string_lossy();
         require(
             !output.is_empty() && output != "-" && !output.contains("://"),
-            &format!("the output {output:?} is not a local folder"),
+            &format!("the output {:?} is not a local folder", without_credentials(&output)),
             "name one, as in -o data",
         )?;
         self.settings.check()
@@ -64,7 +65,37 @@ impl Settings {
             "--name cannot begin a file name",
             "use up to 100 letters, digits, dots, dashes and underscores, and begin with no dot",
         )?;
+        require(
+            self.cleaning.max_documents != Some(0) && self.cleaning.max_tokens != Some(0),
+            "a limit of 0 leaves nothing to write",
+            "raise --max-documents or --max-tokens, or leave it out to read everything",
+        )?;
+        let of_tokens = [
+            ("--dtype", self.dtype.is_some()),
+            ("--shard-tokens", self.shard_tokens.is_some()),
+            ("--split-by tail", self.split_by == SplitBy::Tail),
+        ];
+        for (flag, is_set) in of_tokens {
+            require(
+                !is_set || self.format.is_tokenized(),
+                &format!("{flag} is about tokens, but format {} holds text", self.format),
+                "leave it out, or write tokens with -f bin",
+            )?;
+        }
         self.reading.check()
+    }
+
+    /// As the manifest has them.
+    pub(crate) fn without_credentials(&self) -> Self {
+        let shown =
+            |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
+        Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() }
+    }
+
+    pub(crate) fn needs_tokens(&self) -> bool {
+        self.format.is_tokenized()
+            || self.cleaning.min_tokens > 0
+            || self.cleaning.max_tokens.is_some()
     }
 
     pub(crate) fn val_fraction(&self) -> f64 {

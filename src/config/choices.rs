@@ -53,10 +53,40 @@ choice! {
     InputFormat {
         /// A JSON object on each line.
         Jsonl = "jsonl",
+        /// An array of objects or strings, an object that is a table, or JSON Lines.
+        Json = "json",
+        /// Apache Parquet.
+        Parquet = "parquet",
+        /// Arrow IPC, as a stream or a file.
+        Arrow = "arrow",
+        /// A table with a header row; the delimiter is found from that row.
+        Csv = "csv",
+        /// The same, usually with tabs.
+        Tsv = "tsv",
         /// The whole file is a document, unless a separator divides it.
         Text = "text",
         /// Each line is a document.
         Lines = "lines",
+    }
+}
+
+impl InputFormat {
+    pub(crate) fn is_plain_text(self) -> bool {
+        matches!(self, Self::Text | Self::Lines)
+    }
+}
+
+choice! {
+    /// A change to each text. Whitespace is what Python's `str.split` takes for it.
+    Clean {
+        /// Removes whitespace from both ends.
+        Trim = "trim",
+        /// Reduces three or more line feeds in a row to two.
+        BlankLines = "blank-lines",
+        /// Trims, and makes each run of whitespace one space.
+        Whitespace = "whitespace",
+        /// Puts it in lower case.
+        Lowercase = "lowercase",
     }
 }
 
@@ -109,12 +139,16 @@ choice! {
 }
 
 choice! {
-    /// The layout of the token files.
+    /// The layout of the data files.
     #[derive(Default)]
     Format {
         /// Bare ids in `train.bin` and `val.bin`, as nanoGPT reads them.
         #[default]
         Bin = "bin",
+        /// Untokenized: a document a line, in `train.txt` and `val.txt`.
+        Text = "text",
+        /// Untokenized: a JSON object a line, in `train.jsonl` and `val.jsonl`.
+        Jsonl = "jsonl",
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod choices;
+mod preset;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use choices::{Choice, choice};
-pub use choices::{Dtype, Format, InputFormat, OnError, Shuffle, SpecialText, SplitBy};
+pub use choices::{Clean, Dtype, Format, InputFormat, OnError, Shuffle, SpecialText, SplitBy};
+pub use preset::Preset;
 
 /// A whole job. Only `settings` decides the bytes that are written.
 #[derive(Clone, Debug)]
@@ -42,11 +44,14 @@ impl Config {
 #[serde(default, rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Settings {
-    /// Files, folders, globs, or `-` for standard input.
+    /// Files, folders, globs, URLs, `@FILE` for a list of them, or `-` for standard input.
     pub inputs: Vec<String>,
     /// How the inputs are read.
     #[serde(flatten)]
     pub reading: Reading,
+    /// How texts are changed, and which are kept.
+    #[serde(flatten)]
+    pub cleaning: Cleaning,
     /// A built-in name, a tokenizer.json, its folder, or a Hugging Face Hub id.
     pub tokenizer: String,
     /// What goes before each document.
@@ -65,7 +70,7 @@ pub struct Settings {
     pub shuffle: Shuffle,
     /// Decides the order.
     pub seed: u64,
-    /// The layout of the token files.
+    /// The layout of the data files.
     pub format: Format,
     /// The type of ids; if `None`, the narrowest that fits.
     pub dtype: Option<Dtype>,
@@ -80,6 +85,7 @@ impl Default for Settings {
         Self {
             inputs: Vec::new(),
             reading: Reading::default(),
+            cleaning: Cleaning::default(),
             tokenizer: "gpt2".into(),
             bos: FrameToken::Auto,
             eos: FrameToken::Auto,
@@ -102,10 +108,16 @@ impl Default for Settings {
 #[serde(default, rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Reading {
+    /// Globs for the files to read within folders and archives; if empty, all data files.
+    pub include: Vec<String>,
+    /// Globs for the files to leave out within folders and archives.
+    pub exclude: Vec<String>,
     /// If `None`, each file's extension tells.
     pub input_format: Option<InputFormat>,
     /// The field of a record that holds its text; dots reach into nested records.
     pub text_field: String,
+    /// Conditions such as `score>=3`, all of which a record must meet.
+    pub r#where: Vec<String>,
     /// Divides plain text into documents.
     pub separator: Option<String>,
     /// Keeps carriage returns in plain text, which otherwise read as line feeds.
@@ -123,8 +135,11 @@ pub struct Reading {
 impl Default for Reading {
     fn default() -> Self {
         Self {
+            include: Vec::new(),
+            exclude: Vec::new(),
             input_format: None,
             text_field: "text".into(),
+            r#where: Vec::new(),
             separator: None,
             keep_cr: false,
             encoding: None,
@@ -133,6 +148,23 @@ impl Default for Reading {
             max_document_bytes: 1 << 30,
         }
     }
+}
+
+/// How texts are changed, and which are kept.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Cleaning {
+    /// Applied in this order.
+    pub clean: Vec<Clean>,
+    /// Drops a document that has fewer words after cleaning.
+    pub min_words: u64,
+    /// Drops a document that has fewer tokens after cleaning, not counting its frame.
+    pub min_tokens: u64,
+    /// Stops reading `inputs` after so many documents.
+    pub max_documents: Option<u64>,
+    /// Stops reading `inputs` before the document that would pass so many tokens, frames included.
+    pub max_tokens: Option<u64>,
 }
 
 /// How much is held out for validation.

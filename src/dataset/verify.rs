@@ -51,17 +51,18 @@ impl Dataset {
             return Err(Error::damaged(&path, "has changed: its checksum is not the manifest's"));
         }
 
-        let (manifest, tokens, mut ids) = (&self.manifest, info.tokens.unwrap_or(0), Vec::new());
+        let (Ok((layout, dtype)), Some(tokenizer)) =
+            (self.token_layout(), &self.manifest.tokenizer)
+        else {
+            return Ok(());
+        };
+        let (tokens, mut ids) = (info.tokens.unwrap_or(0), Vec::new());
         for start in (0..tokens).step_by(STEP) {
             ids.clear();
             let at = start..tokens.min(start + STEP as u64);
-            manifest
-                .format
-                .layout()
-                .read(&file, manifest.dtype, at, &mut ids)
-                .map_err(unreadable)?;
+            layout.read(&file, dtype, at, &mut ids).map_err(unreadable)?;
             let highest = ids.iter().copied().max().unwrap_or(0);
-            if u64::from(highest) >= manifest.tokenizer.vocab_size {
+            if u64::from(highest) >= tokenizer.vocab_size {
                 return Err(Error::damaged(
                     &path,
                     format!("holds id {highest}, past the vocabulary"),
@@ -76,14 +77,14 @@ impl Dataset {
         let (mut reader, mut bytes, mut end) = (BufReader::new(file), [0; ENTRY_BYTES], 0);
         for number in 0..info.documents {
             reader.read_exact(&mut bytes).map_err(|error| read_error(&path, error))?;
-            let start = std::mem::replace(&mut end, Entry::from_bytes(bytes).end_token);
+            let start = std::mem::replace(&mut end, Entry::from_bytes(bytes).end);
             if end < start {
                 return Err(Error::damaged(&path, format!("entry {number} is out of order")));
             }
         }
-        if end != info.tokens {
-            let (end, tokens) = (counted(end, "token"), grouped(info.tokens));
-            return Err(Error::damaged(&path, format!("covers {end}, but the split has {tokens}")));
+        if end != self.units(info) {
+            let (end, units) = (grouped(end), grouped(self.units(info)));
+            return Err(Error::damaged(&path, format!("ends at {end}, but the split at {units}")));
         }
         Ok(())
     }

@@ -11,21 +11,20 @@ use std::ops::Range;
 
 use tokmill_encode::Width;
 
-use super::Layout;
+use super::{TokenLayout, stem};
 use crate::Split;
 use crate::config::Dtype;
 
 pub(super) struct Bin;
 
-impl Layout for Bin {
+impl TokenLayout for Bin {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Uint16, Dtype::Uint32, Dtype::Int32]
     }
 
     fn file_name(&self, prefix: Option<&str>, split: Split, shard: Option<u64>) -> String {
-        let prefix = prefix.map(|prefix| format!("{prefix}_")).unwrap_or_default();
         let shard = shard.map(|shard| format!("_{shard:06}")).unwrap_or_default();
-        format!("{prefix}{split}{shard}.bin")
+        format!("{}{shard}.bin", stem(prefix, split))
     }
 
     fn write(&self, ids: &[u8], width: Width, dtype: Dtype, out: &mut Vec<u8>) {

@@ -1,73 +1,77 @@
-//! Puts the segments in input order, and accounts for every record in them.
+//! Accounts for every record of the segments, in input order, up to any limit.
 
 use std::collections::HashSet;
 
-use tokmill_encode::Width;
-
-use super::schedule::EncodedTask;
+use super::prefix::Amount;
 use crate::arrange::Arrangement;
-use crate::config::{InputFormat, Settings, SplitBy};
+use crate::config::{Settings, SplitBy};
 use crate::index::Origins;
 use crate::manifest::{DocumentCounts, TokenCounts};
 use crate::progress::Progress;
-use crate::segment::{Dropped, Item, Segment};
-use crate::source::Task;
+use crate::segment::{Dropped, Item, Reason, Segment};
 use crate::store::SKIPPED_PATH;
-use crate::words::{counted, grouped, quoted};
+use crate::words::{counted, grouped};
 use crate::{Error, Result};
 
 pub(super) struct Ledger<'a> {
     settings: &'a Settings,
     frame_tokens: u64,
-    width: Width,
     pub documents: DocumentCounts,
     pub tokens: TokenCounts,
     pub origins: Origins,
     /// JSON Lines: what `--on-error skip` passed over.
     pub skipped: Vec<u8>,
     first_skipped: Option<Error>,
-    /// Whether any plain text gave more than one record.
-    separator_seen: bool,
+}
+
+/// Cuts `segment` where it meets `limit`, and returns whether it does.
+fn cut_at_limit(segment: &mut Segment, total: &mut Amount, limit: Amount) -> bool {
+    for at in 0..segment.records.len() {
+        *total = total.plus(Amount { documents: 1, tokens: segment.records[at].tokens });
+        if total.meets(limit) {
+            let is_too_long = total.tokens > limit.tokens;
+            segment.truncate(at + usize::from(!is_too_long), is_too_long);
+            return true;
+        }
+    }
+    false
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(settings: &'a Settings, frame_tokens: usize, width: Width) -> Self {
+    pub fn new(settings: &'a Settings, frame_tokens: usize) -> Self {
         Self {
             settings,
             frame_tokens: frame_tokens as u64,
-            width,
             documents: DocumentCounts::default(),
             tokens: TokenCounts::default(),
             origins: Origins::default(),
             skipped: Vec::new(),
             first_skipped: None,
-            separator_seen: false,
         }
     }
 
-    /// The segments of the training inputs and of `--val-input`, with their lines counted from the
-    /// start of each file; or the first failure in input order.
+    /// The segments up to `limit`, with their lines counted from the start of each file; or the
+    /// first failure before it.
     pub fn resolve(
         &mut self,
-        tasks: &[Task],
-        encoded: Vec<EncodedTask>,
-    ) -> Result<(Vec<Segment>, Vec<Segment>)> {
-        let (mut train, mut val) = (Vec::new(), Vec::new());
-        let mut lines_before = 0;
-        for (task, encoded) in tasks.iter().zip(encoded) {
-            if task.begins_input() {
+        encoded: impl Iterator<Item = (usize, Segment)>,
+        limit: Amount,
+    ) -> Result<Vec<Segment>> {
+        let (mut segments, mut total) = (Vec::new(), Amount::default());
+        let (mut last_input, mut lines_before) = (0, 0);
+        for (input, mut segment) in encoded {
+            if std::mem::replace(&mut last_input, input) != input {
                 lines_before = 0;
             }
-            let read_before = self.documents.read;
-            for (_, mut segment) in encoded.segments {
-                self.enter(&mut segment, lines_before)?;
-                if task.input.is_val { &mut val } else { &mut train }.push(segment);
+            let is_last = cut_at_limit(&mut segment, &mut total, limit);
+            self.enter(&mut segment, lines_before)?;
+            lines_before += segment.line_breaks;
+            segments.push(segment);
+            if is_last {
+                break;
             }
-            lines_before += encoded.line_breaks;
-            self.separator_seen |=
-                task.input.format == InputFormat::Text && self.documents.read > read_before + 1;
         }
-        Ok((train, val))
+        Ok(segments)
     }
 
     fn enter(&mut self, segment: &mut Segment, lines_before: u64) -> Result<()> {
@@ -82,20 +86,23 @@ impl<'a> Ledger<'a> {
         }
         let names = std::mem::take(&mut segment.origins);
         let offsets: Vec<_> = names.iter().map(|name| self.origins.offset_of(name)).collect();
+        let is_tokenized = self.settings.format.is_tokenized();
         for record in &mut segment.records {
             record.origin = offsets[record.origin as usize];
             record.line += lines_before;
             self.documents.read += 1;
             self.documents.written += 1;
-            self.documents.text_bytes += u64::from(record.text_bytes);
+            self.documents.text_bytes += record.text_bytes;
             self.documents.with_special_text += u64::from(record.has_special_text);
             self.documents.with_lone_surrogates += u64::from(record.has_lone_surrogates);
-            let tokens = (record.payload_bytes / self.width.bytes()) as u64;
-            self.tokens.written += tokens;
-            self.tokens.frame += self.frame_tokens;
-            self.tokens.text += tokens - self.frame_tokens;
+            self.documents.with_line_breaks_replaced += u64::from(record.has_line_breaks_replaced);
+            if is_tokenized {
+                self.tokens.written += record.tokens;
+                self.tokens.frame += self.frame_tokens;
+                self.tokens.text += record.tokens - self.frame_tokens;
+            }
         }
-        for Dropped { reason, count, error } in std::mem::take(&mut segment.drops) {
+        for Dropped { reason, count, error, .. } in std::mem::take(&mut segment.drops) {
             self.documents.read += count;
             *self.documents.dropped.entry(reason.key().into()).or_default() += count;
             if let Some(error) = error {
@@ -121,11 +128,6 @@ impl<'a> Ledger<'a> {
             let count = counted(memchr::memchr_iter(b'\n', &self.skipped).count() as u64, "error");
             progress
                 .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
-        }
-        if let Some(separator) =
-            self.settings.reading.separator.as_ref().filter(|_| !self.separator_seen)
-        {
-            progress.notice(format!("--separator {} divided no plain text", quoted(separator)));
         }
         if !self.settings.val_input.is_empty() {
             let val: HashSet<_> = arrangement.val.iter().map(|item| item.record.hash).collect();
@@ -170,10 +172,21 @@ impl<'a> Ledger<'a> {
         let dropped: String =
             dropped.map(|(reason, &count)| format!(", {} {reason}", grouped(count))).collect();
         let mut message = format!(
-            "the inputs hold no text: {} read{dropped}",
+            "there is no text to write: {} read{dropped}",
             counted(self.documents.read, "record")
         );
-        let mut hint = "check the inputs, and that --text-field names the text";
+        let has_dropped = |reasons: &[Reason]| {
+            reasons.iter().any(|reason| self.documents.dropped.contains_key(reason.key()))
+        };
+        let mut hint = if has_dropped(&[Reason::Where, Reason::MinWords, Reason::MinTokens]) {
+            "loosen --where, --min-words or --min-tokens"
+        } else if has_dropped(&[Reason::WhereNull]) {
+            "check the field that --where names: no record has a value there"
+        } else if self.settings.cleaning.max_tokens.is_some() {
+            "raise --max-tokens, since documents are kept whole; and check the inputs"
+        } else {
+            "check the inputs, and that --text-field names the text"
+        };
         if let Some(first) = &self.first_skipped {
             message += &format!("; the first error is {first}");
             hint = first.hint();

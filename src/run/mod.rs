@@ -2,6 +2,7 @@
 
 mod encode;
 mod ledger;
+mod prefix;
 mod rerun;
 mod schedule;
 mod write;
@@ -10,15 +11,18 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use crate::arrange::arrange;
-use crate::config::{Config, Dtype, Settings};
+use crate::config::{Cleaning, Config, Settings};
+use crate::format::Layout;
 use crate::manifest::{FORMAT_VERSION, TokenizerInfo};
 use crate::progress::{Phase, Progress};
-use crate::source::{self, Input, Reader};
+use crate::segment::Segment;
+use crate::source::{Input, Listing, Reader};
 use crate::store::{Folder, SKIPPED_PATH, TOKENIZER_PATH};
 use crate::tokenizer::Frame;
 use crate::{Error, Manifest, Result, Split, Tokenizer, index};
 use encode::SegmentEncoder;
 use ledger::Ledger;
+use prefix::Amount;
 use write::Writer;
 
 /// What [`build`] did.
@@ -45,11 +49,15 @@ pub fn build(config: &Config) -> Result<Summary> {
 }
 
 pub(crate) fn build_with_progress(config: &Config, progress: &Progress) -> Result<Summary> {
-    let started = Instant::now();
     config.check()?;
+    thread_pool(config)?.install(|| build_in_pool(config, progress))
+}
+
+fn build_in_pool(config: &Config, progress: &Progress) -> Result<Summary> {
+    let started = Instant::now();
     let job = Job::prepare(config, progress)?;
     let folder = Folder::lock(&config.output, config.overwrite)?;
-    let inputs = source::list(&config.settings, &config.output, progress)?;
+    let inputs = job.reader.list(&config.settings, &config.output)?;
     let stamp = job.stamp(&inputs);
 
     let finished = job.finished_dataset(&folder, &inputs, &stamp)?;
@@ -57,15 +65,17 @@ pub(crate) fn build_with_progress(config: &Config, progress: &Progress) -> Resul
     let manifest = match finished {
         Some(manifest) => manifest,
         None => {
-            let manifest = thread_pool(config)?.install(|| job.run(&inputs, &folder))?;
+            let manifest = job.run(&inputs, &folder)?;
             folder.publish(&manifest, &stamp)?;
             manifest
         }
     };
+    let slow_engine_reason =
+        job.tokenizer.engine.reference_reason().filter(|_| job.settings.needs_tokens());
     Ok(Summary {
         manifest,
         already_built,
-        slow_engine_reason: job.tokenizer.engine.reference_reason().map(Into::into),
+        slow_engine_reason: slow_engine_reason.map(Into::into),
         notices: progress.notices(),
         elapsed: started.elapsed(),
     })
@@ -83,42 +93,40 @@ fn thread_pool(config: &Config) -> Result<rayon::ThreadPool> {
 struct Job<'a> {
     config: &'a Config,
     settings: &'a Settings,
+    reader: Reader<'a>,
     tokenizer: Tokenizer,
-    tokenizer_info: TokenizerInfo,
+    /// `None` if nothing needs tokens.
+    tokenizer_info: Option<TokenizerInfo>,
     frame: Frame,
-    dtype: Dtype,
+    layout: Layout,
     progress: &'a Progress,
 }
 
 impl<'a> Job<'a> {
     fn prepare(config: &'a Config, progress: &'a Progress) -> Result<Self> {
         let settings = &config.settings;
+        let reader = Reader::new(&settings.reading, progress)?;
         let tokenizer = Tokenizer::load_with(&settings.tokenizer, settings.special_text)?;
         for setting in tokenizer.engine.ignored_settings() {
             progress.notice(format!("ignoring the {setting} that is saved in the tokenizer"));
         }
         let frame = tokenizer.frame(&settings.bos, &settings.eos, progress)?;
-        let dtype = settings.format.dtype(settings.dtype, tokenizer.engine.max_id())?;
-        let tokenizer_info = tokenizer.info(&frame);
-        Ok(Self { config, settings, tokenizer, tokenizer_info, frame, dtype, progress })
+        let layout = settings.format.layout(settings.dtype, tokenizer.engine.max_id())?;
+        let tokenizer_info = settings.needs_tokens().then(|| tokenizer.info(&frame));
+        Ok(Self { config, settings, reader, tokenizer, tokenizer_info, frame, layout, progress })
     }
 
-    fn run(&self, inputs: &[Input], folder: &Folder) -> Result<Manifest> {
-        let (settings, progress, width) =
-            (self.settings, self.progress, self.tokenizer.engine.width());
-        let writer = Writer { settings, width, dtype: self.dtype, folder, progress };
+    fn run(&self, inputs: &Listing, folder: &Folder) -> Result<Manifest> {
+        let Self { settings, progress, layout, .. } = *self;
+        let width = self.tokenizer.engine.width();
+        let writer = Writer { settings, width, layout, folder, progress };
         writer.check_names()?;
 
-        let input_bytes = inputs.iter().map(|input| input.size).sum();
-        progress.begin(Phase::Encoding, input_bytes);
-        let reader = Reader::new(&settings.reading, progress)?;
-        let tasks = reader.plan(inputs);
-        let encoder =
-            SegmentEncoder::new(&reader, &self.tokenizer, &self.frame, settings, input_bytes);
-        let encoded = schedule::encode(&reader, &tasks, encoder);
-
-        let mut ledger = Ledger::new(settings, self.frame.tokens(), width);
-        let (segments, val_segments) = ledger.resolve(&tasks, encoded)?;
+        let mut ledger = Ledger::new(settings, self.frame.tokens());
+        let encoded = self.encode(inputs, &mut ledger);
+        self.reader.report_passed_over();
+        let [segments, val_segments] = encoded?;
+        self.reader.report_idle_separator();
         let arrangement = arrange(&segments, &val_segments, settings, width.bytes());
         ledger.close(&arrangement, progress)?;
 
@@ -126,7 +134,8 @@ impl<'a> Job<'a> {
         splits.extend(settings.has_val().then_some((Split::Val, &arrangement.val[..])));
         let (splits, mut side_files) = writer.write(&splits)?;
         side_files.push(folder.write(index::ORIGINS_PATH, &ledger.origins.bytes)?);
-        if let Some(json) = &self.tokenizer.json {
+        if let Some(json) = self.tokenizer.json.as_ref().filter(|_| settings.format.is_tokenized())
+        {
             side_files.push(folder.write(TOKENIZER_PATH, json.as_bytes())?);
         }
         if !ledger.skipped.is_empty() {
@@ -135,13 +144,31 @@ impl<'a> Job<'a> {
         Ok(Manifest {
             format_version: FORMAT_VERSION,
             format: settings.format,
-            dtype: self.dtype,
+            dtype: layout.dtype(),
             tokenizer: self.tokenizer_info.clone(),
             documents: ledger.documents,
             tokens: ledger.tokens,
             splits,
             side_files,
-            settings: settings.clone(),
+            settings: settings.without_credentials(),
+            revisions: inputs.revisions.clone(),
         })
+    }
+
+    /// The segments of the training inputs up to any limit, and all of `--val-input`.
+    fn encode(&self, inputs: &Listing, ledger: &mut Ledger) -> Result<[Vec<Segment>; 2]> {
+        let input_bytes = inputs.all().map(Input::size).sum();
+        self.progress.begin(Phase::Encoding, input_bytes);
+        let encoder = SegmentEncoder::new(self, input_bytes);
+        let mut encode = |inputs, limit| {
+            ledger.resolve(schedule::encode(&self.reader, inputs, &encoder, limit), limit)
+        };
+        let Cleaning { max_documents, max_tokens, .. } = self.settings.cleaning;
+        let [documents, tokens] =
+            [max_documents, max_tokens].map(|limit| limit.unwrap_or(u64::MAX));
+        Ok([
+            encode(&inputs.train, Amount { documents, tokens })?,
+            encode(&inputs.val, Amount::UNLIMITED)?,
+        ])
     }
 }

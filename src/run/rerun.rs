@@ -1,25 +1,23 @@
 //! Tells whether the output folder holds this job's dataset already.
 
-use std::time::UNIX_EPOCH;
-
 use serde_json::Value;
 
 use super::Job;
 use crate::config::Settings;
 use crate::hash::Checksum;
-use crate::source::Input;
+use crate::source::Listing;
 use crate::store::Folder;
 use crate::{Error, Manifest, Result, dataset};
 
 impl Job<'_> {
     /// Changes when an input or the tokenizer's file does.
-    pub(super) fn stamp(&self, inputs: &[Input]) -> String {
+    pub(super) fn stamp(&self, inputs: &Listing) -> String {
         let mut stamp = Checksum::default();
         stamp.add(self.tokenizer.json.as_deref().unwrap_or_default().as_bytes());
-        for Input { name, size, modified, .. } in inputs {
-            let modified = modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            let nanoseconds = modified.unwrap_or_default().as_nanos();
-            stamp.add(format!("{name}\0{}\0{nanoseconds}\0", size.unwrap_or(0)).as_bytes());
+        for input in inputs.all() {
+            let (size, version) =
+                (input.size().unwrap_or(0), input.version.as_deref().unwrap_or(""));
+            stamp.add(format!("{}\0{size}\0{version}\0", input.name()).as_bytes());
         }
         stamp.hex()
     }
@@ -28,18 +26,21 @@ impl Job<'_> {
     pub(super) fn finished_dataset(
         &self,
         folder: &Folder,
-        inputs: &[Input],
+        inputs: &Listing,
         stamp: &str,
     ) -> Result<Option<Manifest>> {
         let Some(old) = folder.old_manifest().filter(|_| !self.config.overwrite) else {
             return Ok(None);
         };
-        let difference = if old.settings != *self.settings {
-            format!("has other settings ({})", differing_keys(&old.settings, self.settings))
+        let settings = self.settings.without_credentials();
+        let difference = if old.settings != settings {
+            format!("has other settings ({})", differing_keys(&old.settings, &settings))
         } else if old.tokenizer != self.tokenizer_info {
             "has another version of the tokenizer".into()
-        } else if inputs.iter().any(|input| input.size.is_none()) {
-            "may differ, since a pipe cannot be compared".into()
+        } else if old.revisions != inputs.revisions {
+            "was built from another commit of a dataset on the hub".into()
+        } else if let Some(input) = inputs.all().find(|input| input.version.is_none()) {
+            format!("may differ, since {} cannot be compared", input.name())
         } else if !folder.has_stamp(stamp)? {
             "is older than a change to the inputs or the tokenizer".into()
         } else {

@@ -1,108 +1,133 @@
 //! Spreads the encode phase over the threads.
 //!
-//! Each thread takes a task, and encodes every batch right after reading it, while it is still in
-//! the processor's cache. Once there are fewer tasks than threads, readers hand batches to the idle
-//! ones. So many files decompress in parallel, and one stream is still tokenized on all cores.
+//! Each thread takes an input, and encodes every batch right after reading it, while it is still in
+//! the processor's cache. Once no input is left, readers hand batches and tasks to the idle threads.
+//! So many files decompress in parallel, and one file is still tokenized on all cores.
 
-use std::ops::ControlFlow;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::ScopeFifo;
 
 use super::encode::SegmentEncoder;
+use super::prefix::{Amount, Position, Prefix};
 use crate::segment::Segment;
-use crate::source::{Reader, Task};
+use crate::source::{Input, Piece, Reader, Stop, Task};
 
-/// Batches that may wait for each idle thread, so that none runs dry while the reader encodes one.
-const BATCHES_PER_HELPER: usize = 3;
+/// Jobs that may wait for each idle thread, so that none runs dry while the reader does one.
+const JOBS_PER_HELPER: usize = 3;
+/// Small files are encoded together, until they make up this much.
+const MIN_JOB_BYTES: usize = 128 << 10;
+/// What a file costs besides its text, so that empty ones add up too.
+const PIECE_BYTES: usize = 256;
 
-#[derive(Default)]
-pub(super) struct EncodedTask {
-    /// In order, each with its number.
-    pub segments: Vec<(usize, Segment)>,
-    pub line_breaks: u64,
-}
-
-/// Runs the tasks. After a failure all before it still finishes, so the first one is always found.
-pub(super) fn encode(reader: &Reader, tasks: &[Task], encoder: SegmentEncoder) -> Vec<EncodedTask> {
-    let schedule = Schedule {
-        reader,
-        tasks,
-        encoder,
-        results: tasks.iter().map(|_| Mutex::default()).collect(),
-        next_task: AtomicUsize::new(0),
-        first_failed_task: AtomicUsize::new(usize::MAX),
-        helpers: AtomicUsize::new(0),
-        handed_over: AtomicUsize::new(0),
-    };
+/// The segments of `inputs` in order, each with the number of its input. They end with the one that
+/// fails first or meets `limit`.
+pub(super) fn encode(
+    reader: &Reader,
+    inputs: &[Input],
+    encoder: &SegmentEncoder,
+    limit: Amount,
+) -> impl Iterator<Item = (usize, Segment)> + use<> {
+    let [next_input, helpers, handed_over] = Default::default();
+    let prefix = Mutex::new(Prefix::new(limit));
+    let schedule = Schedule { reader, inputs, encoder, prefix, next_input, helpers, handed_over };
     rayon::scope_fifo(|scope| {
         for _ in 0..rayon::current_num_threads() {
-            scope.spawn_fifo(|scope| schedule.take_tasks(scope));
+            scope.spawn_fifo(|scope| schedule.take_inputs(scope));
         }
     });
-    let results = schedule.results.into_iter().map(|result| result.into_inner().unwrap());
-    let mut results: Vec<EncodedTask> = results.collect();
-    results.iter_mut().for_each(|task| task.segments.sort_by_key(|&(number, _)| number));
-    results
+    schedule.prefix.into_inner().unwrap().into_segments()
 }
 
 struct Schedule<'a> {
     reader: &'a Reader<'a>,
-    tasks: &'a [Task<'a>],
-    encoder: SegmentEncoder<'a>,
-    results: Vec<Mutex<EncodedTask>>,
-    next_task: AtomicUsize,
-    first_failed_task: AtomicUsize,
-    /// Threads that found no task left.
+    inputs: &'a [Input],
+    encoder: &'a SegmentEncoder<'a>,
+    prefix: Mutex<Prefix>,
+    next_input: AtomicUsize,
+    /// Threads that found no input left.
     helpers: AtomicUsize,
-    /// Batches that were given to helpers and are not done yet.
+    /// Jobs that were given to helpers and are not done yet.
     handed_over: AtomicUsize,
 }
 
+enum Job {
+    Read(Task),
+    Encode(Vec<Piece>),
+}
+
 impl Schedule<'_> {
-    fn take_tasks<'s>(&'s self, scope: &ScopeFifo<'s>) {
+    fn take_inputs<'s>(&'s self, scope: &ScopeFifo<'s>) {
         loop {
-            let task = self.next_task.fetch_add(1, Relaxed);
-            if task >= self.tasks.len() || !self.is_wanted(task) {
-                self.helpers.fetch_add(1, Relaxed);
-                return;
+            let number = self.next_input.fetch_add(1, Relaxed);
+            match self.inputs.get(number).filter(|_| self.wants(&[number])) {
+                Some(input) => self.run(Job::Read(input.into()), vec![number], scope),
+                None => break,
             }
-            self.run_task(task, scope);
+        }
+        self.helpers.fetch_add(1, Relaxed);
+    }
+
+    fn wants(&self, position: &[usize]) -> bool {
+        self.prefix.lock().unwrap().wants(position)
+    }
+
+    fn run<'s>(&'s self, job: Job, position: Position, scope: &ScopeFifo<'s>) {
+        match job {
+            _ if !self.wants(&position) => {}
+            Job::Read(task) => self.read(task, &position, scope),
+            Job::Encode(pieces) => {
+                let segment = self.encoder.encode(pieces);
+                self.prefix.lock().unwrap().add(position, segment);
+            }
         }
     }
 
-    fn is_wanted(&self, task: usize) -> bool {
-        task < self.first_failed_task.load(Relaxed)
-    }
-
-    fn run_task<'s>(&'s self, task: usize, scope: &ScopeFifo<'s>) {
-        let mut batches = 0;
-        let read = self.reader.read(&self.tasks[task], &mut |batch| {
-            let number = batches;
-            batches += 1;
-            let encode = move || self.keep(task, number, self.encoder.encode(batch));
-            if self.handed_over.load(Relaxed) < BATCHES_PER_HELPER * self.helpers.load(Relaxed) {
-                self.handed_over.fetch_add(1, Relaxed);
-                scope.spawn_fifo(move |_| {
-                    encode();
-                    self.handed_over.fetch_sub(1, Relaxed);
-                });
-            } else {
-                encode();
+    fn read<'s>(&'s self, task: Task, position: &[usize], scope: &ScopeFifo<'s>) {
+        let mut jobs = 0;
+        let mut start = |job: Job| {
+            if !matches!(&job, Job::Encode(pieces) if pieces.is_empty()) {
+                self.run_or_hand_over(job, [position, &[jobs]].concat(), scope);
+                jobs += 1;
             }
-            if self.is_wanted(task) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if self.wants(&[position, &[jobs]].concat()) { Ok(()) } else { Err(Stop::Unwanted) }
+        };
+        let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
+        let read = self.reader.read(task, &mut |piece| {
+            let task = match piece {
+                Piece::Task(task) => Some(task),
+                piece => {
+                    // Anything but a batch ends its segment.
+                    waiting_bytes += if let Piece::Batch(batch) = &piece {
+                        batch.bytes() + PIECE_BYTES
+                    } else {
+                        MIN_JOB_BYTES
+                    };
+                    waiting.push(piece);
+                    None
+                }
+            };
+            if task.is_some() || waiting_bytes >= MIN_JOB_BYTES {
+                waiting_bytes = 0;
+                start(Job::Encode(std::mem::take(&mut waiting)))?;
+            }
+            task.map_or(Ok(()), |task| start(Job::Read(task)))
         });
-        match read {
-            Ok(line_breaks) => self.results[task].lock().unwrap().line_breaks = line_breaks,
-            Err(fault) => self.keep(task, batches, self.encoder.encode_fault(fault)),
+        if let Err(Stop::Fault(fault)) = read {
+            waiting.push(Piece::Fault(fault));
         }
+        let _nothing_follows = start(Job::Encode(waiting));
     }
 
-    fn keep(&self, task: usize, number: usize, segment: Segment) {
-        if segment.failure.is_some() {
-            self.first_failed_task.fetch_min(task, Relaxed);
+    fn run_or_hand_over<'s>(&'s self, job: Job, position: Position, scope: &ScopeFifo<'s>) {
+        if self.handed_over.load(Relaxed) >= JOBS_PER_HELPER * self.helpers.load(Relaxed) {
+            return self.run(job, position, scope);
         }
-        self.results[task].lock().unwrap().segments.push((number, segment));
+        self.handed_over.fetch_add(1, Relaxed);
+        scope.spawn_fifo(move |scope| {
+            self.run(job, position, scope);
+            self.handed_over.fetch_sub(1, Relaxed);
+        });
     }
 }

@@ -1,7 +1,8 @@
 //! Lays the arranged items out in files.
 //!
-//! A file is a range of its split's tokens, found by prefix sums. It is made in pieces of fixed
-//! size: threads gather pieces side by side, and append them in order.
+//! A file is a range of its split's units, found by prefix sums: tokens, or for an untokenized
+//! format, bytes. It is made in pieces of fixed size: threads gather pieces side by side, and append
+//! them in order.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,7 +11,8 @@ use std::sync::{Condvar, Mutex};
 
 use tokmill_encode::Width;
 
-use crate::config::{Dtype, Settings};
+use crate::config::Settings;
+use crate::format::Layout;
 use crate::index::{self, Entry};
 use crate::manifest::{FileInfo, SplitInfo};
 use crate::progress::{Phase, Progress};
@@ -19,7 +21,7 @@ use crate::store::{Folder, StagedFile};
 use crate::words::grouped;
 use crate::{Error, Result, Split};
 
-const PIECE_TOKENS: u64 = 1 << 19;
+const PIECE_UNITS: u64 = 1 << 19;
 const PIECE_ENTRIES: u64 = 1 << 15;
 /// Shard numbers have six digits, so that names sort in reading order.
 const MAX_SHARDS: u64 = 1_000_000;
@@ -28,30 +30,30 @@ pub(super) struct Writer<'a> {
     pub settings: &'a Settings,
     /// Of the ids in the items.
     pub width: Width,
-    pub dtype: Dtype,
+    pub layout: Layout,
     pub folder: &'a Folder,
     pub progress: &'a Progress,
 }
 
-/// A split's items, and where each ends in its tokens.
-struct Layout<'a> {
+/// A split's items, and where each ends in its units.
+struct Stream<'a> {
     split: Split,
     items: &'a [Item<'a>],
     ends: Vec<u64>,
 }
 
-impl Layout<'_> {
-    fn tokens(&self) -> u64 {
+impl Stream<'_> {
+    fn units(&self) -> u64 {
         self.ends.last().copied().unwrap_or(0)
     }
 }
 
 struct PlannedFile<'a> {
     path: String,
-    layout: &'a Layout<'a>,
-    /// Whether it holds index entries, and not tokens.
+    stream: &'a Stream<'a>,
+    /// Whether it holds index entries, and not data.
     is_index: bool,
-    /// The tokens or entries that it holds.
+    /// The units or entries that it holds.
     range: Range<u64>,
     turn: Mutex<Turn>,
     turn_changed: Condvar,
@@ -59,7 +61,7 @@ struct PlannedFile<'a> {
 
 #[derive(Default)]
 struct Turn {
-    /// How many tokens or entries have had their turn.
+    /// How many units or entries have had their turn.
     done: u64,
     open: Option<StagedFile>,
     /// Once the file is finished, or has failed.
@@ -76,55 +78,65 @@ impl Writer<'_> {
             .try_for_each(|split| self.folder.check_free(&self.name(split, 0)))
     }
 
-    fn name(&self, split: Split, shard: u64) -> String {
-        let Settings { format, name, shard_tokens, .. } = self.settings;
-        format.layout().file_name(name.as_deref(), split, shard_tokens.map(|_| shard))
+    /// In the items.
+    fn unit_bytes(&self) -> usize {
+        self.layout.dtype().map_or(1, |_| self.width.bytes())
     }
 
-    /// Stages each split's token files and index. Returns the splits and the index files.
+    fn name(&self, split: Split, shard: u64) -> String {
+        let Settings { name, shard_tokens, .. } = self.settings;
+        self.layout.file_name(name.as_deref(), split, shard_tokens.map(|_| shard))
+    }
+
+    /// Stages each split's data files and index. Returns the splits and the index files.
     pub fn write(
         &self,
         splits: &[(Split, &[Item])],
     ) -> Result<(BTreeMap<Split, SplitInfo>, Vec<FileInfo>)> {
-        let layouts: Vec<_> =
-            splits.iter().map(|&(split, items)| self.layout(split, items)).collect();
+        let streams: Vec<_> =
+            splits.iter().map(|&(split, items)| self.stream(split, items)).collect();
         let mut files = Vec::new();
-        for layout in &layouts {
-            self.plan_files(layout, &mut files)?;
+        for stream in &streams {
+            self.plan_files(stream, &mut files)?;
         }
-        let tokens: u64 = layouts.iter().map(Layout::tokens).sum();
-        self.progress.begin(Phase::Writing, Some(tokens * self.dtype.width().bytes() as u64));
+        let units: u64 = streams.iter().map(Stream::units).sum();
+        let dtype = self.layout.dtype();
+        self.progress.begin(
+            Phase::Writing,
+            Some(units * dtype.map_or(1, |dtype| dtype.width().bytes() as u64)),
+        );
         self.write_pieces(&files)?;
 
-        let info = |layout: &Layout| {
-            let (documents, tokens) = (layout.items.len() as u64, layout.tokens());
-            (layout.split, SplitInfo { documents, tokens, files: Vec::new() })
+        let info = |stream: &Stream| {
+            let (documents, tokens) =
+                (stream.items.len() as u64, dtype.map_or(0, |_| stream.units()));
+            (stream.split, SplitInfo { documents, tokens, files: Vec::new() })
         };
         let (mut infos, mut indexes) =
-            (layouts.iter().map(info).collect::<BTreeMap<_, _>>(), Vec::new());
-        for PlannedFile { layout, is_index, range, turn, .. } in files {
+            (streams.iter().map(info).collect::<BTreeMap<_, _>>(), Vec::new());
+        for PlannedFile { stream, is_index, range, turn, .. } in files {
             let file = turn.into_inner().unwrap().outcome.expect("every piece had its turn")?;
-            match infos.get_mut(&layout.split).filter(|_| !is_index) {
-                Some(split) => {
-                    split.files.push(FileInfo { tokens: Some(range.end - range.start), ..file })
-                }
+            match infos.get_mut(&stream.split).filter(|_| !is_index) {
+                Some(split) => split
+                    .files
+                    .push(FileInfo { tokens: dtype.map(|_| range.end - range.start), ..file }),
                 None => indexes.push(file),
             }
         }
         Ok((infos, indexes))
     }
 
-    fn layout<'i>(&self, split: Split, items: &'i [Item<'i>]) -> Layout<'i> {
+    fn stream<'i>(&self, split: Split, items: &'i [Item<'i>]) -> Stream<'i> {
         let ends = items.iter().scan(0, |end, item| {
-            *end += (item.payload.len() / self.width.bytes()) as u64;
+            *end += (item.payload.len() / self.unit_bytes()) as u64;
             Some(*end)
         });
-        Layout { split, items, ends: ends.collect() }
+        Stream { split, items, ends: ends.collect() }
     }
 
-    fn plan_files<'l>(&self, layout: &'l Layout, files: &mut Vec<PlannedFile<'l>>) -> Result<()> {
+    fn plan_files<'l>(&self, stream: &'l Stream, files: &mut Vec<PlannedFile<'l>>) -> Result<()> {
         let shard_tokens = self.settings.shard_tokens.unwrap_or(u64::MAX);
-        let shards = layout.tokens().div_ceil(shard_tokens);
+        let shards = stream.units().div_ceil(shard_tokens);
         if shards > MAX_SHARDS {
             let (shards, limit) = (grouped(shards), grouped(MAX_SHARDS));
             let message =
@@ -133,19 +145,19 @@ impl Writer<'_> {
         }
         let mut plan = |path, is_index, range| {
             let (turn, turn_changed) = Default::default();
-            files.push(PlannedFile { path, layout, is_index, range, turn, turn_changed });
+            files.push(PlannedFile { path, stream, is_index, range, turn, turn_changed });
         };
-        for (range, shard) in ranges(0..layout.tokens(), shard_tokens).zip(0..) {
-            plan(self.name(layout.split, shard), false, range);
+        for (range, shard) in ranges(0..stream.units(), shard_tokens).zip(0..) {
+            plan(self.name(stream.split, shard), false, range);
         }
-        plan(index::path(layout.split), true, 0..layout.items.len() as u64);
+        plan(index::path(stream.split), true, 0..stream.items.len() as u64);
         Ok(())
     }
 
     /// Pieces are claimed in order, so the one whose turn it is always has a thread.
     fn write_pieces(&self, files: &[PlannedFile]) -> Result<()> {
         let pieces = files.iter().flat_map(|file| {
-            let size = if file.is_index { PIECE_ENTRIES } else { PIECE_TOKENS };
+            let size = if file.is_index { PIECE_ENTRIES } else { PIECE_UNITS };
             ranges(file.range.clone(), size).map(move |piece| (file, piece))
         });
         let pieces: Vec<_> = pieces.collect();
@@ -155,8 +167,8 @@ impl Writer<'_> {
             while let Some((file, piece)) = pieces.get(next_piece.fetch_add(1, Relaxed)) {
                 bytes.clear();
                 match file.is_index {
-                    true => gather_entries(file.layout, piece, &mut bytes),
-                    false => self.gather_tokens(file.layout, piece, &mut bytes),
+                    true => gather_entries(file.stream, piece, &mut bytes),
+                    false => self.gather_units(file.stream, piece, &mut bytes),
                 }
                 if !self.append_in_turn(file, piece, &bytes) {
                     next_piece.fetch_max(pieces.len(), Relaxed);
@@ -169,21 +181,24 @@ impl Writer<'_> {
         failures.next().map_or(Ok(()), Err)
     }
 
-    fn gather_tokens(&self, layout: &Layout, piece: &Range<u64>, out: &mut Vec<u8>) {
-        let first = layout.ends.partition_point(|&end| end <= piece.start);
-        let bytes = |tokens: u64| tokens as usize * self.width.bytes();
-        let format = self.settings.format.layout();
+    fn gather_units(&self, stream: &Stream, piece: &Range<u64>, out: &mut Vec<u8>) {
+        let first = stream.ends.partition_point(|&end| end <= piece.start);
+        let bytes = |units: u64| units as usize * self.unit_bytes();
         let mut at = piece.start;
-        for (item, &end) in layout.items[first..].iter().zip(&layout.ends[first..]) {
+        for (item, &end) in stream.items[first..].iter().zip(&stream.ends[first..]) {
             let from_here = &item.payload[item.payload.len() - bytes(end - at)..];
             let stop = end.min(piece.end);
-            format.write(&from_here[..bytes(stop - at)], self.width, self.dtype, out);
+            let part = &from_here[..bytes(stop - at)];
+            match self.layout {
+                Layout::Tokens(format, dtype) => format.write(part, self.width, dtype, out),
+                Layout::Text(_) => out.extend_from_slice(part),
+            }
             at = stop;
             if at == piece.end {
                 break;
             }
         }
-        self.progress.advance(out.len());
+        self.progress.advance(out.len() as u64);
     }
 
     /// False if the file has failed.
@@ -203,11 +218,10 @@ impl Writer<'_> {
     }
 }
 
-fn gather_entries(layout: &Layout, piece: &Range<u64>, out: &mut Vec<u8>) {
+fn gather_entries(stream: &Stream, piece: &Range<u64>, out: &mut Vec<u8>) {
     for number in piece.start as usize..piece.end as usize {
-        let (record, end_token) = (layout.items[number].record, layout.ends[number]);
-        let entry =
-            Entry { end_token, origin: record.origin, line: record.line, hash: record.hash };
+        let (record, end) = (stream.items[number].record, stream.ends[number]);
+        let entry = Entry { end, origin: record.origin, line: record.line, hash: record.hash };
         out.extend(entry.to_bytes());
     }
 }

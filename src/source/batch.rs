@@ -2,32 +2,67 @@
 
 use std::sync::Arc;
 
-use memchr::{memchr_iter, memmem};
-
-use super::stream::Buffer;
-use super::{Fault, Reader, json};
+use super::fault::Problem;
+use super::stream::{Buffer, Span, line_breaks};
+use super::{Fault, Label, Piece, Reader, csv, table};
+use crate::Result;
 use crate::config::InputFormat;
 use crate::segment::Reason;
-use crate::{Error, Result};
 
 pub(crate) struct Batch {
-    pub(super) origin: Arc<str>,
-    pub(super) format: InputFormat,
-    pub(super) buffer: Buffer,
-    /// Counts from 1 at the start of the task.
-    pub(super) first_line: u64,
+    origin: Arc<str>,
+    content: Content,
+}
+
+pub(super) enum Content {
+    /// Lines count from 1 at the start of the task.
+    Divided {
+        buffer: Buffer,
+        format: InputFormat,
+        first_line: u64,
+    },
+    /// `may_be_tables` unless the values are the elements of an array.
+    JsonValues {
+        buffer: Buffer,
+        spans: Vec<Span>,
+        may_be_tables: bool,
+    },
+    CsvRows {
+        buffer: Buffer,
+        spans: Vec<Span>,
+        header: Arc<csv::Header>,
+    },
+    Columns(table::Columns),
+}
+
+impl Label {
+    pub(super) fn batch(&self, content: Content) -> Piece {
+        Piece::Batch(Batch { origin: self.name.clone(), content })
+    }
 }
 
 impl Batch {
     pub fn bytes(&self) -> usize {
-        self.buffer.filled().len()
+        match &self.content {
+            Content::Divided { buffer, .. }
+            | Content::JsonValues { buffer, .. }
+            | Content::CsvRows { buffer, .. } => buffer.filled().len(),
+            Content::Columns(columns) => columns.bytes,
+        }
     }
 }
 
 pub(crate) struct RawRecord<'a> {
     pub origin: &'a Arc<str>,
+    /// In a Parquet or Arrow file, the row. Both count from 1.
     pub line: u64,
-    pub text: Result<Text<'a>, Fault>,
+    pub outcome: Result<Outcome<'a>, Fault>,
+}
+
+pub(crate) enum Outcome<'a> {
+    Text(Text<'a>),
+    /// By `--where`.
+    Dropped(Reason),
 }
 
 /// A null is an empty text.
@@ -37,62 +72,27 @@ pub(crate) struct Text<'a> {
     pub has_lone_surrogates: bool,
 }
 
-/// What stands between the records of a file.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Divider<'a> {
-    Newline,
-    Separator(&'a str),
-    /// The file is one record.
-    None,
-}
-
-impl<'a> Divider<'a> {
-    pub fn bytes(self) -> &'a [u8] {
-        match self {
-            Self::Newline => b"\n",
-            Self::Separator(text) => text.as_bytes(),
-            Self::None => b"",
-        }
-    }
-
-    /// Where the last divider ends. There is none that ends in the first `searched` bytes.
-    pub fn last_end(self, bytes: &[u8], searched: usize) -> Option<usize> {
-        let from = searched.saturating_sub(self.bytes().len());
-        let found = match self {
-            Self::Newline => memchr::memrchr(b'\n', &bytes[from..]),
-            // Forwards, because a separator such as two line breaks can overlap itself.
-            Self::Separator(text) => memmem::find_iter(&bytes[from..], text).last(),
-            Self::None => None,
-        };
-        found.map(|at| from + at + self.bytes().len())
-    }
-
-    /// Calls `visit` with each record and the line that it begins on.
-    fn split(
-        self,
-        bytes: &[u8],
-        mut line: u64,
-        mut visit: impl FnMut(&[u8], u64) -> Result<()>,
-    ) -> Result<()> {
-        if self == Self::None {
-            return visit(bytes, line);
-        }
-        let mut start = 0;
-        let finder = memmem::Finder::new(self.bytes());
-        for end in finder.find_iter(bytes) {
-            visit(&bytes[start..end], line)?;
-            let next = end + self.bytes().len();
-            line += if self == Self::Newline { 1 } else { line_breaks(&bytes[start..next]) };
-            start = next;
-        }
-        // The line break that ends a file, after its last divider, is no record.
-        let rest = &bytes[start..];
-        if rest.iter().all(|&byte| byte == b'\n') { Ok(()) } else { visit(rest, line) }
+impl<'a> From<&'a str> for Outcome<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(Text { text, has_lone_surrogates: false })
     }
 }
 
-pub(super) fn line_breaks(bytes: &[u8]) -> u64 {
-    memchr_iter(b'\n', bytes).count() as u64
+/// Where the records of one batch go.
+pub(super) struct Visitor<'a> {
+    pub origin: &'a Arc<str>,
+    visit: &'a mut dyn FnMut(RawRecord) -> Result<()>,
+}
+
+impl Visitor<'_> {
+    pub fn record(&mut self, line: u64, outcome: Result<Outcome, Problem>) -> Result<()> {
+        let outcome = outcome.map_err(|problem| problem.in_record(self.origin, line));
+        (self.visit)(RawRecord { origin: self.origin, line, outcome })
+    }
+
+    pub fn fault(&mut self, line: u64, fault: Fault) -> Result<()> {
+        (self.visit)(RawRecord { origin: self.origin, line, outcome: Err(fault) })
+    }
 }
 
 impl Reader<'_> {
@@ -100,35 +100,62 @@ impl Reader<'_> {
     pub fn records(
         &self,
         batch: Batch,
-        mut visit: impl FnMut(RawRecord) -> Result<()>,
+        visit: &mut dyn FnMut(RawRecord) -> Result<()>,
     ) -> Result<()> {
-        let Batch { origin, format, buffer, first_line } = batch;
-        let mut unescaped = String::new();
-        let result = self.divider(format).split(buffer.filled(), first_line, |bytes, line| {
-            let text = match self.checked_text(bytes, &origin, line) {
-                Ok(record) if format == InputFormat::Jsonl => {
-                    // Files that were joined with `cat` have byte-order marks in the middle.
-                    let record = record.trim_start_matches('\u{feff}');
-                    if record.trim_start().is_empty() {
-                        return Ok(());
-                    }
-                    let text = json::text_of(record, &self.reading.text_field, &mut unescaped);
-                    text.map_err(|problem| {
-                        bad_record(&origin, line, problem.message, &problem.hint)
-                    })
-                }
-                other => other.map(|text| Text { text, has_lone_surrogates: false }),
-            };
-            visit(RawRecord { origin: &origin, line, text })
-        });
+        let visitor = &mut Visitor { origin: &batch.origin, visit };
+        let mut scratch = String::new();
+        let (result, buffer) = match batch.content {
+            Content::Divided { buffer, format, first_line } => {
+                let result = self.divider(format).split(
+                    buffer.filled(),
+                    first_line,
+                    |bytes, line| match self.checked_text(bytes, visitor.origin, line) {
+                        Ok(text) if format.is_plain_text() => visitor.record(line, Ok(text.into())),
+                        Ok(json) => self.visit_json_line(json, line, &mut scratch, visitor),
+                        Err(fault) => visitor.fault(line, fault),
+                    },
+                );
+                (result, buffer)
+            }
+            Content::JsonValues { buffer, spans, may_be_tables } => {
+                let result = self.visit_spans(&buffer, &spans, visitor, |json, line, visitor| {
+                    self.visit_json_value(json, line, may_be_tables, &mut scratch, visitor)
+                });
+                (result, buffer)
+            }
+            Content::CsvRows { buffer, spans, header } => {
+                let mut cells = Vec::new();
+                let result = self.visit_spans(&buffer, &spans, visitor, |row, line, visitor| {
+                    visitor.record(
+                        line,
+                        header.outcome(row, &self.conditions, &mut cells, &mut scratch),
+                    )
+                });
+                (result, buffer)
+            }
+            Content::Columns(columns) => return self.visit_columns(&columns, visitor),
+        };
         self.buffers.give_back(buffer);
         result
     }
 
+    fn visit_spans(
+        &self,
+        buffer: &Buffer,
+        spans: &[Span],
+        visitor: &mut Visitor,
+        mut visit: impl FnMut(&str, u64, &mut Visitor) -> Result<()>,
+    ) -> Result<()> {
+        spans.iter().try_for_each(|Span { bytes, line }| {
+            match self.checked_text(&buffer.filled()[bytes.clone()], visitor.origin, *line) {
+                Ok(record) => visit(record, *line, visitor),
+                Err(fault) => visitor.fault(*line, fault),
+            }
+        })
+    }
+
     fn checked_text<'b>(&self, bytes: &'b [u8], origin: &str, line: u64) -> Result<&'b str, Fault> {
-        if bytes.len() as u64 > self.reading.max_document_bytes {
-            return Err(Fault::from(self.too_long(origin)).on_line(line));
-        }
+        self.check_length(bytes, origin, line)?;
         simdutf8::compat::from_utf8(bytes).map_err(|error| {
             let valid = &bytes[..error.valid_up_to()];
             let line_start = memchr::memrchr(b'\n', valid).map_or(0, |at| at + 1);
@@ -137,12 +164,16 @@ impl Reader<'_> {
                 format!("the text is not valid {} at column {column}", self.encoding.name());
             let hint =
                 "name the file's encoding, as in --encoding windows-1252, or pass --on-error skip";
-            bad_record(origin, line + line_breaks(valid), message, hint)
+            Problem::new(message, hint).in_record(origin, line + line_breaks(valid))
         })
     }
-}
 
-fn bad_record(origin: &str, line: u64, message: String, hint: &str) -> Fault {
-    Fault { error: Error::input(origin, message, hint), reason: Some(Reason::BadRecord) }
-        .on_line(line)
+    pub(super) fn check_length(&self, record: &[u8], origin: &str, line: u64) -> Result<(), Fault> {
+        let limit = self.reading.max_document_bytes;
+        if record.len() as u64 > limit {
+            Err(Fault::too_long(origin, limit).on_line(line))
+        } else {
+            Ok(())
+        }
+    }
 }

@@ -1,140 +1,168 @@
 //! Turns inputs into records of text.
 //!
 //! Reading has two halves. [`Reader::read`] does what must be done in order, such as decompressing,
-//! and hands out batches. [`Reader::records`] does the rest for one batch, on any thread.
+//! and hands out pieces: batches of records, and further tasks for the parts of a file that can be
+//! read side by side. [`Reader::records`] does the rest for one batch, on any thread.
 
+mod archive;
 mod batch;
+mod condition;
+mod csv;
+mod fault;
+mod fields;
 mod json;
 mod list;
+mod open;
+mod stored;
 mod stream;
+mod table;
+#[cfg(test)]
+mod tests;
 
-use std::ops::{ControlFlow, Range};
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
 
-pub(crate) use batch::{Batch, RawRecord, Text};
-pub(crate) use list::list;
+pub(crate) use batch::{Batch, Outcome, RawRecord, Text};
+pub(crate) use fault::{Fault, Stop};
+pub(crate) use list::Listing;
 
+use crate::Result;
 use crate::config::{InputFormat, Reading};
 use crate::progress::Progress;
-use crate::segment::Reason;
-use crate::{Error, Result};
-use batch::Divider;
+use crate::words::quoted;
+use condition::Condition;
+use list::Selection;
+use stored::Stored;
 use stream::Buffers;
 
-/// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
-const RANGE_BYTES: u64 = 16 << 20;
-
 /// A file, or standard input.
+#[derive(Clone)]
 pub(crate) struct Input {
+    label: Label,
+    stored: Stored,
+    /// Changes when the content does; `None` if there is no telling, as for a pipe.
+    pub version: Option<String>,
+}
+
+impl Input {
     /// As messages and the dataset name it.
-    pub name: Arc<str>,
-    /// `None` for standard input.
-    pub path: Option<PathBuf>,
-    /// `None` for a pipe.
-    pub size: Option<u64>,
-    pub modified: Option<SystemTime>,
-    pub format: InputFormat,
-    /// Whether it came from `--val-input`.
-    pub is_val: bool,
-}
+    pub fn name(&self) -> &str {
+        &self.label.name
+    }
 
-/// An input, or the lines of it that begin in a range of bytes.
-pub(crate) struct Task<'a> {
-    pub input: &'a Input,
-    pub range: Option<Range<u64>>,
-}
-
-impl Task<'_> {
-    pub fn begins_input(&self) -> bool {
-        self.range.as_ref().is_none_or(|range| range.start == 0)
+    pub fn size(&self) -> Option<u64> {
+        self.stored.size()
     }
 }
 
-/// Something that could not be read.
-#[derive(Debug)]
-pub(crate) struct Fault {
-    pub error: Error,
-    /// How it is counted under `--on-error skip`; `None` if it stops the run even then.
-    pub reason: Option<Reason>,
+/// What is known of a file or a member of an archive before it is opened.
+#[derive(Clone)]
+struct Label {
+    name: Arc<str>,
+    expected: Expected,
+    /// How many archives lie around it.
+    depth: usize,
+    /// Whether `--include` named it, or an archive around it.
+    is_included: bool,
+    /// Whether its bytes are those of an input, which the progress bar counts.
+    is_counted: bool,
 }
 
-impl Fault {
-    fn unreadable(error: Error) -> Self {
-        Self { error, reason: Some(Reason::UnreadableFile) }
-    }
+/// What a file's name, or `--input-format`, says. Archives and tables are also known by content.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Expected {
+    Format(InputFormat),
+    Archive,
+    /// A compressed file in a folder or archive, which is passed over unless it is an archive.
+    MaybeArchive,
+    /// A file that was named outright, which is an error unless its content tells.
+    Unknown,
+}
 
-    pub fn on_line(mut self, number: u64) -> Self {
-        if let Error::Input { line, .. } = &mut self.error {
-            *line = Some(number);
-        }
-        self
+/// Reading that is independent of all other reading. No task depends on the number of threads.
+pub(crate) struct Task {
+    label: Label,
+    part: Part,
+}
+
+enum Part {
+    Whole(Stored),
+    /// The lines that begin in a range of bytes.
+    Lines(Stored, InputFormat, Range<u64>),
+    RowGroup(table::RowGroup),
+    ZipMembers(archive::ZipMembers),
+}
+
+impl From<&Input> for Task {
+    fn from(input: &Input) -> Self {
+        Self { label: input.label.clone(), part: Part::Whole(input.stored.clone()) }
     }
 }
 
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self { error, reason: None }
-    }
+/// What a task hands out, in input order.
+pub(crate) enum Piece {
+    Batch(Batch),
+    /// A file, or the rest of one, that cannot be read.
+    Fault(Fault),
+    /// The lines of all that follows in this input are counted from so many line breaks later.
+    LineBreaks(u64),
+    Task(Task),
 }
+
+/// Takes a piece, and fails with [`Stop::Unwanted`] once no more are needed.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Piece) -> Result<(), Stop>;
 
 pub(crate) struct Reader<'a> {
     reading: &'a Reading,
     encoding: &'static Encoding,
+    conditions: Vec<Condition>,
+    selection: Selection,
     progress: &'a Progress,
     buffers: Buffers,
+    separator_seen: AtomicBool,
 }
 
 impl<'a> Reader<'a> {
+    /// Checks the settings, and reads nothing yet.
     pub fn new(reading: &'a Reading, progress: &'a Progress) -> Result<Self> {
-        let encoding = reading.text_encoding()?;
-        Ok(Self { reading, encoding, progress, buffers: Buffers::default() })
+        Ok(Self {
+            reading,
+            encoding: reading.text_encoding()?,
+            conditions: reading.r#where.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+            selection: Selection::new(reading)?,
+            progress,
+            buffers: Buffers::default(),
+            separator_seen: AtomicBool::new(false),
+        })
     }
 
-    /// The tasks that read `inputs`, in order. They do not depend on the number of threads.
-    pub fn plan<'i>(&self, inputs: &'i [Input]) -> Vec<Task<'i>> {
-        let mut tasks = Vec::new();
-        for input in inputs {
-            let has_lines = self.divider(input.format) == Divider::Newline;
-            match input.size {
-                Some(size) if size > RANGE_BYTES && has_lines && self.is_plain_utf8(input) => {
-                    let starts = (0..size).step_by(RANGE_BYTES as usize);
-                    let ranges = starts.map(|start| start..size.min(start + RANGE_BYTES));
-                    tasks.extend(ranges.map(|range| Task { input, range: Some(range) }));
-                }
-                _ => tasks.push(Task { input, range: None }),
+    /// Hands out the task's pieces in order, until `emit` fails.
+    pub fn read(&self, Task { label, part }: Task, emit: Emit) -> Result<(), Stop> {
+        match part {
+            Part::Whole(stored) => self.read_stored(&label, &stored, emit),
+            Part::Lines(stored, format, range) => {
+                self.read_lines(&label, &stored, format, range, emit)
             }
-        }
-        tasks
-    }
-
-    /// Hands out the task's batches in order, until `emit` breaks. Returns the line breaks read.
-    pub fn read(
-        &self,
-        task: &Task,
-        emit: &mut dyn FnMut(Batch) -> ControlFlow<()>,
-    ) -> Result<u64, Fault> {
-        let text = self.open(task)?;
-        self.read_batches(text, &task.input.name, task.input.format, emit)
-    }
-
-    fn divider(&self, format: InputFormat) -> Divider<'a> {
-        match (format, &self.reading.separator) {
-            (InputFormat::Jsonl | InputFormat::Lines, _) => Divider::Newline,
-            (InputFormat::Text, Some(separator)) => Divider::Separator(separator),
-            (InputFormat::Text, None) => Divider::None,
+            Part::RowGroup(group) => self.read_row_group(&label, &group, emit),
+            Part::ZipMembers(members) => self.read_zip_members(&label, members, emit),
         }
     }
 
-    fn too_long(&self, name: &str) -> Error {
-        let limit = crate::words::counted(self.reading.max_document_bytes, "byte");
-        Error::input(
-            name,
-            format!("a document is longer than the limit of {limit}"),
-            "divide it with --separator or --input-format lines, or raise --max-document-bytes",
-        )
+    /// Tells what was passed over since the last call.
+    pub fn report_passed_over(&self) {
+        self.selection.take_passed_over().into_iter().for_each(|words| self.progress.notice(words));
+    }
+
+    /// Points out a separator that had no effect.
+    pub fn report_idle_separator(&self) {
+        if let Some(separator) = &self.reading.separator
+            && !self.separator_seen.load(Relaxed)
+        {
+            self.progress
+                .notice(format!("--separator {} divided no plain text", quoted(separator)));
+        }
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 use tokmill_encode::BUILT_IN;
 
+use crate::remote::hub;
 use crate::store::read_if_present;
-use crate::{Error, Result, Tokenizer, hub};
+use crate::{Error, Result, Tokenizer};
 
 const TOKENIZER_FILE: &str = "tokenizer.json";
 /// In order of precedence.

@@ -1,22 +1,11 @@
-use std::io::{Read, Write};
+use std::io::Write;
 
 use serde_json::json;
 
 use crate::support::*;
+use crate::writers::compress;
 
 const EXTENSIONS: [&str; 4] = ["gz", "zst", "xz", "bz2"];
-
-pub fn compress(extension: &str, bytes: &[u8]) -> Vec<u8> {
-    let mut encoder: Box<dyn Read> = match extension {
-        "gz" => Box::new(flate2::read::GzEncoder::new(bytes, Default::default())),
-        "zst" => Box::new(zstd::stream::read::Encoder::new(bytes, 3).unwrap()),
-        "xz" => Box::new(liblzma::read::XzEncoder::new(bytes, 1)),
-        _ => Box::new(bzip2::read::BzEncoder::new(bytes, Default::default())),
-    };
-    let mut compressed = Vec::new();
-    encoder.read_to_end(&mut compressed).unwrap();
-    compressed
-}
 
 #[test]
 fn streams_that_are_joined_in_one_file_are_all_read() {

@@ -53,6 +53,14 @@ fn a_file_that_is_not_what_its_name_claims_says_so() {
         ("a.jsonl", page, "HTML page"),
         ("a.txt.gz", page, "HTML page"),
         ("b.txt.gz", b"unpacked by the browser", "is not compressed"),
+        ("a.parquet", page, "HTML page"),
+        ("b.parquet", pointer, "git lfs pull"),
+        ("c.parquet", b"", "is empty"),
+        ("a.arrow", b"{}", "is not a file of Arrow IPC"),
+        ("a.tar", page, "HTML page"),
+        ("a.zip", b"words", "is not a tar or zip archive"),
+        ("a.csv", page, "HTML page"),
+        ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
         ("b.txt", b"%PDF-1.7", "a PDF"),
         ("a.xyz", b"words", "--input-format"),
     ] {
@@ -89,7 +97,7 @@ fn a_document_past_the_limit_stops_the_run_even_when_skipping() {
 #[test]
 fn no_documents_is_a_failure_that_says_why() {
     let sandbox = Sandbox::with(&["", ""]);
-    sandbox.build_fails("in.jsonl", 1, &["no text: 2 records read, 2 empty"]);
+    sandbox.build_fails("in.jsonl", 1, &["no text to write: 2 records read, 2 empty"]);
     sandbox.build_fails(
         "in.jsonl --text-field body --on-error skip",
         1,
@@ -115,6 +123,11 @@ fn wrong_settings_are_refused_before_any_input_is_looked_at() {
         ("-t cl100k_base --dtype uint16", "highest id, 100276"),
         ("-j 100000", "limit"),
         ("- -", "twice"),
+        ("--where score", "'score>=3'"),
+        ("--include [a", "--include \"[a\""),
+        ("--max-documents 0", "limit of 0"),
+        ("-f text --shard-tokens 5", "format text holds text"),
+        ("-f jsonl --val 0.1 --split-by tail", "--split-by tail is about tokens"),
     ] {
         sandbox.build_fails(&format!("missing.jsonl {flags}"), 2, &[what]);
     }

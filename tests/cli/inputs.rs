@@ -102,7 +102,7 @@ fn standard_input_is_json_lines_unless_told_otherwise() {
     sandbox.fails(
         "build - -o out --shuffle none --input-format lines",
         1,
-        &["a pipe cannot be compared"],
+        &["<stdin> cannot be compared"],
     );
 }
 

@@ -1,7 +1,7 @@
 //! Which files are read, and in what order.
 
-use crate::compression::compress;
 use crate::support::*;
+use crate::writers::compress;
 
 fn with_files(names: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -99,4 +99,66 @@ fn links_are_followed_and_a_broken_one_is_an_error() {
     std::os::unix::fs::symlink("gone", sandbox.path("c/d.txt")).unwrap();
     sandbox.build_fails("c", 1, &["c/d.txt"]);
     sandbox.build_fails("c/*.txt", 1, &["c/d.txt"]);
+}
+
+#[test]
+fn include_and_exclude_make_a_checkout_a_corpus() {
+    let files =
+        ["r/.ci/a.py", "r/README.md", "r/data.jsonl", "r/src/A.PY", "r/src/tests/t.py", "r/z.py"];
+    let sandbox = with_files(&files);
+    assert_eq!(
+        sandbox.built("r --include *.py --include *.md"),
+        [files[1], files[3], files[4], files[5]]
+    );
+    for exclude in ["tests", "src/tests/", "tests/*.py", "r/src/tests", "t.*"] {
+        assert_eq!(
+            sandbox.built(&format!("r --include *.py --exclude {exclude}")),
+            [files[3], files[5]]
+        );
+    }
+    assert_eq!(sandbox.built("r --include .ci --include /*.py"), [files[0], files[5]]);
+    assert_eq!(
+        sandbox.built("r/z.py r --include *.jsonl --exclude *.py --input-format lines")[0],
+        files[5]
+    );
+    sandbox.build_fails("r --include *.rs", 1, &["holds no file to read", "--include"]);
+}
+
+#[test]
+fn a_list_of_inputs_reads_the_same_however_it_was_saved() {
+    let sandbox = with_files(&["b c.txt", "a.txt", "d/e.txt"]);
+    let typed = "\u{feff}# mine\r\n\"b c.txt\"\r\n\r\n  d  \r\n?.txt";
+    for list in ["b c.txt\nd\na.txt\n".into(), typed.into(), utf16(typed, u16::to_le_bytes)] {
+        sandbox.write("list", list);
+        assert_eq!(sandbox.built("@list"), ["b c.txt", "d/e.txt", "a.txt"]);
+    }
+    sandbox.write("list", "a.txt\ngone.txt");
+    sandbox.build_fails("@list", 1, &["gone.txt: no such file or folder (listed at list:2)"]);
+}
+
+#[test]
+fn a_folder_of_several_configurations_says_which_exist() {
+    let sandbox = with_files(&["c/de/train-0.jsonl", "c/en/train-0.jsonl"]);
+    sandbox.build_fails("c", 1, &["several configurations: de, en", "as in c/de;", "'c/*'"]);
+    assert_eq!(sandbox.built("c/*").len(), 2);
+    assert!(sandbox.build("c --include *.jsonl").stderr.contains("all are read together"));
+
+    let sandbox =
+        with_files(&["c/big/0.jsonl", "c/small/0.jsonl", "c/small/x.jsonl", "c/raw.jsonl"]);
+    let big = "- config_name: large\n  data_files: big/*\n";
+    let small = "- config_name: 2024\n  data_files:\n  - split: train\n    path: [small/0*]\n  - split: test\n    path: small/x*\n";
+    let declare = |configurations: &str| {
+        sandbox.write("c/README.md", format!("---\nconfigs:\n{configurations}---\n# C"))
+    };
+    declare(&format!("{big}{small}"));
+    sandbox.build_fails("c", 1, &["large (big/*), 2024 (small/0*)", "tokmill build 'c/big/*'"]);
+    declare(small);
+    sandbox.build_fails(
+        "c",
+        1,
+        &["several splits: train, test", "'c/small/0*' --val-input 'c/small/x*'"],
+    );
+    declare(big);
+    assert!(sandbox.build("c").stderr.contains("3 files as in no configuration"));
+    assert_eq!(sandbox.texts("out/train.bin"), ["c/big/0.jsonl"]);
 }

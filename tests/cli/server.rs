@@ -23,6 +23,8 @@ pub struct Response {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
+    /// The connection closes after so much of the body.
+    pub breaks_after: Option<usize>,
 }
 
 impl Response {
@@ -32,6 +34,22 @@ impl Response {
 
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into(), ..Self::status(200) }
+    }
+
+    /// The part of `content` that the request asks for.
+    pub fn ranged(request: &Request, content: &[u8]) -> Self {
+        let Some((start, end)) =
+            request.header("range").and_then(|range| range[6..].split_once('-'))
+        else {
+            return Self::ok(content);
+        };
+        let (start, end) = (start.parse().unwrap(), end.parse().unwrap_or(content.len() - 1));
+        let range = format!("bytes {start}-{end}/{}", content.len());
+        Self { status: 206, ..Self::ok(&content[start..=end]) }.with("content-range", range)
+    }
+
+    pub fn broken_after(self, bytes: usize) -> Self {
+        Self { breaks_after: Some(bytes), ..self }
     }
 
     pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -46,7 +64,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Answers one request at a time until the tests end.
+    /// Answers requests in turn until the tests end.
     pub fn start(mut answer: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self {
@@ -64,15 +82,18 @@ impl Server {
                 let request = Request { method, target, headers };
                 requests.lock().unwrap().push(request.clone());
 
-                let Response { status, headers, body } = answer(&request);
+                let Response { status, headers, body, breaks_after } = answer(&request);
                 let mut head = format!(
                     "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n",
                     body.len()
                 );
                 head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-                let body = if request.method == "HEAD" { &[][..] } else { &body };
-                // The client may have seen enough.
-                let _ = stream.write_all(&[head.as_bytes(), b"\r\n", body].concat());
+                let sent =
+                    if request.method == "HEAD" { 0 } else { breaks_after.unwrap_or(usize::MAX) };
+                let body = &body[..sent.min(body.len())];
+                let bytes = [head.as_bytes(), b"\r\n", body].concat();
+                // The client may read slowly, or have seen enough.
+                std::thread::spawn(move || stream.write_all(&bytes));
             }
         });
         server

@@ -82,7 +82,7 @@ proptest! {
 
 fn check_every_scalar(pair: &Pair) {
     // Planes 4 to 13 are unassigned, and 15 and 16 private: a sample stands for each.
-    let is_uniform = |code: u32| matches!(code >> 16, 4..=13 | 15..) && code % 251 != 0;
+    let is_uniform = |code: u32| matches!(code >> 16, 4..=13 | 15..) && !code.is_multiple_of(251);
     let scalars: Vec<_> = ('\0'..=char::MAX).filter(|&c| !is_uniform(u32::from(c))).collect();
     for block in scalars.chunks(4096) {
         let text: String = block.iter().map(|c| format!("{c}\na{c}B 1{c} {c}a'{c}\n")).collect();

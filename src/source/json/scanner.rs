@@ -3,6 +3,8 @@
 //! It reads what Python's `json` module writes, which `serde_json` refuses: `NaN`, `Infinity` and
 //! half of a surrogate pair. A raw control character in a string stands for itself.
 
+use std::ops::Range;
+
 use memchr::memchr2;
 
 pub(super) const MAX_DEPTH: usize = 128;
@@ -36,14 +38,48 @@ pub(super) enum Syntax {
     TooDeep,
 }
 
-pub(super) struct Scanner<'a> {
-    json: &'a str,
+/// Over a `str` it reads values. Over bytes, which need not be valid UTF-8, it only finds their ends.
+pub(super) struct Scanner<'a, T: ?Sized = str> {
+    json: &'a T,
     at: usize,
     depth: usize,
 }
 
-impl<'a> Scanner<'a> {
-    pub fn new(json: &'a str) -> Self {
+impl Scanner<'_> {
+    /// Reads the object that was peeked. `member` gets each key, and must read its value.
+    pub fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &str) -> Result<(), Syntax>,
+    ) -> Result<(), Syntax> {
+        self.members(|scanner, key| {
+            let written = &scanner.json[key.start + 1..key.end - 1];
+            if !written.contains('\\') {
+                return member(scanner, written);
+            }
+            let mut unescaped = String::new();
+            Self { at: key.start, ..*scanner }.string(&mut unescaped)?;
+            member(scanner, &unescaped)
+        })
+    }
+
+    /// Appends the string that was peeked. Returns whether it had a lone surrogate.
+    pub fn string(&mut self, out: &mut String) -> Result<bool, Syntax> {
+        let mut has_lone_surrogates = false;
+        self.at += 1;
+        loop {
+            out.push_str(&self.json[self.plain_run()?]);
+            if self.take_exactly(b"\"") {
+                return Ok(has_lone_surrogates);
+            }
+            let escaped = self.escape()?;
+            has_lone_surrogates |= escaped.is_none();
+            out.push(escaped.unwrap_or(char::REPLACEMENT_CHARACTER));
+        }
+    }
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> Scanner<'a, T> {
+    pub fn new(json: &'a T) -> Self {
         Self { json, at: 0, depth: 0 }
     }
 
@@ -70,50 +106,11 @@ impl<'a> Scanner<'a> {
         self.next_byte().map_or(Ok(()), |_| self.expected("the end of the record"))
     }
 
-    /// Reads the object that was peeked. `member` gets each key, and must read its value.
-    pub fn object(
-        &mut self,
-        mut member: impl FnMut(&mut Self, &str) -> Result<(), Syntax>,
-    ) -> Result<(), Syntax> {
-        self.sequence(b'}', "a comma or }", |scanner| {
-            if scanner.next_byte() != Some(b'"') {
-                return scanner.expected("a key in double quotes");
-            }
-            let start = scanner.at;
-            scanner.skip_string()?;
-            let mut key = &scanner.json[start + 1..scanner.at - 1];
-            let mut unescaped = String::new();
-            if key.contains('\\') {
-                Self { at: start, ..*scanner }.string(&mut unescaped)?;
-                key = &unescaped;
-            }
-            if !scanner.take(b':') {
-                return scanner.expected("a colon");
-            }
-            member(scanner, key)
-        })
-    }
-
-    /// Appends the string that was peeked. Returns whether it had a lone surrogate.
-    pub fn string(&mut self, out: &mut String) -> Result<bool, Syntax> {
-        let mut has_lone_surrogates = false;
-        self.at += 1;
-        loop {
-            out.push_str(self.plain_run()?);
-            if self.take_exactly(b"\"") {
-                return Ok(has_lone_surrogates);
-            }
-            let escaped = self.escape()?;
-            has_lone_surrogates |= escaped.is_none();
-            out.push(escaped.unwrap_or(char::REPLACEMENT_CHARACTER));
-        }
-    }
-
     /// Reads past the next value.
     pub fn skip(&mut self) -> Result<(), Syntax> {
         match self.peek()? {
-            Kind::Object => self.object(|scanner, _| scanner.skip()),
-            Kind::Array => self.sequence(b']', "a comma or ]", Self::skip),
+            Kind::Object => self.members(|scanner, _| scanner.skip()),
+            Kind::Array => self.array(Self::skip),
             Kind::String => self.skip_string(),
             Kind::Number | Kind::Boolean | Kind::Null => {
                 let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
@@ -121,6 +118,38 @@ impl<'a> Scanner<'a> {
                 if is_word { Ok(()) } else { self.skip_number() }
             }
         }
+    }
+
+    /// Reads the array that was peeked. `element` must read each value.
+    pub fn array(
+        &mut self,
+        element: impl FnMut(&mut Self) -> Result<(), Syntax>,
+    ) -> Result<(), Syntax> {
+        self.sequence(b']', "a comma or ]", element)
+    }
+
+    /// Reads past the next value, and tells where it is.
+    pub fn span(&mut self) -> Result<Range<usize>, Syntax> {
+        self.peek()?;
+        let start = self.at;
+        self.skip().map(|()| start..self.at)
+    }
+
+    /// `member` gets the place of each key with its quotes.
+    fn members(
+        &mut self,
+        mut member: impl FnMut(&mut Self, Range<usize>) -> Result<(), Syntax>,
+    ) -> Result<(), Syntax> {
+        self.sequence(b'}', "a comma or }", |scanner| {
+            if scanner.next_byte() != Some(b'"') {
+                return scanner.expected("a key in double quotes");
+            }
+            let key = scanner.span()?;
+            if !scanner.take(b':') {
+                return scanner.expected("a colon");
+            }
+            member(scanner, key)
+        })
     }
 
     fn sequence(
@@ -158,15 +187,17 @@ impl<'a> Scanner<'a> {
 
     /// Reads up to the next quote or backslash.
     #[inline(always)]
-    fn plain_run(&mut self) -> Result<&'a str, Syntax> {
+    fn plain_run(&mut self) -> Result<Range<usize>, Syntax> {
         let start = self.at;
         // Escapes come in rows, where starting a vector search costs more than it saves.
         if self.rest().first() != Some(&b'\\') {
             let found = memchr2(b'"', b'\\', self.rest());
-            self.at +=
-                found.ok_or(Syntax::Expected { what: "a closing quote", at: self.json.len() })?;
+            self.at += found.ok_or(Syntax::Expected {
+                what: "a closing quote",
+                at: self.json.as_ref().len(),
+            })?;
         }
-        Ok(&self.json[start..self.at])
+        Ok(start..self.at)
     }
 
     /// Reads the escape at a backslash; `None` for a lone surrogate.
@@ -229,7 +260,7 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn rest(&self) -> &'a [u8] {
-        &self.json.as_bytes()[self.at..]
+        &self.json.as_ref()[self.at..]
     }
 
     /// Moves past whitespace.
@@ -252,7 +283,7 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    fn expected<T>(&self, what: &'static str) -> Result<T, Syntax> {
+    fn expected<V>(&self, what: &'static str) -> Result<V, Syntax> {
         Err(Syntax::Expected { what, at: self.at })
     }
 }

@@ -1,7 +1,11 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
+use super::record::text_of;
+use crate::config::Reading;
+use crate::source::Text;
+use crate::source::stream::BATCH_BYTES;
+use crate::source::tests::{errors, records, texts};
 use crate::testing::seeded;
 
 fn read(record: &str, field: &str) -> Result<String, String> {
@@ -120,5 +124,66 @@ fn problems_say_what_is_wrong() {
     ] {
         let problem = read(record, "text").unwrap_err();
         assert!(problem.contains(expected), "{problem}");
+    }
+}
+
+#[test]
+fn records_are_found_in_each_shape_that_programs_save() {
+    let list = json!([{"id": 1, "text": "a"}, {"id": 2, "text": "b\n"}]);
+    for json in [
+        list.to_string(),
+        format!("\u{feff}{list:#}\n").replace('\n', "\r\n"),
+        format!("{:#}\n{:#}\n", list[0], list[1]),
+        format!("{}\n{}", list[0], list[1]),
+        format!("{},\n{},\n", list[0], list[1]),
+        format!("[{}]\n[\n{},\n]", list[0], list[1]),
+        format!("{:#}", json!({"version": 1, "tags": ["x"], "data": list})),
+        r#"["a", "b\n"]"#.into(),
+        r#"{"id": [1, 2], "Text": ["a", "b\n"]}"#.into(),
+        r#"{"id": {"0": 1, "7": 2}, "text": {"0": "a", "7": "b\n"}}"#.into(),
+        r#"{"columns": ["id", "text"], "index": [0, 1], "data": [[1, "a"], [2, "b\n"]]}"#.into(),
+        r#"{"x": {"text": "a"}, "y": {"text": "b\n"}}"#.into(),
+    ] {
+        assert_eq!(texts("x.json", &json), ["a", "b\n"], "{json}");
+    }
+    assert_eq!(texts("x.jsonl", format!("{list:#}")), ["a", "b\n"]);
+    assert_eq!(texts("x.json", r#"{"text": "a", "replies": [{"text": "b"}]}"#), ["a"]);
+    assert!(texts("x.json", " [ ] ").is_empty());
+}
+
+#[test]
+fn what_may_be_one_record_is_not_taken_apart() {
+    for (json, expected) in [
+        (r#"{"id": 1, "text": ["a", "b"]}"#, "holds a list"),
+        (r#"{"text": {"en": "a", "fr": "b"}}"#, "holds an object"),
+        (r#"{"train": [{"text": "a"}], "test": [{"text": "b"}]}"#, r#"found "train", "test""#),
+        (r#"[{"title": "a", "replies": [{"text": "b"}]}]"#, r#"found "title", "replies""#),
+    ] {
+        assert!(matches!(&errors("x.json", json)[..], [only] if only.contains(expected)), "{json}");
+    }
+}
+
+#[test]
+fn a_broken_array_names_its_line_and_gives_nothing_after_it() {
+    let read = |json: &str| records("x.json", json.as_bytes(), &Reading::default());
+    let [Ok((2, first)), Err(error)] =
+        &read("[\n{\"text\": \"a\"},\n{\"text\": \"b},\n{\"text\": \"c\"}]")[..]
+    else {
+        panic!("other records")
+    };
+    assert!(first == "a" && error.starts_with("x.json:4: invalid JSON"), "{error}");
+    let whole = r#"[{"text": "a", "n": -Infinity}, "b\u00e9", null]"#;
+    for length in 1..whole.len() {
+        assert!(read(&whole[..length]).last().unwrap().is_err(), "{length}");
+    }
+}
+
+#[test]
+fn values_slide_across_the_edge_of_a_batch() {
+    let awkward = "\"},\n{\"n\":-Infinity,\"text\":\"\\ud83d\\ude00é\\\\\"} ,\u{feff}null,\"]\"]";
+    for lead in BATCH_BYTES - awkward.len() - 12..BATCH_BYTES {
+        let first = "x".repeat(lead);
+        let found = texts("x.json", format!("[{{\"text\":\"{first}{awkward}"));
+        assert!(found == [&first, "😀é\\", "", "]"], "{lead}");
     }
 }

@@ -2,14 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
-use super::{names, shown, walk_error};
+use super::local::{shown, walk_error};
+use super::names;
 use crate::{Error, Result};
 
 pub(super) fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
+}
+
+/// `*` stays within a folder.
+pub(super) fn matcher(glob: &str, input: &str) -> Result<GlobMatcher> {
+    let built = GlobBuilder::new(glob).literal_separator(true).build();
+    Ok(built
+        .map_err(|error| Error::input(input, error.kind().to_string(), "mend the glob"))?
+        .compile_matcher())
+}
+
+pub(super) fn no_match(input: &str) -> Error {
+    let hint = "check the pattern; * stays within a folder, and ** reaches into those below";
+    Error::input(input, "matches no file", hint)
 }
 
 /// The files and folders that match, but none that lies in another match.
@@ -18,10 +32,7 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     let fixed = parts.iter().take_while(|part| !is_pattern(part)).count();
     let base: PathBuf = parts[..fixed].iter().map(|part| part.as_ref()).collect();
     let wild = &parts[fixed..];
-    let matcher = GlobBuilder::new(&wild.join("/")).literal_separator(true).build();
-    let matcher = matcher
-        .map_err(|error| Error::input(pattern, error.kind().to_string(), "mend the glob"))?
-        .compile_matcher();
+    let matcher = matcher(&wild.join("/"), pattern)?;
     let is_recursive = wild.iter().any(|part| part == "**");
     let wants_hidden = wild.iter().any(|part| part.starts_with('.'));
 
@@ -31,7 +42,9 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut matches = Vec::new();
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let is_match = |path: &Path| matcher.is_match(shown(&relative(path)));
-    for entry in walk.filter_entry(|entry| wants_hidden || !names::is_hidden(entry.path())) {
+    for entry in walk.filter_entry(|entry| {
+        wants_hidden || !names::is_hidden(&entry.file_name().to_string_lossy())
+    }) {
         match entry {
             // Under `**`, a folder's files match by themselves.
             Ok(entry) if is_recursive && entry.file_type().is_dir() => {}
@@ -44,9 +57,5 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
             Err(error) => return Err(walk_error(root, error)),
         }
     }
-    if matches.is_empty() {
-        let hint = "check the pattern; * stays within a folder, and ** reaches into those below";
-        return Err(Error::input(pattern, "matches no file", hint));
-    }
-    Ok(matches)
+    if matches.is_empty() { Err(no_match(pattern)) } else { Ok(matches) }
 }

@@ -1,207 +1,202 @@
 //! Turns the inputs as typed into files: in the given order, and in byte order of their paths
 //! within a folder or glob.
 
+mod card;
+mod file_list;
 mod glob;
+mod local;
 mod names;
+mod remote;
+mod select;
 mod splits;
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, Metadata};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread::ScopedJoinHandle;
 
-use walkdir::WalkDir;
+pub(super) use names::{refuse_unread, unknown_kind};
+pub(super) use select::{Selection, UNKNOWN_KIND};
+pub(super) use splits::Splits;
 
-use super::Input;
-use crate::config::{InputFormat, Reading, Settings};
-use crate::error::IoContext;
-use crate::progress::Progress;
-use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER};
-use crate::words::{counted, some_of};
+use super::stored::Stored;
+use super::{Fault, Input, Reader};
+use crate::config::Settings;
+use crate::remote::{scheme, without_credentials};
 use crate::{Error, Result};
-use names::Named;
+use card::Card;
+use file_list::Entry;
 
-/// The training inputs, then those of `--val-input`.
-pub(crate) fn list(settings: &Settings, output: &Path, progress: &Progress) -> Result<Vec<Input>> {
-    let mut lister = Lister {
-        reading: &settings.reading,
-        is_val: true,
-        output: output_files(output),
-        val_files: HashSet::new(),
-        passed_over: BTreeMap::new(),
-    };
-    let val = lister.all(&settings.val_input)?;
-    lister.val_files =
-        val.iter().filter_map(|input| input.path.as_ref()?.canonicalize().ok()).collect();
-    lister.is_val = false;
-    let mut inputs = lister.all(&settings.inputs)?;
-    inputs.extend(val);
-    lister.describe_passed_over().into_iter().for_each(|message| progress.notice(message));
-    Ok(inputs)
+/// The hub's largest cards, with thousands of configurations, have a few megabytes.
+const MAX_CARD_BYTES: u64 = 16 << 20;
+/// Each URL costs a request before any reading, and a list can have thousands.
+const REQUESTS_AT_ONCE: usize = 16;
+
+pub(crate) struct Listing {
+    pub train: Vec<Input>,
+    /// From `--val-input`.
+    pub val: Vec<Input>,
+    /// The commit that each revision of a hub dataset is pinned to.
+    pub revisions: BTreeMap<String, String>,
 }
 
-/// What tokmill wrote to the output folder, which may lie among the inputs.
-fn output_files(output: &Path) -> HashSet<PathBuf> {
-    let (Ok(root), Ok(Some(manifest))) = (output.canonicalize(), store::read_manifest(output))
-    else {
-        return output.join(SIDE_FOLDER).canonicalize().into_iter().collect();
-    };
-    let paths = manifest.files().map(|file| file.path.as_str()).chain([MANIFEST_PATH, SIDE_FOLDER]);
-    paths.map(|path| root.join(path)).collect()
+impl Listing {
+    pub fn all(&self) -> impl Iterator<Item = &Input> {
+        self.train.iter().chain(&self.val)
+    }
 }
 
 struct Lister<'a> {
-    reading: &'a Reading,
-    is_val: bool,
-    /// These two hold canonical paths.
+    reader: &'a Reader<'a>,
+    /// Folders leave out what tokmill wrote, and what `--val-input` names. Paths are canonical.
     output: HashSet<PathBuf>,
     val_files: HashSet<PathBuf>,
-    /// The names that were passed over, by the reason.
-    passed_over: BTreeMap<&'static str, Vec<String>>,
+    val_names: HashSet<String>,
+    revisions: Mutex<BTreeMap<String, String>>,
+}
+
+/// The chosen files of a folder, here or in a bucket or repository.
+struct Folder {
+    /// What their names begin with.
+    prefix: String,
+    inputs: Vec<Input>,
+    /// The README that may declare its configurations, and what the paths there are relative to.
+    readme: Option<Stored>,
+    card_root: String,
+}
+
+/// Splits or configurations that should not be read as one.
+struct Mixed {
+    message: String,
+    hint: String,
+}
+
+impl Mixed {
+    fn splits(message: String, train: &[String], held_out: &[String]) -> Self {
+        let (train, held_out) = (train.join(" "), held_out.join(" --val-input "));
+        Self {
+            message,
+            hint: format!("read them apart: tokmill build {train} --val-input {held_out}"),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub fn list(&self, settings: &Settings, output: &Path) -> Result<Listing> {
+        let (val_files, val_names, revisions) = Default::default();
+        let mut lister = Lister {
+            reader: self,
+            output: local::output_files(output),
+            val_files,
+            val_names,
+            revisions,
+        };
+        let val = lister.all(&settings.val_input)?;
+        for input in &val {
+            match &input.stored {
+                Stored::File { path, .. } => lister.val_files.extend(path.canonicalize()),
+                _ => drop(lister.val_names.insert(input.name().into())),
+            }
+        }
+        let train = lister.all(&settings.inputs)?;
+        self.report_passed_over();
+        Ok(Listing { train, val, revisions: lister.revisions.into_inner().unwrap() })
+    }
 }
 
 impl Lister<'_> {
-    fn all(&mut self, typed: &[String]) -> Result<Vec<Input>> {
-        let mut inputs = Vec::new();
-        for typed in typed {
-            let found = self.one(typed)?;
-            if found.is_empty() {
-                let seen = self.describe_passed_over().into_iter().map(|part| format!("; {part}"));
-                let message = format!("holds no file to read{}", seen.collect::<String>());
-                return Err(Error::input(typed, message, names::FORMAT_HINT));
+    fn all(&self, typed: &[String]) -> Result<Vec<Input>> {
+        let lists =
+            typed.iter().map(|typed| file_list::expand(typed)).collect::<Result<Vec<_>>>()?;
+        let (entries, mut inputs) = (lists.concat(), Vec::new());
+        for entries in entries.chunks(REQUESTS_AT_ONCE) {
+            let found: Vec<_> = std::thread::scope(|scope| {
+                let ask = |entry: &Entry| {
+                    let url = scheme(&entry.input).map(|_| entry.input.clone())?;
+                    Some(scope.spawn(move || self.one(&url)))
+                };
+                let asked = Vec::from_iter(entries.iter().map(ask)).into_iter().zip(entries);
+                let answer = |(asked, entry): (Option<ScopedJoinHandle<_>>, &Entry)| match asked {
+                    Some(thread) => {
+                        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    }
+                    None => self.one(&entry.input),
+                };
+                asked.map(answer).collect()
+            });
+            for (entry, found) in entries.iter().zip(found) {
+                let found = found.and_then(|found| self.not_empty(&entry.input, found));
+                inputs.extend(found.map_err(|error| entry.locate(error))?);
             }
-            inputs.extend(found);
         }
         Ok(inputs)
     }
 
-    fn one(&mut self, typed: &str) -> Result<Vec<Input>> {
-        let path = Path::new(typed);
-        if typed == "-" {
-            let (name, format, is_val) = ("<stdin>".into(), self.pipe_format(), self.is_val);
-            return Ok(vec![Input {
-                name,
-                path: None,
-                size: None,
-                modified: None,
-                format,
-                is_val,
-            }]);
-        }
-        let paths = match fs::metadata(path) {
-            Ok(_) => vec![path.to_owned()],
-            Err(_) if glob::is_pattern(typed) => {
-                let matches = glob::expand(typed)?;
-                matches.into_iter().filter(|path| !is_among(path, &self.output)).collect()
+    fn one(&self, typed: &str) -> Result<Vec<Input>> {
+        let mut inputs = match scheme(typed) {
+            Some(scheme) => self.remote(&scheme, typed)?,
+            None if typed == "-" => {
+                let label = self.reader.selection.named("<stdin>", true);
+                vec![Input { label, stored: Stored::Stdin, version: None }]
             }
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound || typed.contains("://") => {
-                let hint = "give a local file, a folder, a glob in quotes, or - for standard input";
-                return Err(Error::input(typed, "no such file or folder", hint));
-            }
-            Err(error) => return Err(error).context("read it", path),
+            None => self.local(typed)?,
         };
-        let mut inputs = Vec::new();
-        for path in paths {
-            let metadata = fs::metadata(&path).context("read it", &path)?;
-            if metadata.is_dir() {
-                inputs.extend(self.folder(&path)?);
-            } else {
-                inputs.push(self.named_file(path, &metadata)?);
-            }
-        }
-        inputs.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| a.path.cmp(&b.path)));
+        inputs.sort_by(|a, b| {
+            a.name().cmp(b.name()).then_with(|| a.stored.path().cmp(&b.stored.path()))
+        });
         Ok(inputs)
     }
 
-    fn named_file(&self, path: PathBuf, metadata: &Metadata) -> Result<Input> {
-        let format = match self.format_of(&path) {
-            Named::Format(format) => format,
-            _ if !metadata.is_file() => self.pipe_format(),
-            Named::Unknown if self.reading.separator.is_some() => InputFormat::Text,
-            other => return Err(other.refusal(&shown(&path))),
+    fn not_empty(&self, typed: &str, found: Vec<Input>) -> Result<Vec<Input>> {
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let selection = &self.reader.selection;
+        let seen: String =
+            selection.take_passed_over().iter().map(|part| format!("; {part}")).collect();
+        let hint = match selection.has_include() {
+            true => "check --include and --exclude, and put their globs in quotes",
+            false => names::FORMAT_HINT,
         };
-        Ok(self.input(path, metadata, format))
+        Err(Error::input(&without_credentials(typed), format!("holds no file to read{seen}"), hint))
     }
 
-    fn folder(&mut self, root: &Path) -> Result<Vec<Input>> {
-        let mut inputs = Vec::new();
-        let mut entries = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
-        while let Some(entry) = entries.next() {
-            let entry = match entry {
-                Err(error) if error.path().is_some_and(names::is_hidden) => continue,
-                other => other.map_err(|error| walk_error(root, error))?,
-            };
-            let (path, kind) = (entry.path(), entry.file_type());
-            let is_ours = is_among(path, &self.output) || is_among(path, &self.val_files);
-            let reason = match self.format_of(path) {
-                _ if is_ours => None,
-                _ if names::is_hidden(path) => Some("hidden"),
-                _ if kind.is_dir() => continue,
-                _ if names::describes_dataset(path) => Some("describing the dataset"),
-                Named::Format(format) if kind.is_file() => {
-                    let metadata = entry.metadata().map_err(|error| walk_error(root, error))?;
-                    inputs.push(self.input(entry.into_path(), &metadata, format));
-                    continue;
-                }
-                unread @ Named::Unread(_) => return Err(unread.refusal(&shown(path))),
-                Named::Format(_) | Named::Unknown => Some("of unknown kind"),
-            };
-            if let Some(reason) = reason {
-                self.passed_over.entry(reason).or_default().push(shown(path));
+    /// The folder's files, unless they are of several splits or configurations.
+    fn checked(
+        &self,
+        Folder { prefix, mut inputs, readme, card_root }: Folder,
+    ) -> Result<Vec<Input>> {
+        inputs.sort_by(|a, b| a.name().cmp(b.name()));
+        let card = read_card(readme, &card_root)?;
+        let from_root = |input: &Input| input.name()[card_root.len()..].to_owned();
+        let mut mixed = None;
+        let is_declared = inputs.iter().any(|input| card.declares(&from_root(input)));
+        if is_declared {
+            let is_undeclared =
+                |input: &mut Input| !input.label.is_included && !card.declares(&from_root(input));
+            for input in inputs.extract_if(.., is_undeclared) {
+                self.reader.selection.pass_over("in no configuration of the README", input.name());
             }
-            if kind.is_dir() {
-                entries.skip_current_dir();
-            }
+            let declared = inputs.iter().map(from_root).filter(|path| card.declares(path));
+            mixed = card.mixed(&card_root, &Vec::from_iter(declared));
         }
-        splits::refuse_mixed(root, &inputs)?;
+        let mut splits = Splits::default();
+        for input in &inputs {
+            splits.add(&input.name()[prefix.len()..], input.label.expected);
+        }
+        if let Some(mixed) = mixed.or_else(|| splits.mixed(&prefix, is_declared)) {
+            self.reader.refuse(prefix.trim_end_matches('/'), mixed)?;
+        }
         Ok(inputs)
     }
-
-    fn input(&self, path: PathBuf, metadata: &Metadata, format: InputFormat) -> Input {
-        Input {
-            name: shown(&path).into(),
-            path: Some(path),
-            size: metadata.is_file().then_some(metadata.len()),
-            modified: metadata.modified().ok(),
-            format,
-            is_val: self.is_val,
-        }
-    }
-
-    fn format_of(&self, path: &Path) -> Named {
-        self.reading.input_format.map_or_else(|| Named::of(path), Named::Format)
-    }
-
-    /// A pipe has no extension to go by.
-    fn pipe_format(&self) -> InputFormat {
-        let separated = self.reading.separator.as_ref().map(|_| InputFormat::Text);
-        self.reading.input_format.or(separated).unwrap_or(InputFormat::Jsonl)
-    }
-
-    fn describe_passed_over(&mut self) -> Vec<String> {
-        let describe = |(reason, names): (&&str, &mut Vec<String>)| {
-            names.sort_unstable();
-            let count = counted(names.len() as u64, "file");
-            format!("passed over {count} as {reason}: {}", some_of(names, 5))
-        };
-        self.passed_over.iter_mut().map(describe).collect()
-    }
 }
 
-fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {
-    !canonical.is_empty() && path.canonicalize().is_ok_and(|path| canonical.contains(&path))
-}
-
-/// With `/` on every system, so that order and side files are the same everywhere.
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
-}
-
-fn walk_error(root: &Path, error: walkdir::Error) -> Error {
-    let path = error.path().unwrap_or(root).to_owned();
-    match error.into_io_error() {
-        Some(source) => Error::Io { path, action: "read it", source },
-        None => {
-            Error::input(&shown(&path), "is a link to a folder that holds it", "remove the link")
-        }
+fn read_card(readme: Option<Stored>, root: &str) -> Result<Card> {
+    let mut bytes = Vec::new();
+    if let Some(readme) = readme {
+        let read = readme.open(0..MAX_CARD_BYTES).and_then(|mut body| body.read_to_end(&mut bytes));
+        read.map_err(|error| Fault::from_io(&format!("{root}README.md"), "it", error).error)?;
     }
+    Ok(Card::parse(&encoding_rs::UTF_8.decode(&bytes).0))
 }

@@ -1,72 +1,86 @@
 //! What a file's name says about it.
 
-use std::path::Path;
-
 use crate::Error;
 use crate::config::InputFormat;
+use crate::source::Expected;
 use crate::source::stream::Compression;
 
-pub(super) const FORMAT_HINT: &str =
-    "say how to read it with --input-format jsonl, text (a document a file) or lines";
+pub(super) const FORMAT_HINT: &str = "say how to read it with --input-format, such as jsonl, csv, \
+    text (a document a file) or lines; in a folder, name the files with --include";
 
-pub(super) enum Named {
-    Format(InputFormat),
-    /// Data of a kind that we do not read. Passing over it would lose documents.
-    Unread(&'static str),
-    Unknown,
+/// The last part of a path, in lower case.
+fn file_name(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or(path).to_lowercase()
 }
 
-impl Named {
-    pub fn of(path: &Path) -> Self {
-        let name = lower_case_name(path);
-        let mut extensions = name.split('.').skip(1).collect::<Vec<_>>().into_iter().rev();
-        match extensions.find(|extension| Compression::from_extension(extension).is_none()) {
-            Some("jsonl" | "ndjson" | "jsonlines" | "jl" | "json") => {
-                Self::Format(InputFormat::Jsonl)
-            }
-            Some("txt" | "text" | "md" | "markdown" | "rst") => Self::Format(InputFormat::Text),
-            Some("parquet" | "arrow" | "csv" | "tsv") => Self::Unread("a table"),
-            Some("tar" | "tgz" | "zip") => Self::Unread("an archive"),
-            _ => Self::Unknown,
+/// The last extension that is no compression.
+fn extension(path: &str) -> Option<String> {
+    let name = file_name(path);
+    let mut extensions = name.split_once('.')?.1.rsplit('.');
+    extensions.find(|extension| Compression::from_extension(extension).is_none()).map(Into::into)
+}
+
+pub(super) fn expected(path: &str) -> Option<Expected> {
+    Some(Expected::Format(match extension(path)?.as_str() {
+        "jsonl" | "ndjson" | "jsonlines" | "jl" => InputFormat::Jsonl,
+        "json" => InputFormat::Json,
+        "parquet" | "parq" | "pq" => InputFormat::Parquet,
+        "arrow" | "arrows" | "feather" | "ipc" => InputFormat::Arrow,
+        "csv" => InputFormat::Csv,
+        "tsv" | "tab" => InputFormat::Tsv,
+        "txt" | "text" | "md" | "markdown" | "rst" => InputFormat::Text,
+        "tar" | "tgz" | "txz" | "tbz" | "tbz2" | "tzst" | "zip" => return Some(Expected::Archive),
+        _ => return None,
+    }))
+}
+
+/// Refuses kinds that hold text in a form that we do not read. Most are zip archives inside, whose
+/// members would pass for documents.
+pub(in crate::source) fn refuse_unread(path: &str) -> Result<(), Error> {
+    let (kind, hint) = match extension(path).unwrap_or_default().as_str() {
+        "xlsx" | "xlsm" | "xls" | "ods" => ("a spreadsheet", "save it as CSV first"),
+        "docx" | "doc" | "odt" | "pptx" | "epub" => {
+            ("a formatted document", "save it as plain text first")
         }
-    }
-
-    pub fn refusal(&self, name: &str) -> Error {
-        match self {
-            Self::Unread(kind) => Error::input(
-                name,
-                format!("is {kind}, which tokmill does not read"),
-                "unpack it or convert it to JSON Lines or plain text first",
-            ),
-            _ => Error::input(
-                name,
-                "its extension does not tell what kind of file it is",
-                FORMAT_HINT,
-            ),
-        }
-    }
+        "7z" | "rar" | "lz4" | "br" => ("packed in a way", "unpack it first"),
+        _ => return Ok(()),
+    };
+    Err(Error::input(path, format!("is {kind} that tokmill does not read"), hint))
 }
 
-fn lower_case_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+pub(in crate::source) fn unknown_kind(name: &str) -> Error {
+    Error::input(
+        name,
+        "neither its extension nor its content tells what kind of file it is",
+        FORMAT_HINT,
+    )
 }
 
-pub(super) fn is_hidden(path: &Path) -> bool {
-    let name = lower_case_name(path);
-    name.starts_with('.') || ["__macosx", "thumbs.db", "desktop.ini"].contains(&name.as_str())
+/// Whether any part of a relative path is hidden.
+pub(super) fn is_hidden(path: &str) -> bool {
+    let litter = ["__macosx", "thumbs.db", "desktop.ini"];
+    path.split('/').any(|part| {
+        let is_dotted = part.starts_with('.') && part != "." && part != "..";
+        is_dotted || litter.iter().any(|name| part.eq_ignore_ascii_case(name))
+    })
 }
 
-/// A README, a licence, a list of checksums, or what `datasets` saves beside its data.
-pub(super) fn describes_dataset(path: &Path) -> bool {
-    let name = lower_case_name(path);
+/// A README, a licence, a list of checksums, or what `datasets` keeps beside its data.
+pub(super) fn describes_dataset(path: &str) -> bool {
+    let name = file_name(path);
     match name.rsplit_once('.').unwrap_or((&name, "")) {
         (stem, "" | "md" | "txt" | "rst" | "markdown") => {
             let stems = ["readme", "license", "licence", "copying", "md5sums", "sha256sums"];
             stems.contains(&stem)
         }
         (stem, "json") => {
-            ["dataset_info", "dataset_infos", "dataset_dict", "state"].contains(&stem)
+            ["dataset_info", "dataset_infos", "dataset_dict", "state", "dataset-metadata"]
+                .contains(&stem)
         }
+        // What `map` and `filter` leave in a saved dataset's folder: its rows again.
+        (stem, "arrow") => stem
+            .strip_prefix("cache-")
+            .is_some_and(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() == 16),
         _ => false,
     }
 }

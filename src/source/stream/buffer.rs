@@ -1,10 +1,11 @@
 //! Read buffers that are used again, since fresh memory costs a page fault for every 4 KiB.
 
 use std::io::{self, Read};
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 /// A buffer that grew for one long document is given up.
-const MAX_KEPT_BYTES: usize = 4 << 20;
+const KEPT_BYTES: RangeInclusive<usize> = 64 << 10..=4 << 20;
 
 #[derive(Default)]
 pub(in crate::source) struct Buffer {
@@ -37,14 +38,6 @@ impl Buffer {
         }
         Ok(read)
     }
-
-    /// Moves all from `cut` on to the end of `other`.
-    pub fn move_tail(&mut self, cut: usize, other: &mut Self) {
-        let tail = &self.filled()[cut..];
-        other.spare(tail.len()).copy_from_slice(tail);
-        other.filled += tail.len();
-        self.filled = cut;
-    }
 }
 
 #[derive(Default)]
@@ -56,8 +49,23 @@ impl Buffers {
     }
 
     pub fn give_back(&self, buffer: Buffer) {
-        if buffer.bytes.len() <= MAX_KEPT_BYTES {
+        if KEPT_BYTES.contains(&buffer.bytes.len()) {
             self.0.lock().unwrap().push(Buffer { filled: 0, ..buffer });
         }
+    }
+
+    /// Takes the bytes before `cut` out of `buffer`.
+    pub fn split_front(&self, buffer: &mut Buffer, cut: usize) -> Buffer {
+        // Thousands of small files can wait to be encoded together, so none keeps a large buffer.
+        if cut < *KEPT_BYTES.start() {
+            let front = Buffer { bytes: buffer.filled()[..cut].into(), filled: cut };
+            buffer.bytes.copy_within(cut..buffer.filled, 0);
+            buffer.filled -= cut;
+            return front;
+        }
+        let (mut rest, tail) = (self.take(), &buffer.filled()[cut..]);
+        rest.spare(tail.len()).copy_from_slice(tail);
+        (rest.filled, buffer.filled) = (tail.len(), cut);
+        std::mem::replace(buffer, rest)
     }
 }

@@ -27,9 +27,14 @@ impl Compression {
         }
     }
 
+    pub fn is_claimed_by(name: &str) -> bool {
+        name.rsplit_once('.')
+            .is_some_and(|(_, last)| Self::from_extension(&last.to_ascii_lowercase()).is_some())
+    }
+
     /// Goes by content. A name that claims a compression in vain is an error, because that is what
     /// a failed download looks like.
-    pub(super) fn of(name: &str, head: &[u8]) -> Result<Option<Self>> {
+    pub fn of(name: &str, head: &[u8]) -> Result<Option<Self>> {
         let found = match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             // pzstd begins with a frame that decoders skip.
@@ -39,14 +44,13 @@ impl Compression {
             | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, 0x38, ..] => Some(Self::Bzip2),
             _ => None,
         };
-        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        if found.is_some() || Self::from_extension(&extension.to_ascii_lowercase()).is_none() {
+        if found.is_some() || !Self::is_claimed_by(name) {
             return Ok(found);
         }
         foreign::check_download(name, head)?;
         let message = match head.len() {
             ..8 => "the compressed data is cut short".into(),
-            _ => format!("is named .{extension}, but is not compressed"),
+            _ => "has the name of a compressed file, but is not compressed".to_owned(),
         };
         Err(Error::input(
             name,

@@ -4,26 +4,35 @@ use super::Compression;
 use crate::config::InputFormat;
 use crate::{Error, Result};
 
-/// `head` is the start of the content, after any decompression.
-pub(super) fn check(name: &str, head: &[u8], format: InputFormat) -> Result<()> {
-    // A page can be a text, but never a record.
-    if format == InputFormat::Jsonl {
-        check_download(name, head)?;
+/// `head` is the start of content that is no archive or table, after any decompression.
+pub fn check(name: &str, head: &[u8], format: InputFormat) -> Result<()> {
+    match format {
+        InputFormat::Parquet => return Err(not_a(name, head, "Parquet file")),
+        InputFormat::Arrow => return Err(not_a(name, head, "file of Arrow IPC")),
+        InputFormat::Text | InputFormat::Lines => check_pointer(name, head)?,
+        // A page can be a text, but never a record.
+        _ => check_download(name, head)?,
     }
-    check_pointer(name, head)?;
-    let kind = match head {
-        [b'P', b'A', b'R', b'1', 0x15, ..] => "a Parquet file",
-        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => "an Arrow file",
-        [b'P', b'K', 3, 4, ..] => "a zip archive",
-        [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF",
-        _ if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head.contains(&0) => {
-            "a tar archive"
+    let (kind, hint) = match head {
+        [b'%', b'P', b'D', b'F', b'-', ..] => ("a PDF", "extract its text first"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => ("an Office file", "save it as CSV or plain text first"),
+        _ if matches!(Compression::of("", head), Ok(Some(_))) => {
+            ("compressed twice", "decompress it once first")
         }
-        _ if matches!(Compression::of("", head), Ok(Some(_))) => "compressed twice",
         _ => return Ok(()),
     };
-    let hint = "unpack it or convert it to JSON Lines or plain text first";
     Err(Error::input(name, format!("is {kind}, which tokmill does not read"), hint))
+}
+
+/// The error for a file that lacks the first bytes of its `kind`.
+pub fn not_a(name: &str, head: &[u8], kind: &str) -> Error {
+    check_download(name, head).err().unwrap_or_else(|| {
+        let message = match head.len() {
+            0 => "is empty".into(),
+            _ => format!("is not a {kind}, or is cut short"),
+        };
+        Error::input(name, message, "download it again or, if it is some other kind, rename it")
+    })
 }
 
 /// Refuses what a failed download leaves in place of a file.
@@ -46,7 +55,7 @@ fn check_pointer(name: &str, head: &[u8]) -> Result<()> {
 }
 
 /// NUL is valid UTF-8 and strays into real text, but never makes up this much of it.
-pub(super) fn is_binary(head: &[u8]) -> bool {
+pub fn is_binary(head: &[u8]) -> bool {
     let nuls = head.iter().filter(|&&byte| byte == 0).count();
     nuls >= 3 && nuls * 8 > head.len()
 }

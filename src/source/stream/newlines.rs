@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use memchr::memchr;
 
-pub(super) struct UnifiedNewlines<R> {
+pub(in crate::source) struct UnifiedNewlines<R> {
     inner: R,
     after_cr: bool,
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::Stream;
 
-pub(super) fn lines_beginning_in<'a>(
+pub(in crate::source) fn lines_beginning_in<'a>(
     file: impl Read + Seek + 'a,
     range: Range<u64>,
 ) -> io::Result<Stream<'a>> {

@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::config::Reading;
+use crate::config::{InputFormat, Reading};
+use crate::source::tests::records;
 use crate::testing::seeded;
 
 /// Gives at most `step` bytes a read, as a pipe may.
@@ -21,25 +22,6 @@ fn all(mut reader: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).unwrap();
     bytes
-}
-
-/// Each record's line and text.
-fn records(text: &str, format: InputFormat, separator: Option<&str>) -> Vec<(u64, String)> {
-    let (reading, progress) = (
-        Reading { separator: separator.map(Into::into), ..Reading::default() },
-        Progress::default(),
-    );
-    let (reader, mut records) = (Reader::new(&reading, &progress).unwrap(), Vec::new());
-    let stream = reader.text_of("x", Box::new(text.as_bytes()), format).unwrap();
-    let read = reader.read_batches(stream, &"x".into(), format, &mut |batch| {
-        let visited = reader.records(batch, |record| {
-            records.push((record.line, record.text.unwrap().text.into()));
-            Ok(())
-        });
-        ControlFlow::Continue(visited.unwrap())
-    });
-    read.unwrap();
-    records
 }
 
 proptest! {
@@ -94,8 +76,13 @@ fn dividers_and_characters_slide_across_the_edge_of_a_batch() {
                 line += line_breaks(text.as_bytes()) + line_breaks(divider.as_bytes());
                 (first_line, text.to_owned())
             });
+            let reading = Reading {
+                input_format: Some(format),
+                separator: separator.map(Into::into),
+                ..Reading::default()
+            };
             assert!(
-                records(&text, format, separator) == expected.collect::<Vec<_>>(),
+                records("x", text.as_bytes(), &reading) == expected.map(Ok).collect::<Vec<_>>(),
                 "{lead} {separator:?}"
             );
         }

@@ -1,0 +1,181 @@
+//! S3, Google Cloud Storage and Azure Blob Storage, set up from the environment.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use bytes::{Buf, Bytes};
+use futures_util::stream::{BoxStream, TryStreamExt};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::path::Path;
+use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::runtime::{Builder, Runtime};
+
+use super::{Body, Fetch, RemoteFile, Tree, http, without_credentials};
+use crate::{Error, Result};
+
+const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
+    // It matters only where the user's own endpoint begins with http.
+    (ClientConfigKey::AllowHttp, "true"),
+    // A body is read as fast as it is tokenized, so only silence counts against it.
+    (ClientConfigKey::Timeout, "7days"),
+    (ClientConfigKey::ReadTimeout, "60s"),
+];
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().enable_all().build().expect("the system lets threads start")
+});
+
+#[derive(Clone)]
+pub(crate) struct Bucket {
+    root: String,
+    store: Arc<dyn ObjectStore>,
+    hint: &'static str,
+}
+
+impl Bucket {
+    /// The bucket of a URL and the path within it, if the scheme is a store's.
+    pub fn open<'a>(scheme: &str, url: &'a str) -> Result<Option<(Self, &'a str)>> {
+        let rest = &url[scheme.len() + "://".len()..];
+        let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
+        // The builders have the same methods, but no trait in common.
+        macro_rules! build {
+            ($builder:expr, $key:ident) => {{
+                let mut builder = $builder;
+                for (key, value) in CLIENT_SETTINGS {
+                    builder = builder.with_config($key::Client(key), value);
+                }
+                builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+            }};
+        }
+        let (store, hint) = match scheme {
+            "s3" | "s3a" => (
+                build!(AmazonS3Builder::from_env().with_bucket_name(name), AmazonS3ConfigKey),
+                "check the bucket, and AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and \
+                 AWS_ENDPOINT_URL; a public bucket needs AWS_SKIP_SIGNATURE=true",
+            ),
+            "gs" => (
+                build!(
+                    GoogleCloudStorageBuilder::from_env().with_bucket_name(name),
+                    GoogleConfigKey
+                ),
+                "check the bucket, and GOOGLE_APPLICATION_CREDENTIALS; a public bucket needs \
+                 GOOGLE_SKIP_SIGNATURE=true",
+            ),
+            "az" => (
+                build!(MicrosoftAzureBuilder::from_env().with_container_name(name), AzureConfigKey),
+                "check the container, and AZURE_STORAGE_ACCOUNT_NAME with \
+                 AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN",
+            ),
+            _ => return Ok(None),
+        };
+        let shown = without_credentials(url);
+        if shown != url {
+            return Err(Error::input(&shown, "credentials cannot be part of this URL", hint));
+        }
+        if name.is_empty()
+            || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-$".contains(&b))
+        {
+            return Err(Error::input(
+                url,
+                "has no valid bucket name",
+                "write it as in s3://bucket/folder",
+            ));
+        }
+        let store = store.map_err(|error| Error::input(url, describe(&error), hint))?;
+        Ok(Some((Self { root: format!("{scheme}://{name}/"), store, hint }, path)))
+    }
+
+    fn entry(&self, found: ObjectMeta) -> (String, RemoteFile) {
+        let file = RemoteFile {
+            name: format!("{}{}", self.root, found.location),
+            size: Some(found.size),
+            version: Some(found.e_tag.clone().unwrap_or_else(|| found.last_modified.to_string())),
+            has_ranges: true,
+            store: Box::new(Object {
+                bucket: self.clone(),
+                path: found.location.clone(),
+                tag: found.e_tag,
+            }),
+        };
+        (found.location.into(), file)
+    }
+}
+
+impl Tree for Bucket {
+    fn root(&self) -> &str {
+        &self.root
+    }
+
+    fn find(&self, path: &str) -> Result<Vec<(String, RemoteFile)>> {
+        let found = RUNTIME.block_on(async {
+            let location = Path::parse(path)?;
+            // Some stores answer for a folder as for an empty file.
+            let exact = if path.is_empty() { None } else { self.store.head(&location).await.ok() };
+            if exact.as_ref().is_some_and(|exact| exact.size > 0) {
+                return Ok(Vec::from_iter(exact));
+            }
+            let below: Vec<_> = self.store.list(Some(&location)).try_collect().await?;
+            Ok(if below.is_empty() { Vec::from_iter(exact) } else { below })
+        });
+        let name = format!("{}{path}", self.root);
+        let found = found.map_err(|error| Error::input(&name, describe(&error), self.hint))?;
+        // Consoles mark a folder with an empty object, which is listed without its final slash.
+        let mut folders = HashSet::new();
+        for path in found.iter().map(|found| found.location.as_ref()) {
+            folders.extend(path.match_indices('/').map(|(end, _)| &path[..end]));
+        }
+        let is_file =
+            |found: &&ObjectMeta| found.size > 0 || !folders.contains(found.location.as_ref());
+        Ok(found.iter().filter(is_file).map(|found| self.entry(found.clone())).collect())
+    }
+}
+
+struct Object {
+    bucket: Bucket,
+    path: Path,
+    tag: Option<String>,
+}
+
+impl Fetch for Object {
+    fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body> {
+        let options = GetOptions::new().with_range(Some(range)).with_if_match(self.tag.clone());
+        match RUNTIME.block_on(self.bucket.store.get_opts(&self.path, options)) {
+            Ok(found) => {
+                Ok(Box::new(Download { chunks: found.into_stream(), chunk: Bytes::new() }))
+            }
+            Err(object_store::Error::Precondition { .. }) => Err(file.changed()),
+            Err(error) => Err(Error::input(&file.name, describe(&error), self.bucket.hint)),
+        }
+    }
+}
+
+struct Download {
+    chunks: BoxStream<'static, object_store::Result<Bytes>>,
+    chunk: Bytes,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            match RUNTIME.block_on(self.chunks.try_next()) {
+                Ok(Some(chunk)) => self.chunk = chunk,
+                Ok(None) => break,
+                Err(error) => return Err(io::Error::other(describe(&error))),
+            }
+        }
+        (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+/// A store's XML answer can repeat keys and signatures, so only its code is kept.
+fn describe(error: &object_store::Error) -> String {
+    let cause = http::cause(error);
+    let code = cause.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
+    let words =
+        cause.split(['<', '{']).next().unwrap_or_default().trim_end_matches([':', ' ', '\u{feff}']);
+    code.map_or(words.into(), |code| format!("{words} ({code})"))
+}

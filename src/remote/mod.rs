@@ -1,0 +1,142 @@
+//! Files on web servers, in object stores and on the Hugging Face Hub.
+//!
+//! A store only has to fetch a range of bytes. Going on after a body breaks off is done here, once
+//! for all. No name or message holds a credential.
+
+mod cloud;
+mod http;
+pub(crate) mod hub;
+mod web;
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use cloud::Bucket;
+pub(crate) use web::probe;
+
+use crate::{Error, Result};
+use http::Backoff;
+
+type Body = Box<dyn Read + Send>;
+
+trait Fetch: Send + Sync {
+    /// The bytes of `file` from `range.start` on. It may end early, or run past `range.end`.
+    fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body>;
+}
+
+pub(crate) struct RemoteFile {
+    /// Its URL, with no credentials.
+    pub name: String,
+    pub size: Option<u64>,
+    /// Changes when the content does; `None` if the server does not tell.
+    pub version: Option<String>,
+    /// Whether a part can be fetched without all that comes before it.
+    pub has_ranges: bool,
+    store: Box<dyn Fetch>,
+}
+
+/// A bucket or a repository.
+pub(crate) trait Tree {
+    /// What goes before a path to make its URL.
+    fn root(&self) -> &str;
+
+    /// The file at `path`, or else all files below it, each with its path.
+    fn find(&self, path: &str) -> Result<Vec<(String, RemoteFile)>>;
+}
+
+impl RemoteFile {
+    /// Reads a range, which may reach past the end. Its errors hold an [`Error`].
+    pub fn open(self: &Arc<Self>, range: Range<u64>) -> Body {
+        let left = range.start..range.end.min(self.size.unwrap_or(u64::MAX));
+        Box::new(Resuming { file: self.clone(), left, body: None })
+    }
+
+    fn changed(&self) -> Error {
+        let hint = "run the command again once the file has stopped changing";
+        Error::input(&self.name, "changed while it was being read", hint)
+    }
+}
+
+struct Resuming {
+    file: Arc<RemoteFile>,
+    left: Range<u64>,
+    body: Option<Body>,
+}
+
+impl Read for Resuming {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut backoff = Backoff::default();
+        while !self.left.is_empty() && !buffer.is_empty() {
+            let fetch = || self.file.store.fetch(&self.file, self.left.clone());
+            let mut body = self.body.take().map_or_else(fetch, Ok).map_err(io::Error::other)?;
+            let cause = match body.by_ref().take(self.left.end - self.left.start).read(buffer) {
+                Ok(0) if self.file.size.is_none() => break,
+                Ok(0) => "it ends early".into(),
+                Ok(read) => {
+                    self.left.start += read as u64;
+                    self.body = Some(body);
+                    return Ok(read);
+                }
+                Err(error) => http::cause(&error),
+            };
+            if !backoff.wait(None) {
+                let message = format!("breaks off at byte {}: {cause}", self.left.start);
+                let hint = "check the network, and run the command again";
+                return Err(io::Error::other(Error::input(&self.file.name, message, hint)));
+            }
+        }
+        self.left.end = if buffer.is_empty() { self.left.end } else { self.left.start };
+        Ok(0)
+    }
+}
+
+/// The scheme in lower case, if `input` is a URL.
+pub(crate) fn scheme(input: &str) -> Option<String> {
+    let (scheme, _) = input.split_once("://")?;
+    let is_scheme = scheme.len() > 1 && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_scheme.then(|| scheme.to_ascii_lowercase())
+}
+
+/// `input` without a URL's user, password and query, any of which can grant access.
+pub(crate) fn without_credentials(input: &str) -> String {
+    let Some(scheme) = scheme(input).filter(|scheme| scheme != "hf") else {
+        return input.into();
+    };
+    let (start, rest) = input.split_at(scheme.len() + "://".len());
+    let is_web = scheme.starts_with("http");
+    let rest = match rest.split_once(['?', '#']) {
+        // In a bucket's URL, a question mark can be part of a glob.
+        Some((path, query)) if is_web || query.contains('=') => path,
+        _ => rest,
+    };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let has_password =
+        authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let user_end = match authority.rfind('@') {
+        // Keys can hold slashes, and people paste them as they are.
+        None if has_password => rest.find('@'),
+        found => found,
+    };
+    format!("{start}{}", &rest[user_end.map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn only_what_can_grant_access_is_taken_from_a_url() {
+        for (typed, shown) in [
+            ("https://me:p@ss@host:8/a@b.txt?sig=x#y", "https://host:8/a@b.txt"),
+            ("HTTP://token@host/a?token", "HTTP://host/a"),
+            ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
+            ("az://box/a?sv=1&sig=x", "az://box/a"),
+        ] {
+            assert_eq!(without_credentials(typed), shown);
+        }
+        for kept in ["s3://b/part-??.gz", "hf://datasets/a/b@v1/?", "http://h:8/a@b", "a@b?c=d"] {
+            assert_eq!(without_credentials(kept), kept);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! `--where`: compares a field of each record with a number or a string.
+//!
+//! Every reader gives the field as the text that a CSV file would hold, so that one condition keeps
+//! the same records in any format.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+
+use super::fault::Problem;
+use crate::Error;
+use crate::segment::Reason;
+use crate::words::quoted;
+
+type Test = fn(Ordering) -> bool;
+
+/// Longer ones first, so that `>=` is not read as `>`.
+const OPERATORS: [(&str, Test); 7] = [
+    ("==", Ordering::is_eq),
+    ("!=", Ordering::is_ne),
+    (">=", Ordering::is_ge),
+    ("<=", Ordering::is_le),
+    ("=", Ordering::is_eq),
+    (">", Ordering::is_gt),
+    ("<", Ordering::is_lt),
+];
+
+pub(super) struct Condition {
+    pub field: String,
+    holds: Test,
+    value: Value,
+}
+
+enum Value {
+    Number(Number),
+    Boolean(bool),
+    String(String),
+}
+
+/// Whole numbers stay exact past 2^53, as ids need.
+#[derive(Clone, Copy)]
+struct Number {
+    whole: Option<i128>,
+    float: f64,
+}
+
+impl Number {
+    fn parse(text: &str) -> Option<Self> {
+        Some(Self { whole: text.parse().ok(), float: text.parse().ok()? })
+    }
+
+    fn compare(self, other: Self) -> Option<Ordering> {
+        match self.whole.zip(other.whole) {
+            Some((one, other)) => Some(one.cmp(&other)),
+            None => self.float.partial_cmp(&other.float),
+        }
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    text.to_ascii_lowercase().parse().ok()
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+}
+
+impl FromStr for Condition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let refuse = |problem: &str| {
+            let hint = "write it in quotes, as in --where 'score>=3' or --where 'language==en', \
+                        and repeat --where for each condition";
+            Error::usage(format!("--where {} {problem}", quoted(text)), hint)
+        };
+        let (field, rest) = text.split_at(text.find(['=', '!', '<', '>']).unwrap_or(text.len()));
+        let mut operators = OPERATORS.iter();
+        let (value, holds) = operators
+            .find_map(|&(sign, holds)| Some((rest.strip_prefix(sign)?.trim(), holds)))
+            .ok_or_else(|| refuse("has none of ==, !=, <, <=, > and >="))?;
+        let field = unquoted(field.trim()).unwrap_or(field.trim());
+        if field.is_empty() || value.is_empty() {
+            return Err(refuse("lacks a field or a value"));
+        }
+        let value = if let Some(string) = unquoted(value) {
+            Value::String(string.into())
+        } else if value.contains(['=', '<', '>']) {
+            return Err(refuse("has more than one comparison"));
+        } else if let Some(number) = Number::parse(value).filter(|number| number.float.is_finite())
+        {
+            Value::Number(number)
+        } else if value.contains(',') && Number::parse(&value.replace(',', "")).is_some() {
+            return Err(refuse("has a comma in its number; write decimals with a point"));
+        } else {
+            boolean(value).map_or(Value::String(value.into()), Value::Boolean)
+        };
+        Ok(Self { field: field.into(), holds, value })
+    }
+}
+
+impl Condition {
+    pub fn is_numeric(&self) -> bool {
+        matches!(self.value, Value::Number(_))
+    }
+
+    /// Why a record is dropped, if it is. CSV cannot tell null from empty, so neither does this.
+    pub fn verdict(&self, field: &str) -> Result<Option<Reason>, Problem> {
+        let unlike = |kind: &str| {
+            let message = format!(
+                "field {} holds {}, which is not {kind}",
+                quoted(&self.field),
+                quoted(field)
+            );
+            let hint = "to compare it as a string, put the value in quotes, as in --where 'id==\"7\"'; \
+                        or pass --on-error skip";
+            Problem::new(message, hint)
+        };
+        let order = match &self.value {
+            _ if field.trim().is_empty() => None,
+            Value::Number(value) => {
+                Number::parse(field.trim()).ok_or_else(|| unlike("a number"))?.compare(*value)
+            }
+            Value::Boolean(value) => {
+                Some(boolean(field.trim()).ok_or_else(|| unlike("true or false"))?.cmp(value))
+            }
+            Value::String(value) => Some(field.cmp(value)),
+        };
+        Ok(order.map_or(Some(Reason::WhereNull), |order| {
+            (!(self.holds)(order)).then_some(Reason::Where)
+        }))
+    }
+
+    /// For a field that holds a list or a record.
+    pub fn incomparable(&self, kind: &str) -> Problem {
+        let message =
+            format!("field {} holds {kind}, which --where cannot compare", quoted(&self.field));
+        Problem::new(
+            message,
+            "name a field that holds a number or a string; dots reach into nested records",
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(condition: &str, field: &str) -> Result<Option<Reason>, Problem> {
+        condition.parse::<Condition>().unwrap().verdict(field)
+    }
+
+    #[test]
+    fn numbers_compare_as_numbers_and_all_else_as_strings() {
+        for (condition, kept, dropped) in [
+            ("a>=3", "10", "2.99"),
+            (" a < -1e3 ", "-1001", "-1000"),
+            ("a=7", "007.0", "8"),
+            ("a=='7'", "7", "007"),
+            ("a!=9007199254740993", "9007199254740992", "9007199254740993"),
+            ("a==True", "TRUE", "false"),
+            ("a==nan", "nan", "NaN"),
+            ("a>2020-01-31", "2020-02-01", "2020-01-31"),
+            ("a==\"x>y\"", "x>y", "x"),
+        ] {
+            assert_eq!(verdict(condition, kept).unwrap(), None, "{condition}");
+            assert_eq!(verdict(condition, dropped).unwrap(), Some(Reason::Where), "{condition}");
+            assert_eq!(verdict(condition, "").unwrap(), Some(Reason::WhereNull));
+        }
+        assert_eq!(verdict("a!=1", "NaN").unwrap(), Some(Reason::WhereNull));
+        assert!(verdict("a>1", "high").is_err() && verdict("a==true", "yes").is_err());
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused() {
+        for text in
+            ["score", "score>", ">3", "a=>3", "a<>3", "a>1 and b<2", "1<a<2", "a>0,5", "a!3"]
+        {
+            assert!(text.parse::<Condition>().is_err(), "{text}");
+        }
+    }
+}

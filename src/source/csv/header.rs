@@ -1,0 +1,127 @@
+//! Finds the row that names the columns, and with it the delimiter: it is the first row in which
+//! some delimiter gives a cell that is the text column's name.
+
+use super::Header;
+use super::row::{Cell, Dialect};
+use crate::config::InputFormat;
+use crate::source::condition::Condition;
+use crate::source::fault::Problem;
+use crate::source::fields::{absence, compared_column, is_alike, position, text_field_hint};
+
+/// A line feed stands for a file of one column.
+const DELIMITERS: [u8; 5] = [b'\n', b'|', b'\t', b';', b','];
+/// Further down, a cell that has the column's name is more likely data than a header.
+const MAX_TITLE_ROWS: usize = 10;
+
+pub(super) struct Found {
+    pub header: Header,
+    /// The bytes up to the first record.
+    pub end: usize,
+    /// The first row above the header that holds anything.
+    pub title: Option<String>,
+}
+
+struct Candidate {
+    dialect: Dialect,
+    names: Vec<String>,
+    /// Rows above it that hold anything.
+    rows_above: usize,
+    end: usize,
+}
+
+/// `None` if `head` is the whole file and holds nothing.
+pub(super) fn find(
+    head: &[u8],
+    is_whole: bool,
+    format: InputFormat,
+    field: &str,
+    conditions: &[Condition],
+) -> Result<Option<Found>, Problem> {
+    // Excel reads and writes such a first line.
+    let (start, delimiters) = match head {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..]
+            if rest.trim_ascii_start().len() < rest.len() =>
+        {
+            (5, std::slice::from_ref(delimiter))
+        }
+        _ => (0, &DELIMITERS[..]),
+    };
+    let dialects =
+        delimiters.iter().filter(|delimiter| delimiter.is_ascii()).map(|&delimiter| Dialect {
+            delimiter,
+            is_padded: false,
+            has_plain_quotes: delimiter == b'\t'
+                || (delimiter == b'\n' && format == InputFormat::Tsv),
+        });
+    let candidates: Vec<_> =
+        dialects.flat_map(|dialect| first_rows(head, start, is_whole, dialect)).collect();
+    let names_text = |row: &&Candidate| row.names.iter().any(|name| is_alike(name, field));
+    let chosen = candidates
+        .iter()
+        .filter(names_text)
+        .min_by_key(|row| (row.end, usize::MAX - row.names.len()));
+    let Some(Candidate { dialect, names, rows_above, end }) = chosen else {
+        let is_blank =
+            head[start..].iter().all(|byte| b" \r\"".contains(byte) || DELIMITERS.contains(byte));
+        return if is_blank && is_whole {
+            Ok(None)
+        } else {
+            Err(no_header(&candidates, field, format))
+        };
+    };
+    let text = position(names, field).ok_or_else(|| {
+        Problem::new(absence("column", names, field), "rename all but one of them")
+    })?;
+    let compared = conditions.iter().map(|condition| compared_column(names, &condition.field));
+    let header = Header {
+        dialect: Dialect {
+            delimiter: if names.len() == 1 { b'\n' } else { dialect.delimiter },
+            ..*dialect
+        },
+        text,
+        compared: compared.collect::<Result<_, _>>()?,
+        names: names.clone(),
+    };
+    let title =
+        candidates.iter().find(|row| *rows_above > 0 && row.dialect.delimiter == dialect.delimiter);
+    Ok(Some(Found { header, end: *end, title: title.map(|row| row.names.join(" ").trim().into()) }))
+}
+
+fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> Vec<Candidate> {
+    let (mut rows, mut cells) = (Vec::new(), Vec::new());
+    while at < head.len() && rows.len() <= MAX_TITLE_ROWS {
+        let bytes = &head[at..];
+        let Ok(row) = dialect.row(bytes, is_whole, &mut cells) else { break };
+        let is_padded = cells.len() > 1
+            && cells[1..].iter().all(|cell| bytes[cell.bytes.clone()].starts_with(b" "));
+        let dialect = Dialect { is_padded, ..dialect };
+        let names =
+            dialect.row(&bytes[..row.length], true, &mut cells).map(|_| names(bytes, &cells));
+        at += row.length;
+        if let Some(names) =
+            names.ok().filter(|names| names.iter().any(|name| !name.trim().is_empty()))
+        {
+            rows.push(Candidate { dialect, names, rows_above: rows.len(), end: at });
+        }
+    }
+    rows
+}
+
+fn names(row: &[u8], cells: &[Cell]) -> Vec<String> {
+    cells.iter().map(|cell| String::from_utf8_lossy(&row[cell.bytes.clone()]).into()).collect()
+}
+
+/// Shows the row that most looks like a header: the first, by the delimiter that divides it most.
+fn no_header(candidates: &[Candidate], field: &str, format: InputFormat) -> Problem {
+    let filled = |row: &Candidate| row.names.iter().filter(|name| !name.trim().is_empty()).count();
+    let likeliest = candidates.iter().min_by_key(|row| {
+        let is_prose = row.names.iter().any(|name| name.split_whitespace().count() > 3);
+        (is_prose, filled(row) < 2, row.end, usize::MAX - filled(row))
+    });
+    let names = likeliest.map_or(&[][..], |row| &row.names);
+    let hint = format!(
+        "{}; a {format} file needs a header row, and one of texts alone reads with --input-format lines",
+        text_field_hint("column", None)
+    );
+    Problem::new(absence("column", names, field), hint)
+}

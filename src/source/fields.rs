@@ -1,0 +1,39 @@
+//! Finds a field or column by name, in the same way for every kind of record.
+
+use super::fault::Problem;
+use crate::words::{quoted, shell_word, some_of};
+
+pub(super) fn is_alike(name: &str, wanted: &str) -> bool {
+    name.trim().to_lowercase() == wanted.trim().to_lowercase()
+}
+
+/// The place of the one name that is `wanted`, or else of the one that is so but for case and
+/// spaces around it.
+pub(super) fn position(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
+    let only = |matches: &dyn Fn(&str) -> bool| {
+        let mut found = (0..names.len()).filter(|&at| matches(names[at].as_ref()));
+        found.next().filter(|_| found.next().is_none())
+    };
+    only(&|name| name == wanted).or_else(|| only(&|name| is_alike(name, wanted)))
+}
+
+/// Why [`position`] found none. `noun` is "field" or "column".
+pub(super) fn absence(noun: &str, names: &[impl AsRef<str>], wanted: &str) -> String {
+    let listed: Vec<_> = names.iter().map(|name| quoted(name.as_ref())).collect();
+    let found = if listed.is_empty() { "none".into() } else { some_of(&listed, 12) };
+    let is_repeated = names.iter().any(|name| is_alike(name.as_ref(), wanted));
+    let count = if is_repeated { "more than one" } else { "no" };
+    format!("{count} {noun} {} (found {found})", quoted(wanted))
+}
+
+/// The place of a column that `--where` compares.
+pub(super) fn compared_column(names: &[impl AsRef<str>], wanted: &str) -> Result<usize, Problem> {
+    position(names, wanted).ok_or_else(|| {
+        Problem::new(absence("column", names, wanted), "name one of them in --where")
+    })
+}
+
+pub(super) fn text_field_hint(noun: &str, likeliest: Option<&str>) -> String {
+    let example = likeliest.map(|name| format!(", as in --text-field {}", shell_word(name)));
+    format!("name the {noun} that holds the text{}", example.unwrap_or(" with --text-field".into()))
+}

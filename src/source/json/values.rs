@@ -1,0 +1,88 @@
+//! Streams JSON whose records are not lines: an array of them, or objects laid out over lines.
+
+use super::scanner::{MAX_DEPTH, Scanner, Syntax};
+use crate::config::InputFormat;
+use crate::source::batch::Content;
+use crate::source::fault::Problem;
+use crate::source::stream::{Buffer, Frame, Framing, Span, Stream};
+use crate::source::{Emit, Fault, Label, Reader, Stop};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The longest word or escape that can look wrong only because its end is not read yet.
+const LONGEST_TOKEN_BYTES: usize = "-Infinity".len();
+
+/// Whether a text that begins with `head` is JSON Lines, which its first two lines tell. Where they
+/// do not, the format does.
+pub(in crate::source) fn has_a_record_a_line(head: &[u8], format: InputFormat) -> bool {
+    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    let lines = head.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii_end);
+    let mut lines = lines.filter(|line| !line.is_empty());
+    match (lines.next().unwrap_or_default().trim_ascii_start(), lines.next()) {
+        ([b'[', .., b']'], Some([b'{', ..])) => true,
+        ([b'[', ..], _) => false,
+        ([b'{', ..], None) => format == InputFormat::Jsonl,
+        ([b'{', .., b'['] | [b'{', .., b'}', b','], _) => false,
+        (_, Some([b'{', ..])) => true,
+        ([b'{'] | [b'{', .., b'{' | b',' | b':'], _) => false,
+        _ => true,
+    }
+}
+
+#[derive(Default)]
+struct Values {
+    is_in_array: bool,
+    has_had_array: bool,
+}
+
+impl Framing for Values {
+    fn next(&mut self, bytes: &[u8], at_end: bool) -> Frame {
+        // Values end by themselves, so a comma too many or too few changes no record.
+        match bytes.iter().take_while(|byte| b" \t\r\n,".contains(byte)).count() {
+            0 if bytes.starts_with(BYTE_ORDER_MARK) => return Frame::Gap(BYTE_ORDER_MARK.len()),
+            0 => {}
+            gap => return Frame::Gap(gap),
+        }
+        if bytes[0] == if self.is_in_array { b']' } else { b'[' } {
+            (self.is_in_array, self.has_had_array) = (!self.is_in_array, true);
+            return Frame::Gap(1);
+        }
+        let (at, message) = match Scanner::new(bytes).span() {
+            Ok(value) if value.end < bytes.len() || at_end => return Frame::Record(value.end),
+            Ok(_) => return Frame::NeedsMore,
+            Err(Syntax::Expected { at, .. })
+                if !at_end && at + LONGEST_TOKEN_BYTES > bytes.len() =>
+            {
+                return Frame::NeedsMore;
+            }
+            Err(Syntax::Expected { what, at }) if at == bytes.len() => {
+                (0, format!("the JSON is cut short: it ends where {what} should follow"))
+            }
+            Err(Syntax::Expected { what, at }) => (at, format!("invalid JSON: expected {what}")),
+            Err(Syntax::TooDeep) => {
+                (0, format!("JSON is nested deeper than the limit of {MAX_DEPTH}"))
+            }
+        };
+        let hint = "mend the file; --on-error skip keeps only the records before this point";
+        Frame::Broken(at, Problem::new(message, hint))
+    }
+
+    fn content(&self, buffer: Buffer, spans: Vec<Span>) -> Content {
+        Content::JsonValues { buffer, spans, may_be_tables: !self.has_had_array }
+    }
+}
+
+impl Reader<'_> {
+    pub(in crate::source) fn read_json_values(
+        &self,
+        label: &Label,
+        text: Stream,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        let mut values = Values::default();
+        let last_line = self.read_framed(label, text, &mut values, 1, emit)?;
+        if values.is_in_array {
+            return Err(Fault::cut_short(&label.name, "the JSON array").on_line(last_line).into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! URLs: one file on the web, or a file, folder or glob in a bucket or on the hub.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Folder, Lister, glob, names};
+use crate::remote::hub::Repository;
+use crate::remote::{self, Bucket, RemoteFile, Tree};
+use crate::source::stored::Stored;
+use crate::source::{Input, Label};
+use crate::{Error, Result};
+
+impl Lister<'_> {
+    pub(super) fn remote(&self, scheme: &str, url: &str) -> Result<Vec<Input>> {
+        if let "http" | "https" = scheme {
+            return Ok(vec![self.named_remote(remote::probe(url)?)]);
+        }
+        if scheme == "hf" {
+            let (repository, path) = Repository::open(url, &mut self.revisions.lock().unwrap())?;
+            return self.in_tree(&repository, path, Some(&repository));
+        }
+        let Some((bucket, path)) = Bucket::open(scheme, url)? else {
+            let hint = "use a URL that begins with https://, s3://, gs://, az:// or hf://datasets/";
+            return Err(Error::input(
+                &remote::without_credentials(url),
+                "is not a known kind of URL",
+                hint,
+            ));
+        };
+        self.in_tree(&bucket, path, None)
+    }
+
+    fn named_remote(&self, file: RemoteFile) -> Input {
+        input(self.reader.selection.named(&file.name, false), file)
+    }
+
+    fn in_tree(
+        &self,
+        tree: &dyn Tree,
+        path: &str,
+        repository: Option<&Repository>,
+    ) -> Result<Vec<Input>> {
+        let (url, path) = (format!("{}{path}", tree.root()), path.trim_matches('/'));
+        let fixed: Vec<_> = path.split('/').take_while(|part| !glob::is_pattern(part)).collect();
+        let fixed = fixed.join("/");
+        let wild = path[fixed.len()..].trim_start_matches('/');
+        let matcher = glob::matcher(path, &url)?;
+        let is_recursive = wild.split('/').any(|part| part == "**");
+
+        // As on a disk, a glob can match files and folders.
+        let (mut inputs, mut folders) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+        for (file_path, file) in tree.find(&fixed)? {
+            let depth = if path.is_empty() { 0 } else { path.split('/').count() };
+            let reached: Vec<_> =
+                file_path.split('/').take(if is_recursive { usize::MAX } else { depth }).collect();
+            let reached = reached.join("/");
+            let is_hidden = names::is_hidden(reached.get(fixed.len()..).unwrap_or(""))
+                && !names::is_hidden(wild);
+            match reached == path || (matcher.is_match(&reached) && !is_hidden) {
+                true if reached == file_path => inputs.push(self.named_remote(file)),
+                true => folders.entry(reached).or_default().push(file),
+                false => {}
+            }
+        }
+        if inputs.is_empty() && folders.is_empty() {
+            let missing = || {
+                Error::input(&url, "no such file or folder", "check the path, and its letter case")
+            };
+            return Err(if wild.is_empty() { missing() } else { glob::no_match(&url) });
+        }
+        for (folder, files) in folders {
+            let mut folder = self.remote_folder(format!("{}{folder}", tree.root()), files);
+            // A glob has chosen already. Else the card at the top speaks for all folders.
+            if let Some(repository) = repository.filter(|_| wild.is_empty() && !path.is_empty()) {
+                folder.readme = repository.card()?.map(|card| Stored::Remote(card.into()));
+                folder.card_root = tree.root().into();
+            }
+            inputs.extend(self.checked(folder)?);
+        }
+        Ok(inputs)
+    }
+
+    fn remote_folder(&self, url: String, files: Vec<RemoteFile>) -> Folder {
+        let prefix = format!("{}/", url.trim_end_matches('/'));
+        let (mut inputs, mut readme) = (Vec::new(), None);
+        for file in
+            files.into_iter().map(Arc::new).filter(|file| !self.val_names.contains(&file.name))
+        {
+            let path = &file.name[prefix.len()..];
+            if path == "README.md" {
+                readme = Some(Stored::Remote(file.clone()));
+            }
+            inputs.extend(
+                self.reader
+                    .selection
+                    .choose(&file.name, path, false)
+                    .map(|label| input(label, file)),
+            );
+        }
+        Folder { card_root: prefix.clone(), prefix, inputs, readme }
+    }
+}
+
+fn input(label: Label, file: impl Into<Arc<RemoteFile>>) -> Input {
+    let file = file.into();
+    Input { label, version: file.version.clone(), stored: Stored::Remote(file) }
+}

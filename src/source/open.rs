@@ -1,0 +1,228 @@
+//! Finds out what a file holds, and hands it to the reader for that.
+
+use std::io::Read;
+use std::ops::Range;
+
+use super::stored::Stored;
+use super::stream::{self, Compression, Peeked, Stream, foreign};
+use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, json, list};
+use crate::Error;
+use crate::config::InputFormat;
+use crate::words::counted;
+
+/// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
+const RANGE_BYTES: u64 = 16 << 20;
+/// Zip, Parquet and Arrow files are read from the end. One that comes as a stream is held whole.
+const MAX_HELD_BYTES: u64 = 1 << 30;
+/// Enough to tell JSON Lines from other JSON.
+const JSON_HEAD_BYTES: u64 = 64 << 10;
+
+/// Content that is known by its first bytes, whatever its name.
+#[derive(Clone, Copy)]
+enum Container {
+    Tar,
+    Zip,
+    Parquet,
+    ArrowFile,
+    ArrowStream,
+}
+
+impl Container {
+    fn of(head: &[u8], expected: Expected) -> Option<Self> {
+        match head {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Self::Parquet),
+            [b'P', b'A', b'R', b'1', ..] if expected == Expected::Format(InputFormat::Parquet) => {
+                Some(Self::Parquet)
+            }
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => Some(Self::ArrowFile),
+            [0xff, 0xff, 0xff, 0xff, _, _, _, 0, ..] => Some(Self::ArrowStream),
+            _ => archive::is_tar(head, expected == Expected::Archive).then_some(Self::Tar),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn read_stored(
+        &self,
+        label: &Label,
+        stored: &Stored,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        list::refuse_unread(&label.name).map_err(Fault::unreadable)?;
+        let open =
+            |range| stored.open(range).map_err(|error| Fault::from_io(&label.name, "it", error));
+        // A look at the start spares a download that would be broken off, or a long wait to refuse.
+        let is_large = stored.size() > Some(RANGE_BYTES.min(self.reading.max_document_bytes));
+        let is_read_from_end =
+            matches!(label.expected, Expected::Archive | Expected::Format(InputFormat::Parquet));
+        if stored.has_ranges() && (is_large || is_read_from_end) {
+            let head_bytes = if is_read_from_end { stream::HEAD_BYTES } else { JSON_HEAD_BYTES };
+            let Peeked { head, .. } = stream::peek(&label.name, open(0..head_bytes)?, head_bytes)?;
+            if let Some(read) = self.read_in_parts(label, stored, &head, emit) {
+                return read;
+            }
+        }
+        let bytes = open(0..u64::MAX)?;
+        self.read_stream(label, Box::new(self.progress.counting(bytes, label.is_counted)), emit)
+    }
+
+    /// `None` if the file can only be read from its start.
+    fn read_in_parts(
+        &self,
+        label: &Label,
+        stored: &Stored,
+        head: &[u8],
+        emit: Emit,
+    ) -> Option<Result<(), Stop>> {
+        let format = match (Container::of(head, label.expected), label.expected) {
+            (Some(Container::Tar | Container::ArrowStream), _) => return None,
+            (Some(container), _) => {
+                return Some(self.read_from_end(container, label, stored, emit));
+            }
+            (None, Expected::Format(format)) if self.is_plain_utf8(label, head, format) => format,
+            _ => return None,
+        };
+        let (size, limit) = (stored.size()?, self.reading.max_document_bytes);
+        match format {
+            InputFormat::Text if self.reading.separator.is_none() && size > limit => {
+                return Some(Err(Fault::too_long(&label.name, limit).into()));
+            }
+            InputFormat::Json | InputFormat::Jsonl if json::has_a_record_a_line(head, format) => {}
+            InputFormat::Lines => {}
+            _ => return None,
+        }
+        Some((0..size).step_by(RANGE_BYTES as usize).try_for_each(|start| {
+            let part = Part::Lines(stored.clone(), format, start..size.min(start + RANGE_BYTES));
+            emit(Piece::Task(Task { label: label.clone(), part }))
+        }))
+    }
+
+    /// Whether the file's bytes are its text.
+    fn is_plain_utf8(&self, label: &Label, head: &[u8], format: InputFormat) -> bool {
+        let head = &head[..head.len().min(stream::HEAD_BYTES as usize)];
+        self.encoding_of(head).0 == encoding_rs::UTF_8
+            && matches!(Compression::of(&label.name, head), Ok(None))
+            && foreign::check(&label.name, head, format).is_ok()
+            && !foreign::is_binary(head)
+    }
+
+    pub(super) fn read_lines(
+        &self,
+        label: &Label,
+        stored: &Stored,
+        format: InputFormat,
+        range: Range<u64>,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        self.check_has_fields(label, format)?;
+        let mut cursor = stored.cursor();
+        cursor.plan(range.start.saturating_sub(1)..range.end);
+        let lines = stream::lines_beginning_in(cursor, range.clone())
+            .map_err(|error| Fault::from_io(&label.name, "it", error))?;
+        let mut text: Stream = Box::new(self.progress.counting(lines, label.is_counted));
+        if range.start == 0 {
+            text = self.decoded(label, stream::peek(&label.name, text, stream::HEAD_BYTES)?)?;
+        }
+        let line_breaks = self.read_divided(label, text, format, emit)?;
+        emit(Piece::LineBreaks(line_breaks))
+    }
+
+    /// Reads bytes that come once, in order.
+    pub(super) fn read_stream(&self, label: &Label, bytes: Stream, emit: Emit) -> Result<(), Stop> {
+        let name = &*label.name;
+        let content = stream::decompressed(name, bytes)?;
+        let format = match (Container::of(&content.head, label.expected), label.expected) {
+            (Some(Container::Tar), _) => return self.read_tar(label, content.all, emit),
+            (Some(Container::ArrowStream), _) => {
+                return self.read_arrow_stream(label, content.all, emit);
+            }
+            (Some(container), _) => {
+                let label = Label { is_counted: false, ..label.clone() };
+                return self.read_from_end(container, &label, &held(name, content.all)?, emit);
+            }
+            (None, Expected::Format(format)) => format,
+            (None, Expected::Archive) => {
+                return Err(Fault::unreadable(foreign::not_a(
+                    name,
+                    &content.head,
+                    "tar or zip archive",
+                ))
+                .into());
+            }
+            (None, Expected::MaybeArchive) => {
+                self.selection.pass_over(list::UNKNOWN_KIND, name);
+                return Ok(());
+            }
+            (None, Expected::Unknown) => {
+                foreign::check(name, &content.head, InputFormat::Text)?;
+                return Err(list::unknown_kind(name).into());
+            }
+        };
+        foreign::check(name, &content.head, format).map_err(Fault::unreadable)?;
+        self.check_has_fields(label, format)?;
+        let mut text = self.decoded(label, content)?;
+        match format {
+            InputFormat::Csv | InputFormat::Tsv => return self.read_csv(label, text, format, emit),
+            InputFormat::Json | InputFormat::Jsonl => {
+                let Peeked { head, all } = stream::peek(name, text, JSON_HEAD_BYTES)?;
+                if !json::has_a_record_a_line(&head, format) {
+                    return self.read_json_values(label, all, emit);
+                }
+                text = all;
+            }
+            _ => {}
+        }
+        self.read_divided(label, text, format, emit).map(drop)
+    }
+
+    fn read_from_end(
+        &self,
+        container: Container,
+        label: &Label,
+        stored: &Stored,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        match container {
+            Container::Zip => self.read_zip(label, stored, emit),
+            Container::Parquet => self.read_parquet(label, stored, emit),
+            _ => self.read_arrow_file(label, stored, emit),
+        }
+    }
+
+    fn check_has_fields(&self, label: &Label, format: InputFormat) -> Result<(), Error> {
+        if self.conditions.is_empty() || !format.is_plain_text() {
+            return Ok(());
+        }
+        let message = "is plain text, which has no fields for --where to compare";
+        Err(Error::input(
+            &label.name,
+            message,
+            "leave the file out with --exclude, or drop --where",
+        ))
+    }
+
+    /// Tells the progress bar of bytes of an input, but not of those that came out of one.
+    pub(super) fn advance(&self, label: &Label, bytes: u64) {
+        if label.is_counted {
+            self.progress.advance(bytes);
+        }
+    }
+}
+
+fn held(name: &str, stream: Stream) -> Result<Stored, Fault> {
+    let mut bytes = Vec::new();
+    let read = stream.take(MAX_HELD_BYTES + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| Fault::from_io(name, stream::COMPRESSED, error))? as u64
+        > MAX_HELD_BYTES
+    {
+        let limit = counted(MAX_HELD_BYTES, "byte");
+        let message = format!(
+            "is read from its end, so it must be held in memory, but is over the limit of {limit}"
+        );
+        return Err(
+            Error::input(name, message, "save it as a file of its own, and give that").into()
+        );
+    }
+    Ok(Stored::Memory(bytes.into()))
+}

@@ -1,0 +1,156 @@
+//! Where an input's bytes are, and how to get at a range of them.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+use crate::remote::RemoteFile;
+
+/// What a cursor asks for after a jump, and the most that it asks for as it reads on.
+const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
+/// Reading through so little is cheaper than asking again.
+const MAX_GAP_BYTES: u64 = 64 << 10;
+
+type Body = Box<dyn Read + Send>;
+
+#[derive(Clone)]
+pub(super) enum Stored {
+    Stdin,
+    /// A pipe has no size.
+    File {
+        path: Arc<Path>,
+        size: Option<u64>,
+    },
+    Remote(Arc<RemoteFile>),
+    /// A member of an archive.
+    Memory(Bytes),
+}
+
+impl Stored {
+    pub fn size(&self) -> Option<u64> {
+        match self {
+            Self::Stdin => None,
+            Self::File { size, .. } => *size,
+            Self::Remote(file) => file.size,
+            Self::Memory(bytes) => Some(bytes.len() as u64),
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Whether reading can begin anywhere, and more than once.
+    pub fn has_ranges(&self) -> bool {
+        match self {
+            Self::Remote(file) => file.has_ranges,
+            other => other.size().is_some(),
+        }
+    }
+
+    /// Reads a range, which may reach past the end.
+    pub fn open(&self, range: Range<u64>) -> io::Result<Body> {
+        Ok(match self {
+            Self::Stdin => Box::new(io::stdin()),
+            Self::File { path, .. } => {
+                let mut file = File::open(path)?;
+                if range.start > 0 {
+                    file.seek(SeekFrom::Start(range.start))?;
+                }
+                Box::new(file.take(range.end - range.start))
+            }
+            Self::Remote(file) => file.open(range),
+            Self::Memory(bytes) => {
+                let [start, end] =
+                    [range.start, range.end].map(|at| at.min(bytes.len() as u64) as usize);
+                Box::new(bytes.slice(start..end).reader())
+            }
+        })
+    }
+
+    /// For a file that [has ranges](Self::has_ranges).
+    pub fn cursor(&self) -> Cursor {
+        Cursor {
+            stored: self.clone(),
+            position: 0,
+            open: None,
+            window: WINDOW_BYTES.0,
+            planned: 0..0,
+        }
+    }
+}
+
+/// Reads and seeks with few requests: one stays open for as long as reading goes straight on.
+pub(super) struct Cursor {
+    stored: Stored,
+    position: u64,
+    /// The range that the body has left to give.
+    open: Option<(BufReader<Body>, Range<u64>)>,
+    window: u64,
+    planned: Range<u64>,
+}
+
+impl Cursor {
+    /// Says what will be read next, so that exactly that is asked for.
+    pub fn plan(&mut self, range: Range<u64>) {
+        self.planned = range;
+    }
+
+    fn size(&self) -> u64 {
+        self.stored.size().unwrap_or(0)
+    }
+
+    fn body(&mut self) -> io::Result<(BufReader<Body>, Range<u64>)> {
+        let position = self.position;
+        match self.open.take() {
+            Some((mut body, left))
+                if left.contains(&position) && position - left.start <= MAX_GAP_BYTES =>
+            {
+                if position > left.start {
+                    io::copy(&mut body.by_ref().take(position - left.start), &mut io::sink())?;
+                }
+                return Ok((body, position..left.end));
+            }
+            Some((_, left)) if left.end == position => {
+                self.window = WINDOW_BYTES.1.min(4 * self.window)
+            }
+            _ => self.window = WINDOW_BYTES.0,
+        }
+        let end = if self.planned.contains(&position) {
+            self.planned.end
+        } else {
+            position + self.window
+        };
+        let range = position..end.min(self.size());
+        Ok((BufReader::new(self.stored.open(range.clone())?), range))
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.size() {
+            return Ok(0);
+        }
+        let (mut body, left) = self.body()?;
+        let read = body.read(buffer)?;
+        self.position += read as u64;
+        self.open = Some((body, self.position..left.end));
+        Ok(read)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.size().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}

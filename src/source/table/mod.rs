@@ -1,0 +1,170 @@
+//! Parquet and Arrow. Both decode to Arrow's record batches, and from there they are one.
+
+mod cells;
+mod ipc;
+mod parquet;
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::{DataType, Fields};
+
+pub(super) use self::parquet::RowGroup;
+
+use super::batch::{Content, Visitor};
+use super::condition::Condition;
+use super::fault::Problem;
+use super::fields::{absence, compared_column, position, text_field_hint};
+use super::stream::BATCH_BYTES;
+use super::{Emit, Label, Outcome, Reader, Stop};
+use crate::Result;
+use crate::words::quoted;
+use cells::Column;
+
+/// A column's place in the schema, and then in each struct around it.
+type Path = Vec<usize>;
+
+/// Rows of the columns that are needed.
+pub(super) struct Columns {
+    text: Column,
+    /// One for each condition.
+    compared: Vec<Column>,
+    rows: Range<usize>,
+    /// The rows of the file before row 0 of the columns.
+    rows_before: u64,
+    pub bytes: usize,
+}
+
+/// Where the needed columns are in a schema.
+struct Needed {
+    text: Path,
+    compared: Vec<Path>,
+}
+
+/// A column that is no struct, under its dotted name.
+struct Leaf<'a> {
+    name: String,
+    path: Path,
+    kind: &'a DataType,
+}
+
+impl AsRef<str> for Leaf<'_> {
+    fn as_ref(&self) -> &str {
+        &self.name
+    }
+}
+
+fn leaves(fields: &Fields) -> Vec<Leaf<'_>> {
+    let mut all = Vec::new();
+    for (at, field) in fields.iter().enumerate() {
+        match field.data_type() {
+            DataType::Struct(inner) => all.extend(leaves(inner).into_iter().map(|leaf| Leaf {
+                name: format!("{}.{}", field.name(), leaf.name),
+                path: [&[at], &leaf.path[..]].concat(),
+                kind: leaf.kind,
+            })),
+            kind => all.push(Leaf { name: field.name().clone(), path: vec![at], kind }),
+        }
+    }
+    all
+}
+
+impl Needed {
+    fn find(fields: &Fields, text_field: &str, conditions: &[Condition]) -> Result<Self, Problem> {
+        let leaves = leaves(fields);
+        let refuse = |message| {
+            let texts: Vec<_> = leaves.iter().filter(|leaf| cells::holds_text(leaf.kind)).collect();
+            let usual = texts
+                .iter()
+                .find(|leaf| ["content", "body", "document", "code"].contains(&leaf.as_ref()));
+            let likeliest = usual.or(texts.first().filter(|_| texts.len() == 1));
+            Problem::new(
+                message,
+                text_field_hint("column", likeliest.map(|leaf| leaf.name.as_str())),
+            )
+        };
+        let text = position(&leaves, text_field)
+            .ok_or_else(|| refuse(absence("column", &leaves, text_field)))?;
+        let Leaf { path, kind, .. } = &leaves[text];
+        if !cells::holds_text(kind) {
+            return Err(refuse(format!("column {} holds {kind}, not text", quoted(text_field))));
+        }
+        let compared = conditions.iter().map(|condition| {
+            let Leaf { path, kind, .. } = &leaves[compared_column(&leaves, &condition.field)?];
+            cells::is_comparable(kind)
+                .then(|| path.clone())
+                .ok_or_else(|| condition.incomparable(&kind.to_string()))
+        });
+        Ok(Self { text: path.clone(), compared: compared.collect::<Result<_, _>>()? })
+    }
+}
+
+fn column(batch: &RecordBatch, path: &[usize]) -> Column {
+    let mut array = batch.column(path[0]);
+    let mut nulls = array.logical_nulls();
+    for &at in &path[1..] {
+        array = array.as_struct().column(at);
+        nulls = arrow_buffer::NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref());
+    }
+    Column::new(array, nulls)
+}
+
+impl Reader<'_> {
+    fn needed(&self, label: &Label, fields: &Fields) -> Result<Needed, Stop> {
+        Needed::find(fields, &self.reading.text_field, &self.conditions)
+            .map_err(|problem| problem.in_file(&label.name).into())
+    }
+
+    /// Hands out a record batch in parts of the usual size.
+    fn emit_rows(
+        &self,
+        label: &Label,
+        batch: &RecordBatch,
+        needed: &Needed,
+        rows_before: u64,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        let text = column(batch, &needed.text);
+        let compared: Vec<_> = needed.compared.iter().map(|path| column(batch, path)).collect();
+        let (mut start, mut bytes) = (0, 0);
+        for row in 0..batch.num_rows() {
+            bytes += text.bytes(row).len() + 1;
+            if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
+                let (text, compared, rows) = (text.clone(), compared.clone(), start..row + 1);
+                emit(label.batch(Content::Columns(Columns {
+                    text,
+                    compared,
+                    rows,
+                    rows_before,
+                    bytes,
+                })))?;
+                (start, bytes) = (row + 1, 0);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn visit_columns(&self, columns: &Columns, visitor: &mut Visitor) -> Result<()> {
+        for row in columns.rows.clone() {
+            let (line, bytes) = (columns.rows_before + row as u64 + 1, columns.text.bytes(row));
+            match self.check_length(bytes, visitor.origin, line) {
+                Ok(()) => visitor.record(line, self.outcome_of_row(columns, row))?,
+                Err(fault) => visitor.fault(line, fault)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn outcome_of_row<'t>(&self, columns: &'t Columns, row: usize) -> Result<Outcome<'t>, Problem> {
+        for (condition, column) in self.conditions.iter().zip(&columns.compared) {
+            if let Some(reason) = condition.verdict(&column.written(row))? {
+                return Ok(Outcome::Dropped(reason));
+            }
+        }
+        let text = simdutf8::basic::from_utf8(columns.text.bytes(row));
+        text.map(Into::into).map_err(|_| {
+            Problem::new("the text is not valid UTF-8", "mend the row, or pass --on-error skip")
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Parquet. Each row group is a task, which streams the pages of the needed columns and no others.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatchReader;
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetStatisticsPolicy;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::leaves;
+use crate::guard::guarded;
+use crate::source::fault::{Watch, Watched};
+use crate::source::stored::{Cursor, Stored};
+use crate::source::stream::BATCH_BYTES;
+use crate::source::{Emit, Fault, Label, Part, Piece, Reader, Stop, Task};
+
+const WHAT: &str = "the Parquet file";
+/// A few bytes of a dictionary column can stand for any amount of text.
+const MAX_BATCH_ROWS: u64 = 1024;
+
+pub(in crate::source) struct RowGroup {
+    file: Arc<File>,
+    index: usize,
+    rows_before: u64,
+}
+
+struct File {
+    stored: Stored,
+    footer: ArrowReaderMetadata,
+    /// The needed ones.
+    columns: Vec<usize>,
+}
+
+impl Reader<'_> {
+    pub(in crate::source) fn read_parquet(
+        &self,
+        label: &Label,
+        stored: &Stored,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        let watch = Watch::default();
+        // Arrow's own types only say how to hold the same values in memory.
+        let options = ArrowReaderOptions::new()
+            .with_skip_arrow_metadata(true)
+            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let footer =
+            guarded(|| ArrowReaderMetadata::load(&Ranges::new(stored, &[], &watch), options))
+                .map_err(|cause| {
+                    watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
+                })?;
+
+        let fields = footer.schema().fields();
+        let (needed, leaves) = (self.needed(label, fields)?, leaves(fields));
+        let is_needed = |name: &str| {
+            let mut named = leaves.iter().filter(|leaf| leaf.name == name);
+            named.any(|leaf| leaf.path == needed.text || needed.compared.contains(&leaf.path))
+        };
+        let stored_columns = footer.parquet_schema().columns().iter().enumerate();
+        let columns = stored_columns
+            .filter(|(_, column)| is_needed(&column.path().string()))
+            .map(|(at, _)| at)
+            .collect();
+
+        let file = Arc::new(File { stored: stored.clone(), footer, columns });
+        let mut rows_before = 0_u64;
+        for (index, group) in file.footer.metadata().row_groups().iter().enumerate() {
+            let part = Part::RowGroup(RowGroup { file: file.clone(), index, rows_before });
+            emit(Piece::Task(Task { label: label.clone(), part }))?;
+            rows_before =
+                rows_before.saturating_add(group.num_rows().clamp(0, u32::MAX.into()) as u64);
+        }
+        if u64::try_from(file.footer.metadata().file_metadata().num_rows()) != Ok(rows_before) {
+            return Err(Fault::damaged(&label.name, WHAT, "its row groups do not add up").into());
+        }
+        Ok(())
+    }
+
+    pub(in crate::source) fn read_row_group(
+        &self,
+        label: &Label,
+        group: &RowGroup,
+        emit: Emit,
+    ) -> Result<(), Stop> {
+        let (watch, metadata) = (Watch::default(), group.file.footer.metadata());
+        let damaged = |cause: &str, rows: u64| {
+            watch.explain(&label.name, WHAT, cause).on_line(group.rows_before + rows + 1)
+        };
+        let mut batches = guarded(|| group.open(&watch)).map_err(|cause| damaged(&cause, 0))?;
+        let needed = self.needed(label, batches.schema().fields())?;
+        let bytes_per_row = group.file.stored.size().unwrap_or(0) as f64
+            / metadata.file_metadata().num_rows() as f64;
+        let mut rows = 0;
+        while let Some(batch) =
+            guarded(|| batches.next().transpose()).map_err(|cause| damaged(&cause, rows))?
+        {
+            self.emit_rows(label, &batch, &needed, group.rows_before + rows, emit)?;
+            self.advance(label, (batch.num_rows() as f64 * bytes_per_row) as u64);
+            rows += batch.num_rows() as u64;
+        }
+        if u64::try_from(metadata.row_group(group.index).num_rows()) != Ok(rows) {
+            return Err(damaged("a row group has other rows than it lists", rows).into());
+        }
+        Ok(())
+    }
+}
+
+impl RowGroup {
+    fn open(&self, watch: &Watch) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let File { stored, footer, columns } = &*self.file;
+        let group = footer.metadata().row_group(self.index);
+        let chunks = columns.iter().map(|&column| group.column(column));
+        let ranges: Vec<_> = chunks
+            .clone()
+            .map(|chunk| chunk.byte_range())
+            .map(|(start, length)| start..start + length)
+            .collect();
+        let bytes: f64 = chunks.map(|chunk| chunk.uncompressed_size() as f64).sum();
+        let batch_rows = (BATCH_BYTES as f64 * group.num_rows() as f64 / bytes) as u64;
+        ParquetRecordBatchReaderBuilder::new_with_metadata(
+            Ranges::new(stored, &ranges, watch),
+            footer.clone(),
+        )
+        .with_row_groups(vec![self.index])
+        .with_projection(ProjectionMask::leaves(footer.parquet_schema(), columns.iter().copied()))
+        .with_batch_size(batch_rows.clamp(1, MAX_BATCH_ROWS) as usize)
+        .build()
+    }
+}
+
+/// The decoder asks for each page by itself. A cursor for each column makes that one request.
+struct Ranges {
+    size: u64,
+    /// The last one takes in the whole file.
+    cursors: Vec<(Range<u64>, SharedCursor)>,
+}
+
+#[derive(Clone)]
+struct SharedCursor(Arc<Mutex<Watched<Cursor>>>);
+
+impl Ranges {
+    fn new(stored: &Stored, columns: &[Range<u64>], watch: &Watch) -> Self {
+        let shared = |planned: Range<u64>| {
+            let mut cursor = stored.cursor();
+            cursor.plan(planned);
+            SharedCursor(Arc::new(Mutex::new(watch.over(cursor))))
+        };
+        let cursors = columns.iter().map(|range| (range.clone(), shared(range.clone())));
+        Self {
+            size: stored.size().unwrap_or(0),
+            cursors: cursors.chain([(0..u64::MAX, shared(0..0))]).collect(),
+        }
+    }
+}
+
+impl Length for Ranges {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Ranges {
+    type T = SharedCursor;
+
+    fn get_read(&self, start: u64) -> Result<SharedCursor, ParquetError> {
+        let found = self.cursors.iter().find(|(range, _)| range.contains(&start));
+        let (_, cursor) = found.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+        cursor.0.lock().unwrap().seek(SeekFrom::Start(start))?;
+        Ok(cursor.clone())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.size {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
+        let mut bytes = vec![0; length];
+        self.get_read(start)?.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+impl Read for SharedCursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().read(buffer)
+    }
+}

@@ -14,7 +14,7 @@ use crate::config::Dtype;
 use crate::format::{Layout, TokenLayout};
 use crate::index::{self, ENTRY_BYTES, Entry};
 use crate::manifest::SplitInfo;
-use crate::store::{self, MANIFEST_PATH, TOKENIZER_PATH};
+use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATH};
 use crate::words::{counted, grouped};
 use crate::{Error, Manifest, Result, Split, Tokenizer};
 
@@ -256,6 +256,16 @@ fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result
 
 fn read_error(path: &Path, error: io::Error) -> Error {
     match error.kind() {
+        io::ErrorKind::NotFound
+            if path
+                .parent()
+                .is_some_and(|folder| folder.ends_with(SIDE_FOLDER) && !folder.exists()) =>
+        {
+            Error::damaged(
+                path,
+                "is missing with its hidden folder, which `cp data/*` leaves behind; trainers do not need it",
+            )
+        }
         io::ErrorKind::NotFound => Error::damaged(path, "is missing"),
         io::ErrorKind::UnexpectedEof => Error::damaged(path, "is cut short"),
         _ => Error::Io { path: path.into(), action: "read it", source: error },

@@ -14,7 +14,7 @@ use object_store::path::Path;
 use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Body, Fetch, RemoteFile, Tree, http, without_credentials};
+use super::{Body, Fetch, RemoteFile, Tree, http};
 use crate::{Error, Result};
 
 const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
@@ -72,10 +72,6 @@ impl Bucket {
             ),
             _ => return Ok(None),
         };
-        let shown = without_credentials(url);
-        if shown != url {
-            return Err(Error::input(&shown, "credentials cannot be part of this URL", hint));
-        }
         if name.is_empty()
             || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-$".contains(&b))
         {
@@ -94,6 +90,7 @@ impl Bucket {
             name: format!("{}{}", self.root, found.location),
             size: Some(found.size),
             version: Some(found.e_tag.clone().unwrap_or_else(|| found.last_modified.to_string())),
+            served_name: None,
             has_ranges: true,
             store: Box::new(Object {
                 bucket: self.clone(),

@@ -31,6 +31,8 @@ pub(crate) struct RemoteFile {
     pub size: Option<u64>,
     /// Changes when the content does; `None` if the server does not tell.
     pub version: Option<String>,
+    /// The file name that the server gives, for a URL that has no telling one.
+    pub served_name: Option<String>,
     /// Whether a part can be fetched without all that comes before it.
     pub has_ranges: bool,
     store: Box<dyn Fetch>,
@@ -94,31 +96,30 @@ impl Read for Resuming {
 /// The scheme in lower case, if `input` is a URL.
 pub(crate) fn scheme(input: &str) -> Option<String> {
     let (scheme, _) = input.split_once("://")?;
-    let is_scheme = scheme.len() > 1 && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_scheme = scheme.len() > 1 && !scheme.contains(['/', '\\']);
     is_scheme.then(|| scheme.to_ascii_lowercase())
 }
 
 /// `input` without a URL's user, password and query, any of which can grant access.
 pub(crate) fn without_credentials(input: &str) -> String {
-    let Some(scheme) = scheme(input).filter(|scheme| scheme != "hf") else {
+    let Some(scheme) = scheme(input) else {
         return input.into();
     };
     let (start, rest) = input.split_at(scheme.len() + "://".len());
-    let is_web = scheme.starts_with("http");
-    let rest = match rest.split_once(['?', '#']) {
-        // In a bucket's URL, a question mark can be part of a glob.
-        Some((path, query)) if is_web || query.contains('=') => path,
-        _ => rest,
-    };
-    let authority = rest.split('/').next().unwrap_or(rest);
+    let authority = |text: &str| text.find(['/', '?', '#']).unwrap_or(text.len());
+    // People paste a password as it is, with characters that would end the host.
+    let port = rest[..authority(rest)].split_once(':').map(|(_, port)| port);
     let has_password =
-        authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    let user_end = match authority.rfind('@') {
-        // Keys can hold slashes, and people paste them as they are.
-        None if has_password => rest.find('@'),
-        found => found,
+        port.is_some_and(|port| port.parse::<u16>().is_err()) && !rest.starts_with('[');
+    let host = rest.find('@').filter(|_| has_password).unwrap_or(0);
+    let user_end = rest[..host + authority(&rest[host..])].rfind('@');
+    let rest = &rest[user_end.map_or(0, |at| at + 1)..];
+    // In a store's URL, a question mark can also be part of a glob.
+    let is_query = |after: &str| {
+        scheme.contains("http") || after.split('/').next().is_some_and(|key| key.contains('='))
     };
-    format!("{start}{}", &rest[user_end.map_or(0, |at| at + 1)..])
+    let query = rest.match_indices(['?', '#']).map(|(at, _)| at).find(|&at| is_query(&rest[at..]));
+    format!("{start}{}", &rest[..query.unwrap_or(rest.len())])
 }
 
 #[cfg(test)]
@@ -131,11 +132,13 @@ mod tests {
             ("https://me:p@ss@host:8/a@b.txt?sig=x#y", "https://host:8/a@b.txt"),
             ("HTTP://token@host/a?token", "HTTP://host/a"),
             ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
+            (" git+https://me:pa#ss?@host/a", " git+https://host/a"),
+            ("hf://datasets/a/b@v1/c?token=x", "hf://datasets/a/b@v1/c"),
             ("az://box/a?sv=1&sig=x", "az://box/a"),
         ] {
             assert_eq!(without_credentials(typed), shown);
         }
-        for kept in ["s3://b/part-??.gz", "hf://datasets/a/b@v1/?", "http://h:8/a@b", "a@b?c=d"] {
+        for kept in ["s3://b/??/lang=en/*", "hf://datasets/a/b@v1/?", "http://h:8/a@b", "a@b?c=d"] {
             assert_eq!(without_credentials(kept), kept);
         }
     }

@@ -34,12 +34,17 @@ pub(crate) fn probe(url: &str) -> Result<RemoteFile> {
         status => return Err(refusal(&name, status)),
     };
     let validator = validator(&answer);
-    // A date alone may be that of another file, at a URL that differs only in its query.
-    let query = request.url.query().filter(|_| !answer.headers().contains_key("etag"));
+    // A validator tells versions of one URL apart, and the name lacks the query.
+    let query = request.url.query();
+    let disposition = header(answer.headers(), "content-disposition")
+        .and_then(|value| value.split_once("filename="));
+    let served_name =
+        disposition.map_or(answer.url().path(), |(_, name)| name.split(';').next().unwrap_or(name));
     Ok(RemoteFile {
         name,
         size,
         version: validator.as_ref().map(|mark| format!("{mark}{}", query.unwrap_or_default())),
+        served_name: Some(served_name.trim_matches('"').into()),
         has_ranges: size.is_some() && answer.status() == StatusCode::PARTIAL_CONTENT,
         store: Box::new(WebFile { validator, ..WebFile::new(request) }),
     })

@@ -179,11 +179,13 @@ impl<'a> Ledger<'a> {
             reasons.iter().any(|reason| self.documents.dropped.contains_key(reason.key()))
         };
         let mut hint = if has_dropped(&[Reason::Where, Reason::MinWords, Reason::MinTokens]) {
-            "loosen --where, --min-words or --min-tokens"
+            "loosen --min-words, --min-tokens or --where; a record must meet every condition"
         } else if has_dropped(&[Reason::WhereNull]) {
             "check the field that --where names: no record has a value there"
         } else if self.settings.cleaning.max_tokens.is_some() {
-            "raise --max-tokens, since documents are kept whole; and check the inputs"
+            "the first document may not fit: raise --max-tokens, since documents are kept whole"
+        } else if self.documents.read == 0 {
+            "check that the inputs hold records, and any --include and --exclude"
         } else {
             "check the inputs, and that --text-field names the text"
         };

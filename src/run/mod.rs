@@ -56,8 +56,9 @@ pub(crate) fn build_with_progress(config: &Config, progress: &Progress) -> Resul
 fn build_in_pool(config: &Config, progress: &Progress) -> Result<Summary> {
     let started = Instant::now();
     let job = Job::prepare(config, progress)?;
-    let folder = Folder::lock(&config.output, config.overwrite)?;
+    let mut folder = Folder::lock(&config.output, config.overwrite)?;
     let inputs = job.reader.list(&config.settings, &config.output)?;
+    folder.protect(inputs.all().filter_map(Input::path))?;
     let stamp = job.stamp(&inputs);
 
     let finished = job.finished_dataset(&folder, &inputs, &stamp)?;
@@ -126,7 +127,7 @@ impl<'a> Job<'a> {
         let encoded = self.encode(inputs, &mut ledger);
         self.reader.report_passed_over();
         let [segments, val_segments] = encoded?;
-        self.reader.report_idle_separator();
+        self.reader.report_idle_settings();
         let arrangement = arrange(&segments, &val_segments, settings, width.bytes());
         ledger.close(&arrangement, progress)?;
 

@@ -32,7 +32,12 @@ impl Job<'_> {
         let Some(old) = folder.old_manifest().filter(|_| !self.config.overwrite) else {
             return Ok(None);
         };
-        let settings = self.settings.without_credentials();
+        // As they would be read back, since a long fraction may lose its last bit in JSON.
+        let settings = serde_json::to_string(&self.settings.without_credentials());
+        let settings: Settings =
+            settings.and_then(|json| serde_json::from_str(&json)).expect("settings are valid JSON");
+        let checked =
+            old.files().try_for_each(|file| dataset::check_size(&self.config.output, file));
         let difference = if old.settings != settings {
             format!("has other settings ({})", differing_keys(&old.settings, &settings))
         } else if old.tokenizer != self.tokenizer_info {
@@ -41,13 +46,13 @@ impl Job<'_> {
             "was built from another commit of a dataset on the hub".into()
         } else if let Some(input) = inputs.all().find(|input| input.version.is_none()) {
             format!("may differ, since {} cannot be compared", input.name())
-        } else if !folder.has_stamp(stamp)? {
+        } else if checked.is_ok() && !folder.has_stamp(stamp)? {
             "is older than a change to the inputs or the tokenizer".into()
         } else {
-            old.files().try_for_each(|file| dataset::check_size(&self.config.output, file))?;
-            return Ok(Some(old.clone()));
+            return checked.map(|()| Some(old.clone()));
         };
-        let hint = "pass --overwrite to replace it, or write to another folder";
+        let hint =
+            "a folder holds one dataset: write to another, or pass --overwrite to remove this one";
         Err(Error::output(&self.config.output, format!("holds a dataset that {difference}"), hint))
     }
 }

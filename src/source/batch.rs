@@ -163,7 +163,8 @@ impl Reader<'_> {
             let message =
                 format!("the text is not valid {} at column {column}", self.encoding.name());
             let hint =
-                "name the file's encoding, as in --encoding windows-1252, or pass --on-error skip";
+                "name the file's encoding, as in --encoding windows-1252; or pass --on-error skip, or \
+                        --exclude if the file is no text";
             Problem::new(message, hint).in_record(origin, line + line_breaks(valid))
         })
     }

@@ -24,6 +24,9 @@ const OPERATORS: [(&str, Test); 7] = [
     ("<", Ordering::is_lt),
 ];
 
+/// What R, spreadsheets and databases write for a missing number or date.
+const NULL_WORDS: [&str; 7] = ["NA", "N/A", "#N/A", "null", "None", "NaT", r"\N"];
+
 pub(super) struct Condition {
     pub field: String,
     holds: Test,
@@ -33,7 +36,10 @@ pub(super) struct Condition {
 enum Value {
     Number(Number),
     Boolean(bool),
-    String(String),
+    /// A date or time, or the start of one.
+    Time(String),
+    Quoted(String),
+    Word(String),
 }
 
 /// Whole numbers stay exact past 2^53, as ids need.
@@ -61,7 +67,19 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 fn unquoted(text: &str) -> Option<&str> {
-    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+    ['"', '\''].into_iter().find_map(|quote| {
+        text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote))
+    })
+}
+
+/// With a space before the time, if `text` begins as `2020-01` does.
+fn as_time(text: &str) -> Option<String> {
+    let start = text.as_bytes().first_chunk::<7>()?;
+    let is_date = start
+        .iter()
+        .enumerate()
+        .all(|(at, byte)| if at == 4 { *byte == b'-' } else { byte.is_ascii_digit() });
+    is_date.then(|| text.replacen('T', " ", 1))
 }
 
 impl FromStr for Condition {
@@ -83,7 +101,7 @@ impl FromStr for Condition {
             return Err(refuse("lacks a field or a value"));
         }
         let value = if let Some(string) = unquoted(value) {
-            Value::String(string.into())
+            Value::Quoted(string.into())
         } else if value.contains(['=', '<', '>']) {
             return Err(refuse("has more than one comparison"));
         } else if let Some(number) = Number::parse(value).filter(|number| number.float.is_finite())
@@ -91,8 +109,13 @@ impl FromStr for Condition {
             Value::Number(number)
         } else if value.contains(',') && Number::parse(&value.replace(',', "")).is_some() {
             return Err(refuse("has a comma in its number; write decimals with a point"));
+        } else if value.contains(',') {
+            return Err(refuse(
+                "cannot take a list; put a value with a comma in quotes of its own",
+            ));
         } else {
-            boolean(value).map_or(Value::String(value.into()), Value::Boolean)
+            let time = as_time(value).map(Value::Time);
+            time.or(boolean(value).map(Value::Boolean)).unwrap_or(Value::Word(value.into()))
         };
         Ok(Self { field: field.into(), holds, value })
     }
@@ -101,6 +124,10 @@ impl FromStr for Condition {
 impl Condition {
     pub fn is_numeric(&self) -> bool {
         matches!(self.value, Value::Number(_))
+    }
+
+    fn is_ordering(&self) -> bool {
+        (self.holds)(Ordering::Less) != (self.holds)(Ordering::Greater)
     }
 
     /// Why a record is dropped, if it is. CSV cannot tell null from empty, so neither does this.
@@ -117,13 +144,26 @@ impl Condition {
         };
         let order = match &self.value {
             _ if field.trim().is_empty() => None,
+            Value::Quoted(value) => Some(field.cmp(value)),
+            // `n>=1k` would order numbers as strings.
+            Value::Word(value) if self.is_ordering() && Number::parse(field).is_some() => {
+                return Err(unlike(&format!("a string like {}", quoted(value))));
+            }
+            Value::Word(value) => Some(field.cmp(value)),
+            _ if NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(field.trim())) => None,
+            // As far as the value goes, so that a day equals all of its times.
+            Value::Time(value) => {
+                let mut time =
+                    as_time(field.trim()).ok_or_else(|| unlike("a date such as 2020-01-31"))?;
+                time.push_str(if time.len() == "2020-01-31".len() { " 00:00:00" } else { "" });
+                Some(time.bytes().take(value.len()).cmp(value.bytes()))
+            }
             Value::Number(value) => {
                 Number::parse(field.trim()).ok_or_else(|| unlike("a number"))?.compare(*value)
             }
             Value::Boolean(value) => {
                 Some(boolean(field.trim()).ok_or_else(|| unlike("true or false"))?.cmp(value))
             }
-            Value::String(value) => Some(field.cmp(value)),
         };
         Ok(order.map_or(Some(Reason::WhereNull), |order| {
             (!(self.holds)(order)).then_some(Reason::Where)
@@ -159,7 +199,9 @@ mod tests {
             ("a!=9007199254740993", "9007199254740992", "9007199254740993"),
             ("a==True", "TRUE", "false"),
             ("a==nan", "nan", "NaN"),
-            ("a>2020-01-31", "2020-02-01", "2020-01-31"),
+            ("a>2020-01-31", "2020-02-01", "2020-01-31 23:00"),
+            ("a==2020-01-31", "2020-01-31T06:00:00Z", "2020-02-01"),
+            ("a>=2020-01-31 00:00", "2020-01-31", "2020-01-30T23:59:59"),
             ("a==\"x>y\"", "x>y", "x"),
         ] {
             assert_eq!(verdict(condition, kept).unwrap(), None, "{condition}");
@@ -167,14 +209,29 @@ mod tests {
             assert_eq!(verdict(condition, "").unwrap(), Some(Reason::WhereNull));
         }
         assert_eq!(verdict("a!=1", "NaN").unwrap(), Some(Reason::WhereNull));
-        assert!(verdict("a>1", "high").is_err() && verdict("a==true", "yes").is_err());
+        assert_eq!(verdict("a!=1", "NA").unwrap(), Some(Reason::WhereNull));
+        for (condition, field) in
+            [("a>1", "high"), ("a==true", "yes"), ("a>1k", "5"), ("a<2020-06", "1609459200000")]
+        {
+            assert!(verdict(condition, field).is_err(), "{condition}");
+        }
     }
 
     #[test]
     fn what_could_be_misread_is_refused() {
-        for text in
-            ["score", "score>", ">3", "a=>3", "a<>3", "a>1 and b<2", "1<a<2", "a>0,5", "a!3"]
-        {
+        for text in [
+            "score",
+            "score>",
+            ">3",
+            "a=>3",
+            "a<>3",
+            "a>1 and b<2",
+            "1<a<2",
+            "a>0,5",
+            "a!3",
+            "a==de,fr",
+            "a!='x' and a!='y'",
+        ] {
             assert!(text.parse::<Condition>().is_err(), "{text}");
         }
     }

@@ -29,8 +29,20 @@ pub(super) fn absence(noun: &str, names: &[impl AsRef<str>], wanted: &str) -> St
 /// The place of a column that `--where` compares.
 pub(super) fn compared_column(names: &[impl AsRef<str>], wanted: &str) -> Result<usize, Problem> {
     position(names, wanted).ok_or_else(|| {
-        Problem::new(absence("column", names, wanted), "name one of them in --where")
+        let partition = shell_word(&format!("{wanted}=VALUE"));
+        let hint = format!(
+            "name one of them in --where; a partition's folder is chosen with --include {partition}"
+        );
+        Problem::new(absence("column", names, wanted), hint)
     })
+}
+
+/// Whether a field's name shows that it is not the text, however long it is.
+pub(super) fn is_label(name: &str) -> bool {
+    let last_word = name.rsplit(['.', '_', '-']).next().unwrap_or(name);
+    ["id", "uuid", "name", "url", "source", "path", "date", "version"]
+        .iter()
+        .any(|label| is_alike(last_word, label))
 }
 
 pub(super) fn text_field_hint(noun: &str, likeliest: Option<&str>) -> String {

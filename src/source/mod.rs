@@ -20,6 +20,7 @@ mod table;
 mod tests;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -51,6 +52,10 @@ impl Input {
     /// As messages and the dataset name it.
     pub fn name(&self) -> &str {
         &self.label.name
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.stored.path()
     }
 
     pub fn size(&self) -> Option<u64> {
@@ -123,6 +128,7 @@ pub(crate) struct Reader<'a> {
     progress: &'a Progress,
     buffers: Buffers,
     separator_seen: AtomicBool,
+    records_seen: AtomicBool,
 }
 
 impl<'a> Reader<'a> {
@@ -136,6 +142,7 @@ impl<'a> Reader<'a> {
             progress,
             buffers: Buffers::default(),
             separator_seen: AtomicBool::new(false),
+            records_seen: AtomicBool::new(false),
         })
     }
 
@@ -153,11 +160,19 @@ impl<'a> Reader<'a> {
 
     /// Tells what was passed over since the last call.
     pub fn report_passed_over(&self) {
-        self.selection.take_passed_over().into_iter().for_each(|words| self.progress.notice(words));
+        self.selection.take_notes().into_iter().for_each(|words| self.progress.notice(words));
     }
 
-    /// Points out a separator that had no effect.
-    pub fn report_idle_separator(&self) {
+    /// Points out settings that had no effect.
+    pub fn report_idle_settings(&self) {
+        self.selection.idle_globs().for_each(|words| self.progress.notice(words));
+        if self.reading.text_field != Reading::default().text_field
+            && !self.records_seen.load(Relaxed)
+        {
+            let words =
+                "--text-field had no effect, since all was read as plain text; see --input-format";
+            self.progress.notice(words.into());
+        }
         if let Some(separator) = &self.reading.separator
             && !self.separator_seen.load(Relaxed)
         {

@@ -2,9 +2,10 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::stored::Stored;
-use super::stream::{self, Compression, Peeked, Stream, foreign};
+use super::stream::{self, Compression, Peeked, Stream, UnifiedNewlines, foreign};
 use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, json, list};
 use crate::Error;
 use crate::config::InputFormat;
@@ -160,6 +161,13 @@ impl Reader<'_> {
             }
         };
         foreign::check(name, &content.head, format).map_err(Fault::unreadable)?;
+        if label.depth == 0
+            && name.starts_with("http")
+            && name.contains("://")
+            && name.ends_with(".txt")
+        {
+            foreign::check_download(name, &content.head).map_err(Fault::unreadable)?;
+        }
         self.check_has_fields(label, format)?;
         let mut text = self.decoded(label, content)?;
         match format {
@@ -167,7 +175,7 @@ impl Reader<'_> {
             InputFormat::Json | InputFormat::Jsonl => {
                 let Peeked { head, all } = stream::peek(name, text, JSON_HEAD_BYTES)?;
                 if !json::has_a_record_a_line(&head, format) {
-                    return self.read_json_values(label, all, emit);
+                    return self.read_json_values(label, Box::new(UnifiedNewlines::new(all)), emit);
                 }
                 text = all;
             }
@@ -191,6 +199,7 @@ impl Reader<'_> {
     }
 
     fn check_has_fields(&self, label: &Label, format: InputFormat) -> Result<(), Error> {
+        self.records_seen.fetch_or(!format.is_plain_text(), Relaxed);
         if self.conditions.is_empty() || !format.is_plain_text() {
             return Ok(());
         }

@@ -20,6 +20,8 @@ pub(crate) struct Folder {
     overwrite: bool,
     /// The dataset that is there now.
     old: Option<Manifest>,
+    /// The canonical paths of the inputs that lie in this folder.
+    inputs: HashSet<PathBuf>,
     /// The final path of each staged file, by its number.
     staged: Mutex<Vec<String>>,
     /// Folders that this run made, innermost first. They go again if it publishes nothing.
@@ -42,8 +44,15 @@ impl Folder {
         let made = side_folder.ancestors().take_while(is_missing).map(PathBuf::from).collect();
         fs::create_dir_all(&side_folder).context("make this folder", root)?;
         let _lock = take_lock(root)?;
-        let mut folder =
-            Self { root: root.into(), overwrite, old: None, staged: Mutex::default(), made, _lock };
+        let mut folder = Self {
+            root: root.into(),
+            overwrite,
+            old: None,
+            inputs: HashSet::new(),
+            staged: Mutex::default(),
+            made,
+            _lock,
+        };
 
         if let Some(swap) = Swap::unfinished(root)? {
             swap.carry_out(root)?;
@@ -74,8 +83,34 @@ impl Folder {
         Ok(read_if_present(&self.root.join(STAMP_PATH))?.as_deref() == Some(stamp.as_bytes()))
     }
 
+    /// Keeps these files from being replaced or removed, even under `--overwrite`.
+    pub fn protect<'a>(&mut self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+        let root = self.root.canonicalize().context("read it", &self.root)?;
+        self.inputs = inputs
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| path.starts_with(&root))
+            .collect();
+        self.old
+            .iter()
+            .flat_map(Manifest::files)
+            .try_for_each(|file| self.check_is_no_input(&file.path))
+    }
+
+    fn check_is_no_input(&self, path: &str) -> Result<()> {
+        let target = self.root.join(path);
+        if target.canonicalize().is_ok_and(|target| self.inputs.contains(&target)) {
+            return Err(Error::output(
+                &target,
+                "is an input, and would be lost",
+                "write to another folder",
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses a name that would replace somebody else's file.
     pub fn check_free(&self, path: &str) -> Result<()> {
+        self.check_is_no_input(path)?;
         let target = self.root.join(path);
         if target.is_dir() {
             return Err(Error::output(

@@ -52,6 +52,13 @@ fn a_file_that_is_cut_short_anywhere_fails_and_is_named() {
 }
 
 #[test]
+fn gzip_that_is_padded_with_zeros_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.txt.gz", [compress("gz", b"padded"), vec![0; 90_000]].concat());
+    assert_eq!(sandbox.built("a.txt.gz"), ["padded"]);
+}
+
+#[test]
 fn a_wrong_checksum_fails() {
     let mut damaged = compress("gz", jsonl(&numbered(100)).as_bytes());
     *damaged.iter_mut().nth_back(6).unwrap() ^= 1;

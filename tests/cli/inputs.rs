@@ -34,6 +34,8 @@ fn an_encoding_can_be_named_and_a_mark_overrides_it() {
     assert_eq!(sandbox.built("a.txt b.txt --encoding Windows-1252"), ["café “x”", "café"]);
     sandbox.build_fails("a.txt", 1, &["a.txt:1: ", "not valid UTF-8 at column 4", "--encoding"]);
 
+    assert_eq!(sandbox.built("a.txt --encoding latin_1"), ["café “x”"]);
+
     sandbox.write("c.txt", utf16("no mark here", u16::to_le_bytes));
     sandbox.build_fails("c.txt", 1, &["c.txt", "--encoding utf-16le"]);
     assert_eq!(sandbox.built("c.txt --encoding utf-16le"), ["no mark here"]);

@@ -162,3 +162,62 @@ fn a_folder_of_several_configurations_says_which_exist() {
     assert!(sandbox.build("c").stderr.contains("3 files as in no configuration"));
     assert_eq!(sandbox.texts("out/train.bin"), ["c/big/0.jsonl"]);
 }
+
+#[test]
+fn splits_are_known_whatever_else_their_names_hold() {
+    for [train, test] in [
+        ["c/training_data/train.jsonl", "c/training_data/test.jsonl"],
+        ["c/sft_training_train.jsonl", "c/sft_training_test.jsonl"],
+        ["c/trainSet.jsonl", "c/testSet.jsonl"],
+        ["c/train/dev_notes.jsonl", "c/test/dev_notes.jsonl"],
+    ] {
+        let sandbox = with_files(&[train, test]);
+        let refusal = finish(&mut sandbox.command("build c -o out"), 1).stderr.replace('\'', "");
+        assert_eq!(sandbox.built(refusal.split_once("tokmill build ").unwrap().1.trim()), [train]);
+        assert_eq!(sandbox.texts("out/val.bin"), [test]);
+        let exclude = refusal.split_once("--exclude ").unwrap().1.split(',').next().unwrap();
+        assert_eq!(sandbox.built(&format!("c --exclude {exclude}")), [train]);
+    }
+    with_files(&["c/train.tgz", "c/test.zip"]).build_fails("c", 1, &["several splits"]);
+}
+
+#[test]
+fn what_may_be_a_mistake_is_pointed_out() {
+    for (files, flags, expected) in [
+        (&["c/x-train.txt", "c/x-valid.txt"][..], "", "splits may be mixed in c"),
+        (&["c/00.jsonl", "c/test.jsonl"], "", "holds test.jsonl among other files"),
+        (&["c/a.json", "c/a.jsonl"], "", "may hold the same documents"),
+        (&["c/a-0-of-2.jsonl"], "", "has only 1 of its shards"),
+        (&["c/a.txt"], "--exclude a,b", "--exclude \"a,b\" matched nothing"),
+        (&["c/a.txt"], "--text-field body", "--text-field had no effect"),
+    ] {
+        let notes = with_files(files).build(&format!("c {flags}")).stderr;
+        assert!(notes.contains(expected), "{notes}");
+    }
+    assert_eq!(
+        with_files(&["c/a.py", "c/a.md", "c/test_a.py"]).build("c --include *.*").stderr,
+        ""
+    );
+    with_files(&["c/a-0-of-1.jsonl", "c/a-0-of-2.jsonl"]).build_fails(
+        "c",
+        1,
+        &["several saves", "--exclude"],
+    );
+}
+
+#[test]
+fn a_dataset_built_earlier_is_an_input_only_when_named() {
+    let sandbox = with_files(&["c/a.txt"]);
+    sandbox.run("build c -o c/clean -f jsonl");
+    assert_eq!([sandbox.built("c"), sandbox.built("c/clean")], [["c/a.txt"]; 2]);
+}
+
+#[test]
+fn a_readme_that_would_take_forever_to_load_declares_nothing() {
+    let sandbox = with_files(&["c/a.txt"]);
+    let doubling: String = (1..60).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    for yaml in [format!("- &a0 x\n{doubling}"), "- ".repeat(100_000)] {
+        sandbox.write("c/README.md", format!("---\nconfigs:\n{yaml}\n---\n"));
+        assert_eq!(sandbox.built("c"), ["c/a.txt"]);
+    }
+}

@@ -155,3 +155,27 @@ fn a_write_that_fails_leaves_no_file_that_looks_complete() {
     assert!(finish(&mut shell, 1).stderr.contains("out/train.bin: cannot write it"));
     assert!(!sandbox.path("out").exists());
 }
+
+#[test]
+fn an_input_is_never_replaced_or_removed() {
+    let sandbox = Sandbox::with(&["one"]);
+    sandbox.write("a/train.txt", "Mine");
+    sandbox.fails("build a -o a --preset declutr --overwrite", 1, &["train.txt: is an input"]);
+    assert_eq!(sandbox.read("a/train.txt"), b"Mine");
+    sandbox.build("in.jsonl -f jsonl");
+    sandbox.fails("build out/train.jsonl -o out --overwrite", 1, &["train.jsonl: is an input"]);
+}
+
+#[test]
+fn a_fraction_of_many_digits_is_the_same_setting_on_the_next_run() {
+    let sandbox = Sandbox::with(&numbered(50));
+    for val in [0.1 + 0.2, 1.0 / 3.0, 2.0 / 7.0, 0.218_913_427_349_812_34] {
+        sandbox.run(&format!("build in.jsonl -o out --val {val} --overwrite"));
+        assert!(
+            sandbox
+                .run(&format!("build in.jsonl -o out --val {val}"))
+                .stdout
+                .contains("already built")
+        );
+    }
+}

@@ -103,3 +103,23 @@ fn a_spreadsheets_title_is_reported_and_its_decimal_comma_understood() {
     assert_eq!(sandbox.texts("out/train.bin"), ["zwei"]);
     assert_eq!(sandbox.manifest()["documents"]["dropped"], json!({"where": 1, "where_null": 1}));
 }
+
+#[test]
+fn invalid_utf8_in_parquet_costs_only_its_row() {
+    let (sandbox, texts) = (Sandbox::new(), ["one", "two", "mbroken", "zfour"]);
+    let mut table = parquet(&texts, 9, parquet::basic::Compression::UNCOMPRESSED);
+    let at = table.windows(7).position(|bytes| bytes == b"mbroken").unwrap();
+    table[at] = 0xff;
+    sandbox.write("a.parquet", table);
+    sandbox.build_fails("a.parquet", 1, &["a.parquet:3: the text is not valid UTF-8"]);
+    assert_eq!(sandbox.built("a.parquet --on-error skip"), ["one", "two", "zfour"]);
+}
+
+#[test]
+fn quotes_that_may_have_joined_the_rows_of_a_tsv_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.tsv", "id\ttext\n1\t\"I am going\n2\tmiddle\n3\ta 5\"\n");
+    assert!(sandbox.build("a.tsv").stderr.contains("each look like a row"));
+    sandbox.write("a.tsv", "id\ttext\n1\t\"def f():\n\treturn\"\n");
+    assert_eq!(sandbox.build("a.tsv").stderr, "");
+}

@@ -125,3 +125,20 @@ fn a_list_of_urls_is_a_corpus_and_their_credentials_are_kept_nowhere() {
         "{shown}"
     );
 }
+
+#[test]
+fn a_server_can_name_the_kind_of_file_and_a_login_page_is_no_text() {
+    let server = Server::start(|request| match request.target.as_str() {
+        "/a.txt" => Response::ok("<!DOCTYPE html>Sign in"),
+        "/latest" => Response::status(302).with("location", "/b.csv"),
+        "/b.csv" => Response::ok("text\nb"),
+        other => Response::ok(format!("text\n{other}"))
+            .with("etag", 1)
+            .with("content-disposition", "attachment; filename=\"x.csv\""),
+    });
+    let (sandbox, url) = (Sandbox::new(), &server.url);
+    sandbox.build_fails(&format!("{url}/a.txt"), 1, &["is an HTML page"]);
+    assert_eq!(sandbox.built(&format!("{url}/latest")), ["b"]);
+    assert_eq!(sandbox.built(&format!("{url}/get?id=1")), ["/get?id=1"]);
+    sandbox.fails(&format!("build {url}/get?id=2 -o out --shuffle none"), 1, &["--overwrite"]);
+}

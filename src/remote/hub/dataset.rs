@@ -145,6 +145,7 @@ impl Repository {
             name: format!("{}{path}", self.root),
             size,
             version: Some(self.commit.clone()),
+            served_name: None,
             has_ranges: size.is_some(),
             store: Box::new(WebFile::new(request)),
         })

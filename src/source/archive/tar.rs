@@ -7,7 +7,7 @@ use tar::{Archive, EntryType, Header};
 use super::{LINKS, check_depth, go_on_after};
 use crate::source::fault::{MustGoOn, Watch};
 use crate::source::list::Splits;
-use crate::source::stream::Stream;
+use crate::source::stream::{Stream, skip_zeros};
 use crate::source::{Emit, Fault, Label, Reader, Stop};
 
 const WHAT: &str = "the tar archive";
@@ -39,6 +39,7 @@ impl Reader<'_> {
         while skip_zeros(&mut bytes).map_err(|error| Fault::from_io(&label.name, WHAT, error))? {
             self.read_members(label, &mut bytes, &mut splits, emit)?;
         }
+        self.note_doubt(&label.name, &splits);
         Ok(())
     }
 
@@ -74,18 +75,5 @@ impl Reader<'_> {
             go_on_after(read, watch.check(&label.name, WHAT), emit)?;
         }
         Ok(())
-    }
-}
-
-/// Whether anything else follows.
-fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
-    loop {
-        let buffered = bytes.fill_buf()?;
-        let (length, zeros) =
-            (buffered.len(), buffered.iter().take_while(|&&byte| byte == 0).count());
-        bytes.consume(zeros);
-        if zeros < length || length == 0 {
-            return Ok(length > 0);
-        }
     }
 }

@@ -76,6 +76,7 @@ impl Reader<'_> {
                 }
             }
         }
+        self.note_doubt(name, &splits);
         let to_read = tasks
             .iter()
             .fold(0, |sum, task| (task.bytes.end - task.bytes.start).saturating_add(sum));

@@ -26,6 +26,8 @@ struct Candidate {
     names: Vec<String>,
     /// Rows above it that hold anything.
     rows_above: usize,
+    /// Whether the row right above it fills as many cells. Then it is data, and that is no title.
+    is_like_row_above: bool,
     end: usize,
 }
 
@@ -59,8 +61,9 @@ pub(super) fn find(
     let chosen = candidates
         .iter()
         .filter(names_text)
-        .min_by_key(|row| (row.end, usize::MAX - row.names.len()));
-    let Some(Candidate { dialect, names, rows_above, end }) = chosen else {
+        .min_by_key(|row| (row.end, usize::MAX - row.names.len()))
+        .filter(|row| !row.is_like_row_above);
+    let Some(Candidate { dialect, names, rows_above, end, .. }) = chosen else {
         let is_blank =
             head[start..].iter().all(|byte| b" \r\"".contains(byte) || DELIMITERS.contains(byte));
         return if is_blank && is_whole {
@@ -69,6 +72,12 @@ pub(super) fn find(
             Err(no_header(&candidates, field, format))
         };
     };
+    let mut names = names.clone();
+    if has_row_names(&head[*end..], is_whole, *dialect, &names) && head[start..].starts_with(b"\"")
+    {
+        names.insert(0, String::new());
+    }
+    let names = &names;
     let text = position(names, field).ok_or_else(|| {
         Problem::new(absence("column", names, field), "rename all but one of them")
     })?;
@@ -88,7 +97,7 @@ pub(super) fn find(
 }
 
 fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> Vec<Candidate> {
-    let (mut rows, mut cells) = (Vec::new(), Vec::new());
+    let (mut rows, mut cells, mut filled_above) = (Vec::new(), Vec::new(), 0);
     while at < head.len() && rows.len() <= MAX_TITLE_ROWS {
         let bytes = &head[at..];
         let Ok(row) = dialect.row(bytes, is_whole, &mut cells) else { break };
@@ -98,13 +107,33 @@ fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> V
         let names =
             dialect.row(&bytes[..row.length], true, &mut cells).map(|_| names(bytes, &cells));
         at += row.length;
-        if let Some(names) =
-            names.ok().filter(|names| names.iter().any(|name| !name.trim().is_empty()))
-        {
-            rows.push(Candidate { dialect, names, rows_above: rows.len(), end: at });
+        let names = names.unwrap_or_default();
+        let filled = filled(&names);
+        let is_like_row_above = std::mem::replace(&mut filled_above, filled) >= filled.max(2);
+        if filled > 0 {
+            rows.push(Candidate {
+                dialect,
+                names,
+                rows_above: rows.len(),
+                is_like_row_above,
+                end: at,
+            });
         }
     }
     rows
+}
+
+fn filled(names: &[String]) -> usize {
+    names.iter().filter(|name| !name.trim().is_empty()).count()
+}
+
+/// R's `write.table` begins each row with its quoted number, and gives that no name in the header.
+fn has_row_names(rows: &[u8], is_whole: bool, dialect: Dialect, names: &[String]) -> bool {
+    let mut cells = Vec::new();
+    dialect.row(rows, is_whole, &mut cells).is_ok()
+        && cells.len() == names.len() + 1
+        && rows.starts_with(b"\"")
+        && matches!(&rows[cells[0].bytes.clone()], number @ [_, ..] if number.iter().all(u8::is_ascii_digit))
 }
 
 fn names(row: &[u8], cells: &[Cell]) -> Vec<String> {
@@ -113,10 +142,9 @@ fn names(row: &[u8], cells: &[Cell]) -> Vec<String> {
 
 /// Shows the row that most looks like a header: the first, by the delimiter that divides it most.
 fn no_header(candidates: &[Candidate], field: &str, format: InputFormat) -> Problem {
-    let filled = |row: &Candidate| row.names.iter().filter(|name| !name.trim().is_empty()).count();
     let likeliest = candidates.iter().min_by_key(|row| {
         let is_prose = row.names.iter().any(|name| name.split_whitespace().count() > 3);
-        (is_prose, filled(row) < 2, row.end, usize::MAX - filled(row))
+        (is_prose, filled(&row.names) < 2, row.end, usize::MAX - filled(&row.names))
     });
     let names = likeliest.map_or(&[][..], |row| &row.names);
     let hint = format!(

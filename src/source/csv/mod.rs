@@ -53,18 +53,27 @@ impl Reader<'_> {
             return Ok(());
         };
         if let Some(title) = title {
-            self.selection.note_title(&format!("{name} ({})", quoted(&title)));
+            self.selection.note(
+                "passed over the title above the header of",
+                &format!("{name} ({})", quoted(&title)),
+            );
         }
         let line = 1 + line_breaks(&text.head[..end]);
         text.all.read_exact(&mut text.head[..end]).expect("the head is in memory");
-        let mut rows = Rows { header: header.into(), cells: Vec::new() };
-        self.read_framed(label, text.all, &mut rows, line, emit).map(drop)
+        let mut rows =
+            Rows { header: header.into(), cells: Vec::new(), may_have_joined_rows: false };
+        let read = self.read_framed(label, text.all, &mut rows, line, emit);
+        if rows.may_have_joined_rows {
+            self.selection.note("quotes joined lines that each look like a row, which is wrong if there is no quoting, in", name);
+        }
+        read.map(drop)
     }
 }
 
 struct Rows {
     header: Arc<Header>,
     cells: Vec<Cell>,
+    may_have_joined_rows: bool,
 }
 
 impl Framing for Rows {
@@ -74,6 +83,15 @@ impl Framing for Rows {
         else {
             return Frame::NeedsMore;
         };
+        if self.header.dialect.delimiter == b'\t' && !self.may_have_joined_rows {
+            let lines = bytes[..length].trim_ascii_end().split(|&byte| byte == b'\n');
+            let is_row = |line: &[u8]| {
+                memchr::memchr_iter(b'\t', line).count() + 1 == self.header.names.len()
+                    && line[0] != b'\t'
+            };
+            self.may_have_joined_rows =
+                line_breaks(&bytes[..length - 1]) > 0 && lines.into_iter().all(is_row);
+        }
         let cells = self.cells.iter().map(|cell| &bytes[cell.bytes.clone()]);
         // In a single column, `""` is how a writer tells an empty text from an empty row.
         let is_empty = bytes[..length]

@@ -38,6 +38,8 @@ fn tables_read_the_same_however_they_were_saved() {
         clean.replace("id,text", "ID, Text "),
         clean.replace("\n2,d", "\n\n,\n , \nid,text\n2,d,,"),
         format!("Stories, as of 2026\n\n,\n{clean}"),
+        "\"text\"\t\"n\"\n\"1\"\t\"a, \"\"b\"\"\nc\"\t\n\"2\"\t\"d\"\t\n".into(),
+        format!("Author:,Me\n\n{clean}"),
         "sep=;\r\nid;text\r\n1;\"a, \"\"b\"\"\nc\"\r\n2;d\r\n".into(),
         "Stories;;\nid;text;\n1;\"a, \"\"b\"\"\nc\";\n2;d;\n".into(),
         "id, text, n\n1, \"a, \"\"b\"\"\nc\" , 3\n2, d\n".into(),
@@ -79,6 +81,7 @@ fn a_bad_row_names_its_line_and_is_the_only_one_lost() {
 fn a_missing_or_repeated_column_lists_those_found() {
     for (table, expected) in [
         ("Stories\nid;body\n1;a, b, c\n", r#"no column "text" (found "id", "body")"#),
+        ("id,type,body\n1,text,a\n2,image,b\n", r#"(found "id", "type", "body")"#),
         ("text,text\na,b\n", r#"more than one column "text""#),
     ] {
         assert!(

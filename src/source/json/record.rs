@@ -7,7 +7,7 @@ use crate::segment::Reason;
 use crate::source::Text;
 use crate::source::condition::Condition;
 use crate::source::fault::Problem;
-use crate::source::fields::{absence, position, text_field_hint};
+use crate::source::fields::{absence, is_label, position, text_field_hint};
 use crate::words::quoted;
 
 enum Found {
@@ -140,7 +140,7 @@ fn fields(record: &str) -> Vec<Field> {
 }
 
 fn suggest_field(fields: &[Field]) -> String {
-    let texts = fields.iter().filter(|field| field.text_bytes.is_some());
+    let texts = fields.iter().filter(|field| field.text_bytes.is_some() && !is_label(&field.path));
     let longest = texts.max_by_key(|field| field.text_bytes).map(|field| field.path.as_str());
     format!("{}, or pass --on-error skip", text_field_hint("field", longest))
 }

@@ -187,3 +187,19 @@ fn values_slide_across_the_edge_of_a_batch() {
         assert!(found == [&first, "😀é\\", "", "]"], "{lead}");
     }
 }
+
+#[test]
+fn json_lines_lose_only_the_bad_line_whatever_the_first_one_is() {
+    let long = format!("{}\n{{\"text\": \"cut", json!({"text": "x".repeat(70_000)}));
+    for first in ["[INFO] started", "[1]", r#"{"text": "x", "tags": ["#, r#"{"text": "x","#, &long]
+    {
+        for name in ["x.json", "x.jsonl"] {
+            let json = format!("{first}\n{{\"text\": \"a\"}}\n{{\"text\": \"b\"}}\n");
+            let found = records(name, json.as_bytes(), &Reading::default());
+            assert!(
+                matches!(&found[..], [.., Err(_), Ok((_, a)), Ok((_, b))] if a == "a" && b == "b"),
+                "{name}"
+            );
+        }
+    }
+}

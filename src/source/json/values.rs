@@ -11,14 +11,21 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest word or escape that can look wrong only because its end is not read yet.
 const LONGEST_TOKEN_BYTES: usize = "-Infinity".len();
 
-/// Whether a text that begins with `head` is JSON Lines, which its first two lines tell. Where they
+/// Whether a text that begins with `head` is JSON Lines, which its first lines tell. Where they
 /// do not, the format does.
 pub(in crate::source) fn has_a_record_a_line(head: &[u8], format: InputFormat) -> bool {
     let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
     let lines = head.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii_end);
     let mut lines = lines.filter(|line| !line.is_empty());
-    match (lines.next().unwrap_or_default().trim_ascii_start(), lines.next()) {
-        ([b'[', .., b']'], Some([b'{', ..])) => true,
+    let (first, second) = (lines.next().unwrap_or_default().trim_ascii_start(), lines.next());
+    let is_record = |line: &[u8]| matches!(line, [b'{', .., b'}']);
+    match (first, second) {
+        // The first line may be the bad one.
+        (_, Some(second))
+            if first != b"[" && is_record(second) && lines.next().is_none_or(is_record) =>
+        {
+            true
+        }
         ([b'[', ..], _) => false,
         ([b'{', ..], None) => format == InputFormat::Jsonl,
         ([b'{', .., b'['] | [b'{', .., b'}', b','], _) => false,
@@ -32,6 +39,8 @@ pub(in crate::source) fn has_a_record_a_line(head: &[u8], format: InputFormat) -
 struct Values {
     is_in_array: bool,
     has_had_array: bool,
+    /// Whether the last value was a line of its own, as in JSON Lines with a very long first line.
+    is_by_line: bool,
 }
 
 impl Framing for Values {
@@ -47,12 +56,22 @@ impl Framing for Values {
             return Frame::Gap(1);
         }
         let (at, message) = match Scanner::new(bytes).span() {
-            Ok(value) if value.end < bytes.len() || at_end => return Frame::Record(value.end),
+            Ok(value) if value.end < bytes.len() || at_end => {
+                self.is_by_line = !self.has_had_array
+                    && bytes.get(value.end) == Some(&b'\n')
+                    && memchr::memchr(b'\n', bytes) == Some(value.end);
+                return Frame::Record(value.end);
+            }
             Ok(_) => return Frame::NeedsMore,
             Err(Syntax::Expected { at, .. })
                 if !at_end && at + LONGEST_TOKEN_BYTES > bytes.len() =>
             {
                 return Frame::NeedsMore;
+            }
+            // Then the line is one bad record.
+            Err(_) if self.is_by_line && !self.is_in_array => {
+                let end = memchr::memchr(b'\n', bytes).or(at_end.then_some(bytes.len()));
+                return end.map_or(Frame::NeedsMore, Frame::Record);
             }
             Err(Syntax::Expected { what, at }) if at == bytes.len() => {
                 (0, format!("the JSON is cut short: it ends where {what} should follow"))

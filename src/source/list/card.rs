@@ -10,7 +10,8 @@
 //! ---
 //! ```
 
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::parser::Parser;
+use yaml_rust2::{Event, Yaml, YamlLoader};
 
 use super::{Mixed, glob};
 use crate::words::{shell_word, some_of};
@@ -69,13 +70,35 @@ impl Configuration {
     }
 }
 
+/// Loading recurses, and copies what an alias stands for. No real card needs much of either.
+fn is_tame(yaml: &str) -> bool {
+    let (mut parser, mut depth) = (Parser::new_from_str(yaml), 0);
+    while depth < 16 {
+        match parser.next_token() {
+            Ok((Event::SequenceStart(..) | Event::MappingStart(..), _)) => depth += 1,
+            Ok((Event::SequenceEnd | Event::MappingEnd, _)) => depth -= 1,
+            Ok((Event::StreamEnd, _)) => return true,
+            Ok((Event::Alias(_), _)) | Err(_) => break,
+            Ok(_) => {}
+        }
+    }
+    false
+}
+
 impl Card {
     /// A README with no such header, or a broken one, declares nothing.
     pub fn parse(readme: &str) -> Self {
         let mut lines = readme.trim_start().lines().map(str::trim_end);
         let has_header = lines.next() == Some("---");
-        let header: Vec<_> = lines.take_while(|&line| has_header && line != "---").collect();
-        let yaml = YamlLoader::load_from_str(&header.join("\n")).unwrap_or_default();
+        let header = lines.take_while(|&line| has_header && line != "---");
+        let mut block = header.skip_while(|line| !line.starts_with("configs:"));
+        let first = block.next();
+        let rest = block.take_while(|line| !line.starts_with(char::is_alphabetic));
+        let block = Vec::from_iter(first.into_iter().chain(rest)).join("\n");
+        let yaml = is_tame(&block)
+            .then(|| YamlLoader::load_from_str(&block).ok())
+            .flatten()
+            .unwrap_or_default();
         let listed = yaml.iter().flat_map(|yaml| each(&yaml["configs"]));
         Self { configurations: listed.filter_map(Configuration::parse).collect() }
     }

@@ -76,7 +76,13 @@ impl Lister<'_> {
             let (path, name) = (entry.path(), shown(entry.path()));
             let is_taken = is_among(path, &self.output) || is_among(path, &self.val_files);
             if entry.file_type().is_dir() {
-                if is_taken || !selection.enters(&name, &within(path)) {
+                let is_built = !is_taken
+                    && path.join(MANIFEST_PATH).exists()
+                    && path.join(SIDE_FOLDER).exists();
+                if is_built {
+                    selection.pass_over("another dataset that tokmill built", &name);
+                }
+                if is_taken || is_built || !selection.enters(&name, &within(path)) {
                     entries.skip_current_dir();
                 }
             } else if is_taken {

@@ -2,6 +2,7 @@
 //! within a folder or glob.
 
 mod card;
+mod copies;
 mod file_list;
 mod glob;
 mod local;
@@ -142,9 +143,7 @@ impl Lister<'_> {
             }
             None => self.local(typed)?,
         };
-        inputs.sort_by(|a, b| {
-            a.name().cmp(b.name()).then_with(|| a.stored.path().cmp(&b.stored.path()))
-        });
+        inputs.sort_by(|a, b| a.name().cmp(b.name()).then_with(|| a.path().cmp(&b.path())));
         Ok(inputs)
     }
 
@@ -153,8 +152,7 @@ impl Lister<'_> {
             return Ok(found);
         }
         let selection = &self.reader.selection;
-        let seen: String =
-            selection.take_passed_over().iter().map(|part| format!("; {part}")).collect();
+        let seen: String = selection.take_notes().iter().map(|part| format!("; {part}")).collect();
         let hint = match selection.has_include() {
             true => "check --include and --exclude, and put their globs in quotes",
             false => names::FORMAT_HINT,
@@ -185,8 +183,18 @@ impl Lister<'_> {
         for input in &inputs {
             splits.add(&input.name()[prefix.len()..], input.label.expected);
         }
-        if let Some(mixed) = mixed.or_else(|| splits.mixed(&prefix, is_declared)) {
-            self.reader.refuse(prefix.trim_end_matches('/'), mixed)?;
+        let (folder, names) = (prefix.trim_end_matches('/'), inputs.iter().map(Input::name));
+        let shards = copies::check_shards(names.clone()).map(|notices| {
+            notices.into_iter().for_each(|notice| self.reader.progress.notice(notice));
+        });
+        match mixed.or_else(|| splits.mixed(&prefix, is_declared)).or(shards.err()) {
+            Some(mixed) => self.reader.refuse(folder, mixed)?,
+            None => self.reader.note_doubt(folder, &splits),
+        }
+        if let Some([one, other]) = copies::twins(names) {
+            self.reader
+                .progress
+                .notice(format!("{one} and {other} may hold the same documents; both are read"));
         }
         Ok(inputs)
     }

@@ -20,6 +20,17 @@ fn extension(path: &str) -> Option<String> {
     extensions.find(|extension| Compression::from_extension(extension).is_none()).map(Into::into)
 }
 
+/// `path` without its compression, and without its extension if that is one of records.
+pub(super) fn stem(mut path: &str) -> &str {
+    let without_last = |path| str::rsplit_once(path, '.').map_or(path, |(stem, _)| stem);
+    if Compression::is_claimed_by(path) {
+        path = without_last(path);
+    }
+    let has_records =
+        matches!(expected(path), Some(Expected::Format(format)) if !format.is_plain_text());
+    if has_records { without_last(path) } else { path }
+}
+
 pub(super) fn expected(path: &str) -> Option<Expected> {
     Some(Expected::Format(match extension(path)?.as_str() {
         "jsonl" | "ndjson" | "jsonlines" | "jl" => InputFormat::Jsonl,
@@ -73,10 +84,15 @@ pub(super) fn describes_dataset(path: &str) -> bool {
             let stems = ["readme", "license", "licence", "copying", "md5sums", "sha256sums"];
             stems.contains(&stem)
         }
-        (stem, "json") => {
-            ["dataset_info", "dataset_infos", "dataset_dict", "state", "dataset-metadata"]
-                .contains(&stem)
-        }
+        (stem, "json") => [
+            "dataset_info",
+            "dataset_infos",
+            "dataset_dict",
+            "state",
+            "dataset-metadata",
+            "manifest",
+        ]
+        .contains(&stem),
         // What `map` and `filter` leave in a saved dataset's folder: its rows again.
         (stem, "arrow") => stem
             .strip_prefix("cache-")

@@ -7,7 +7,7 @@ use super::{Folder, Lister, glob, names};
 use crate::remote::hub::Repository;
 use crate::remote::{self, Bucket, RemoteFile, Tree};
 use crate::source::stored::Stored;
-use crate::source::{Input, Label};
+use crate::source::{Expected, Input, Label};
 use crate::{Error, Result};
 
 impl Lister<'_> {
@@ -15,23 +15,29 @@ impl Lister<'_> {
         if let "http" | "https" = scheme {
             return Ok(vec![self.named_remote(remote::probe(url)?)]);
         }
+        let shown = remote::without_credentials(url);
+        if shown != url && ["hf", "s3", "s3a", "gs", "az"].contains(&scheme) {
+            let hint = "set them in the environment, such as HF_TOKEN or AWS_SECRET_ACCESS_KEY";
+            return Err(Error::input(&shown, "credentials cannot be part of this URL", hint));
+        }
         if scheme == "hf" {
             let (repository, path) = Repository::open(url, &mut self.revisions.lock().unwrap())?;
             return self.in_tree(&repository, path, Some(&repository));
         }
         let Some((bucket, path)) = Bucket::open(scheme, url)? else {
             let hint = "use a URL that begins with https://, s3://, gs://, az:// or hf://datasets/";
-            return Err(Error::input(
-                &remote::without_credentials(url),
-                "is not a known kind of URL",
-                hint,
-            ));
+            return Err(Error::input(&shown, "is not a known kind of URL", hint));
         };
         self.in_tree(&bucket, path, None)
     }
 
     fn named_remote(&self, file: RemoteFile) -> Input {
-        input(self.reader.selection.named(&file.name, false), file)
+        let mut label = self.reader.selection.named(&file.name, false);
+        if label.expected == Expected::Unknown {
+            label.expected =
+                file.served_name.as_deref().and_then(names::expected).unwrap_or(label.expected);
+        }
+        input(label, file)
     }
 
     fn in_tree(

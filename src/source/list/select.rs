@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use globset::{GlobBuilder, GlobSet};
 
@@ -13,7 +14,6 @@ use crate::words::{counted, grouped, quoted};
 use crate::{Error, Result};
 
 pub(in crate::source) const UNKNOWN_KIND: &str = "of unknown kind";
-const TITLES: &str = "";
 const NAMES_SHOWN: usize = 5;
 
 pub(in crate::source) struct Selection {
@@ -23,15 +23,18 @@ pub(in crate::source) struct Selection {
     /// Those of `include` that spell out a leading dot. As in a shell, no others match hidden files.
     include_hidden: Globs,
     exclude: Globs,
-    /// By the reason: how many, and the first names.
-    passed_over: Mutex<BTreeMap<&'static str, (u64, BTreeSet<String>)>>,
+    /// By the words before and after their count: how many files, and the first names.
+    notes: Mutex<BTreeMap<Words, (u64, BTreeSet<String>)>>,
 }
 
+type Words = (&'static str, Option<&'static str>);
+
 struct Globs {
-    /// For the path within a folder or archive.
-    within: GlobSet,
-    /// For the path as it was typed, with the folder's own name.
-    whole: GlobSet,
+    /// Each as it was typed, and whether it has matched.
+    typed: Vec<(String, AtomicBool)>,
+    /// For the path within a folder or archive, and then for the path with the folder's own name.
+    /// Each has two globs for each typed one: for the file, and for a folder above it.
+    sets: [GlobSet; 2],
 }
 
 impl Globs {
@@ -40,7 +43,9 @@ impl Globs {
         let refuse = |problem: String| {
             Error::usage(format!("{flag} {problem}"), "give a glob in quotes, such as '*.py'")
         };
-        for typed in globs {
+        let globs: Vec<_> =
+            globs.into_iter().map(|glob| (glob.clone(), AtomicBool::new(false))).collect();
+        for (typed, _) in &globs {
             let glob = typed.replace(std::path::MAIN_SEPARATOR, "/");
             let glob = glob.trim_start_matches("./").trim_end_matches('/');
             let build = |glob: String| {
@@ -51,18 +56,24 @@ impl Globs {
             let anywhere = glob.strip_prefix('/').map_or(format!("**/{glob}"), Into::into);
             for below in ["", "/**"] {
                 within.add(build(format!("{anywhere}{below}"))?);
-                if glob.contains('/') {
-                    whole.add(build(format!("{glob}{below}"))?);
-                }
+                // A path never is a lone slash.
+                whole.add(build(if glob.contains('/') {
+                    format!("{glob}{below}")
+                } else {
+                    "/".into()
+                })?);
             }
         }
         let [within, whole] =
             [within, whole].map(|set| set.build().map_err(|error| refuse(error.to_string())));
-        Ok(Self { within: within?, whole: whole? })
+        Ok(Self { typed: globs, sets: [within?, whole?] })
     }
 
     fn matches(&self, name: &str, path: &str) -> bool {
-        self.within.is_match(path) || self.whole.is_match(name.trim_start_matches("./"))
+        let [within, whole] = &self.sets;
+        let found = [within.matches(path), whole.matches(name.trim_start_matches("./"))].concat();
+        found.iter().for_each(|at| self.typed[at / 2].1.store(true, Relaxed));
+        !found.is_empty()
     }
 }
 
@@ -77,12 +88,12 @@ impl Selection {
                 reading.include.iter().filter(|glob| names::is_hidden(glob)),
             )?,
             exclude: Globs::new("--exclude", &reading.exclude)?,
-            passed_over: Mutex::default(),
+            notes: Mutex::default(),
         })
     }
 
     pub fn has_include(&self) -> bool {
-        !self.include.within.is_empty()
+        !self.include.typed.is_empty()
     }
 
     fn by_name(&self, name: &str) -> Option<Expected> {
@@ -105,7 +116,7 @@ impl Selection {
 
     /// Whether a folder at `path` within another can hold anything to read.
     pub(super) fn enters(&self, name: &str, path: &str) -> bool {
-        let is_hidden = names::is_hidden(path) && self.include_hidden.within.is_empty();
+        let is_hidden = names::is_hidden(path) && self.include_hidden.typed.is_empty();
         if is_hidden {
             self.pass_over("hidden", name);
         }
@@ -116,8 +127,8 @@ impl Selection {
     /// `in_included` says that `--include` named the archive.
     pub fn choose(&self, name: &str, path: &str, in_included: bool) -> Option<Label> {
         let is_hidden = names::is_hidden(path);
-        let is_named =
-            if is_hidden { &self.include_hidden } else { &self.include }.matches(name, path);
+        let is_named = self.include.matches(name, path)
+            && (!is_hidden || self.include_hidden.matches(name, path));
         let is_wanted = in_included || !self.has_include();
         let expected = match self.by_name(path) {
             _ if self.exclude.matches(name, path) => Err(None),
@@ -141,8 +152,17 @@ impl Selection {
     }
 
     pub fn pass_over(&self, reason: &'static str, name: &str) {
-        let mut passed_over = self.passed_over.lock().unwrap();
-        let (count, first) = passed_over.entry(reason).or_default();
+        self.add_note(("passed over", Some(reason)), name);
+    }
+
+    /// For a notice that reads "`words` a, b and 3 more".
+    pub fn note(&self, words: &'static str, name: &str) {
+        self.add_note((words, None), name);
+    }
+
+    fn add_note(&self, words: Words, name: &str) {
+        let mut notes = self.notes.lock().unwrap();
+        let (count, first) = notes.entry(words).or_default();
         *count += 1;
         first.insert(name.into());
         if first.len() > NAMES_SHOWN {
@@ -150,26 +170,36 @@ impl Selection {
         }
     }
 
-    /// Notes that rows above a table's header were not read as records.
-    pub fn note_title(&self, name_and_title: &str) {
-        self.pass_over(TITLES, name_and_title);
-    }
-
-    /// A sentence for each reason.
-    pub fn take_passed_over(&self) -> Vec<String> {
-        let describe = |(reason, (count, first)): (&str, (u64, BTreeSet<String>))| {
+    /// A sentence for each kind of note so far.
+    pub fn take_notes(&self) -> Vec<String> {
+        let describe = |((words, reason), (count, first)): (Words, (u64, BTreeSet<String>))| {
             let more = match count - first.len() as u64 {
                 0 => String::new(),
                 more => format!(" and {} more", grouped(more)),
             };
-            let (files, first) = (counted(count, "file"), Vec::from_iter(first).join(", "));
+            let first = Vec::from_iter(first).join(", ");
             match reason {
-                TITLES => {
-                    format!("passed over the title above the header in {files}: {first}{more}")
+                Some(reason) => {
+                    format!("{words} {} as {reason}: {first}{more}", counted(count, "file"))
                 }
-                _ => format!("passed over {files} as {reason}: {first}{more}"),
+                None => format!("{words} {first}{more}"),
             }
         };
-        std::mem::take(&mut *self.passed_over.lock().unwrap()).into_iter().map(describe).collect()
+        std::mem::take(&mut *self.notes.lock().unwrap()).into_iter().map(describe).collect()
+    }
+
+    /// A sentence for each glob that has matched nothing.
+    pub fn idle_globs(&self) -> impl Iterator<Item = String> {
+        [("--include", &self.include), ("--exclude", &self.exclude)].into_iter().flat_map(
+            |(flag, globs)| {
+                let idle = globs.typed.iter().filter(|(_, has_matched)| !has_matched.load(Relaxed));
+                idle.map(move |(glob, _)| {
+                    format!(
+                        "{flag} {} matched nothing that was read from a folder or archive",
+                        quoted(glob)
+                    )
+                })
+            },
+        )
     }
 }

@@ -1,5 +1,5 @@
 //! Keeps test or validation files from being trained on unawares, and versions of one corpus from
-//! being mixed, going by the names of record files.
+//! being mixed, going by the files' names.
 
 use std::collections::BTreeSet;
 
@@ -8,65 +8,104 @@ use crate::source::{Expected, Reader};
 use crate::words::{shell_word, some_of};
 use crate::{Error, Result};
 
-const TRAIN_WORDS: [&str; 2] = ["train", "training"];
-const VAL_WORDS: [&str; 6] = ["validation", "valid", "val", "dev", "eval", "evaluation"];
-const TEST_WORDS: [&str; 2] = ["test", "testing"];
+/// For train, validation and test.
+const WORDS: [&[&str]; 3] = [
+    &["train", "training"],
+    &["validation", "valid", "val", "dev", "eval", "evaluation"],
+    &["test", "testing"],
+];
 
-/// The first path that is named for a split, and a glob for all that are named so.
+/// A path that is named for a split.
 struct Example {
     path: String,
-    glob: String,
+    split: usize,
+    /// Where in the path the split's word is.
+    word: std::ops::Range<usize>,
+}
+
+impl Example {
+    /// A folder that is just such a word decides. Else the last word does, since one that comes
+    /// earlier, as in `training_data/test.jsonl`, is usually in every name.
+    fn of(path: &str) -> Option<Self> {
+        let named = words(path).filter_map(|word| {
+            let is_word = |known: &&str| known.eq_ignore_ascii_case(&path[word.clone()]);
+            let split = WORDS.iter().position(|known| known.iter().any(is_word))?;
+            Some(Self { path: path.into(), split, word })
+        });
+        named.max_by_key(|example| {
+            example.begins_part() && path[example.word.end..].starts_with('/')
+        })
+    }
+
+    /// The folders above the part of the path that has the word, with their final slash.
+    fn folder(&self) -> &str {
+        &self.path[..self.path[..self.word.start].rfind('/').map_or(0, |slash| slash + 1)]
+    }
+
+    fn begins_part(&self) -> bool {
+        self.folder().len() == self.word.start
+    }
+
+    /// A glob for the paths that are named as this one is, but not for `other`.
+    fn glob(&self, other: &Self) -> String {
+        let word = &self.path[self.word.clone()];
+        if other.path.contains(word) {
+            return format!("{}*", &self.path[..self.word.end]);
+        }
+        let folders = "*/".repeat(self.folder().matches('/').count());
+        format!("{folders}{}{word}*", if self.begins_part() { "" } else { "*" })
+    }
+}
+
+/// The runs of letters, also within `camelCase`.
+fn words(path: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let joins = |before: &u8, after: &u8| {
+        before.is_ascii_alphabetic()
+            && after.is_ascii_alphabetic()
+            && (before.is_ascii_uppercase() || after.is_ascii_lowercase())
+    };
+    path.as_bytes()
+        .chunk_by(joins)
+        .scan(0, |end, run| {
+            *end += run.len();
+            Some(*end - run.len()..*end)
+        })
+        .filter(|word| word.len() > 1)
 }
 
 #[derive(Default)]
 pub(in crate::source) struct Splits {
-    train: Option<Example>,
-    val: Option<Example>,
-    test: Option<Example>,
+    /// The first of each split, among files of records and among plain texts.
+    records: [Option<Example>; 3],
+    plain: [Option<Example>; 3],
+    has_unnamed_records: bool,
     /// Folders that hold splits of their own, as the hub's configurations do.
     configurations: BTreeSet<String>,
 }
 
+/// A train file and a held-out one, if there are both; and a sentence that says so.
+fn mixed_pair(examples: &[Option<Example>; 3]) -> Option<([&Example; 2], String)> {
+    let [train, val, test] = examples;
+    let paths: Vec<_> = examples.iter().flatten().map(|example| example.path.as_str()).collect();
+    let message = format!("holds files of several splits, such as {}", paths.join(" and "));
+    Some(([train.as_ref()?, val.as_ref().or(test.as_ref())?], message))
+}
+
 impl Splits {
-    /// Takes the next path. Returns whether it is the first of its split.
+    /// Takes the next path. Returns whether it is the first record file of its split.
     pub fn add(&mut self, path: &str, expected: Expected) -> bool {
-        if !matches!(expected, Expected::Format(format) if !format.is_plain_text()) {
-            return false;
-        }
-        let splits = [
-            (&mut self.train, &TRAIN_WORDS[..]),
-            (&mut self.val, &VAL_WORDS),
-            (&mut self.test, &TEST_WORDS),
-        ];
-        // Train comes first, since a word in every name, as in `dev_posts_train`, names no split.
-        let Some((example, (depth, start))) =
-            splits.into_iter().find_map(|(example, words)| Some((example, named(path, words)?)))
-        else {
+        let is_plain = matches!(expected, Expected::Format(format) if format.is_plain_text());
+        let Some(example) = Example::of(path) else {
+            self.has_unnamed_records |= !is_plain;
             return false;
         };
-        if depth > 0 && !start.starts_with('*') {
-            self.configurations.insert(path.split('/').take(depth).collect::<Vec<_>>().join("/"));
+        if !is_plain && example.begins_part() && !example.folder().is_empty() {
+            self.configurations.insert(example.folder().trim_end_matches('/').into());
         }
-        let is_first = example.is_none();
-        example.get_or_insert_with(|| Example {
-            path: path.into(),
-            glob: format!("{}{start}*", "*/".repeat(depth)),
-        });
-        is_first
-    }
-
-    fn several_splits(&self) -> Option<(String, [&str; 2])> {
-        let (train, held_out) =
-            self.train.as_ref().zip(self.val.as_ref().or(self.test.as_ref()))?;
-        let paths = [&self.train, &self.val, &self.test]
-            .into_iter()
-            .flatten()
-            .map(|example| example.path.as_str());
-        let message = format!(
-            "holds files of several splits, such as {}",
-            paths.collect::<Vec<_>>().join(" and ")
-        );
-        Some((message, [&train.glob, &held_out.glob]))
+        let first = &mut if is_plain { &mut self.plain } else { &mut self.records }[example.split];
+        let is_first = first.is_none();
+        first.get_or_insert(example);
+        is_first && !is_plain
     }
 
     /// What is mixed in the folder whose paths begin with `prefix`.
@@ -76,27 +115,34 @@ impl Splits {
         if let folders @ [first, _, ..] = &Vec::from_iter(&self.configurations)[..]
             && !is_one_configuration
         {
+            let (first, all) = (typed(first), typed("*"));
             return Some(Mixed {
                 message: format!("holds several configurations: {}", some_of(folders, 30)),
-                hint: format!(
-                    "name one, as in {}; or all of them with a glob, {}",
-                    typed(first),
-                    typed("*")
-                ),
+                hint: format!("name one, as in {first}; or all of them with a glob, {all}"),
             });
         }
-        let (message, [train, held_out]) = self.several_splits()?;
-        Some(Mixed::splits(message, &[typed(train)], &[typed(held_out)]))
+        let ([train, held_out], message) = mixed_pair(&self.records)?;
+        let (train_glob, held_out_glob) = (train.glob(held_out), held_out.glob(train));
+        let mut mixed = Mixed::splits(message, &[typed(&train_glob)], &[typed(&held_out_glob)]);
+        if self.records[1].is_none() {
+            let exclude = format!(
+                "leave the test set out with --exclude {}, or ",
+                shell_word(&held_out_glob)
+            );
+            mixed.hint.insert_str(0, &exclude);
+        }
+        Some(mixed)
     }
-}
 
-/// If a part of `path` has one of `words` in it: how deep, and how a glob for that part begins.
-fn named(path: &str, words: &[&str]) -> Option<(usize, String)> {
-    path.split('/').enumerate().find_map(|(depth, part)| {
-        let mut found = part.split(|c: char| !c.is_alphabetic());
-        let word = found.find(|found| words.iter().any(|word| word.eq_ignore_ascii_case(found)))?;
-        Some((depth, format!("{}{word}", if part.starts_with(word) { "" } else { "*" })))
-    })
+    /// What looks mixed, but is too often harmless to refuse.
+    pub(in crate::source) fn doubt(&self) -> Option<String> {
+        let held_out =
+            self.records[1..].iter().flatten().next().filter(|_| self.has_unnamed_records);
+        let among_others =
+            held_out.map(|example| format!("holds {} among other files", example.path));
+        let found = among_others.or_else(|| Some(mixed_pair(&self.plain)?.1))?;
+        Some(format!("{found}; all are read together, unless --exclude leaves some out"))
+    }
 }
 
 impl Reader<'_> {
@@ -105,13 +151,11 @@ impl Reader<'_> {
         name: &str,
         splits: &Splits,
     ) -> Result<()> {
-        let Some((message, [train, _])) = splits.several_splits() else {
+        let Some(([train, held_out], message)) = mixed_pair(&splits.records) else {
             return Ok(());
         };
-        let hint = format!(
-            "choose members, as in --include {}; --include '*' reads them all",
-            shell_word(train)
-        );
+        let train = shell_word(&train.glob(held_out));
+        let hint = format!("choose members, as in --include {train}; --include '*' reads them all");
         self.refuse(name, Mixed { message, hint })
     }
 
@@ -123,5 +167,11 @@ impl Reader<'_> {
         self.progress
             .notice(format!("what --include names in {name} {message}; all are read together"));
         Ok(())
+    }
+
+    pub(in crate::source) fn note_doubt(&self, name: &str, splits: &Splits) {
+        if let Some(doubt) = splits.doubt() {
+            self.selection.note("splits may be mixed in", &format!("{name}, which {doubt}"));
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Knows a compression by its first bytes, and reads all the streams that a file joins.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 
-use super::{Stream, foreign};
+use flate2::bufread::GzDecoder;
+
+use super::{Stream, foreign, skip_zeros};
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 64 << 10;
@@ -62,7 +64,7 @@ impl Compression {
     pub(super) fn decoder(self, compressed: Stream) -> io::Result<Stream> {
         let compressed = BufReader::with_capacity(READ_BYTES, compressed);
         Ok(match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
+            Self::Gzip => Box::new(PaddedGzip(Some(GzDecoder::new(compressed)))),
             Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
             Self::Zstd => {
@@ -72,5 +74,25 @@ impl Compression {
                 Box::new(decoder)
             }
         })
+    }
+}
+
+/// Joined gzip streams, with any zeros after them: tar pads what it writes to a pipe or tape.
+struct PaddedGzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for PaddedGzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(stream) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
+            if let read @ 1.. = stream.read(buffer)? {
+                return Ok(read);
+            }
+            let has_more = skip_zeros(stream.get_mut())?;
+            self.0 = self
+                .0
+                .take()
+                .filter(|_| has_more)
+                .map(|stream| GzDecoder::new(stream.into_inner()));
+        }
+        Ok(0)
     }
 }

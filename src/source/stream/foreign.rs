@@ -36,7 +36,7 @@ pub fn not_a(name: &str, head: &[u8], kind: &str) -> Error {
 }
 
 /// Refuses what a failed download leaves in place of a file.
-pub(super) fn check_download(name: &str, head: &[u8]) -> Result<()> {
+pub fn check_download(name: &str, head: &[u8]) -> Result<()> {
     check_pointer(name, head)?;
     let start = head.trim_ascii_start().to_ascii_lowercase();
     if start.starts_with(b"<!doctype html") || start.starts_with(b"<html") {

@@ -12,7 +12,7 @@ mod range;
 mod tests;
 mod transcode;
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -68,6 +68,19 @@ pub(super) fn decompressed<'s>(name: &str, stored: Stream<'s>) -> Result<Peeked<
     };
     let decoder = compression.decoder(stored.all);
     peek(name, decoder.map_err(|error| Fault::from_io(name, COMPRESSED, error))?, HEAD_BYTES)
+}
+
+/// Whether anything else follows.
+pub(super) fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let buffered = bytes.fill_buf()?;
+        let (length, zeros) =
+            (buffered.len(), buffered.iter().take_while(|&&byte| byte == 0).count());
+        bytes.consume(zeros);
+        if zeros < length || length == 0 {
+            return Ok(length > 0);
+        }
+    }
 }
 
 pub(super) fn line_breaks(bytes: &[u8]) -> u64 {

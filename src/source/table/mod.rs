@@ -3,8 +3,10 @@
 mod cells;
 mod ipc;
 mod parquet;
+mod ranges;
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
@@ -15,7 +17,7 @@ pub(super) use self::parquet::RowGroup;
 use super::batch::{Content, Visitor};
 use super::condition::Condition;
 use super::fault::Problem;
-use super::fields::{absence, compared_column, position, text_field_hint};
+use super::fields::{absence, compared_column, is_label, position, text_field_hint};
 use super::stream::BATCH_BYTES;
 use super::{Emit, Label, Outcome, Reader, Stop};
 use crate::Result;
@@ -74,7 +76,10 @@ impl Needed {
     fn find(fields: &Fields, text_field: &str, conditions: &[Condition]) -> Result<Self, Problem> {
         let leaves = leaves(fields);
         let refuse = |message| {
-            let texts: Vec<_> = leaves.iter().filter(|leaf| cells::holds_text(leaf.kind)).collect();
+            let texts: Vec<_> = leaves
+                .iter()
+                .filter(|leaf| cells::holds_text(leaf.kind) && !is_label(&leaf.name))
+                .collect();
             let usual = texts
                 .iter()
                 .find(|leaf| ["content", "body", "document", "code"].contains(&leaf.as_ref()));
@@ -112,6 +117,7 @@ fn column(batch: &RecordBatch, path: &[usize]) -> Column {
 
 impl Reader<'_> {
     fn needed(&self, label: &Label, fields: &Fields) -> Result<Needed, Stop> {
+        self.records_seen.store(true, Relaxed);
         Needed::find(fields, &self.reading.text_field, &self.conditions)
             .map_err(|problem| problem.in_file(&label.name).into())
     }

@@ -1,24 +1,28 @@
 //! Parquet. Each row group is a task, which streams the pages of the needed columns and no others.
 
-use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::io::Read;
+use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetStatisticsPolicy;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    FooterTail, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::leaves;
+use super::ranges::Ranges;
 use crate::guard::guarded;
-use crate::source::fault::{Watch, Watched};
-use crate::source::stored::{Cursor, Stored};
+use crate::source::fault::Watch;
+use crate::source::stored::Stored;
 use crate::source::stream::BATCH_BYTES;
 use crate::source::{Emit, Fault, Label, Part, Piece, Reader, Stop, Task};
 
@@ -47,16 +51,10 @@ impl Reader<'_> {
         emit: Emit,
     ) -> Result<(), Stop> {
         let watch = Watch::default();
-        // Arrow's own types only say how to hold the same values in memory.
-        let options = ArrowReaderOptions::new()
-            .with_skip_arrow_metadata(true)
-            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let footer =
-            guarded(|| ArrowReaderMetadata::load(&Ranges::new(stored, &[], &watch), options))
-                .map_err(|cause| {
-                    watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
-                })?;
-
+            guarded(|| read_footer(&Ranges::new(stored, &[], &watch))).map_err(|cause| {
+                watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
+            })?;
         let fields = footer.schema().fields();
         let (needed, leaves) = (self.needed(label, fields)?, leaves(fields));
         let is_needed = |name: &str| {
@@ -112,6 +110,44 @@ impl Reader<'_> {
     }
 }
 
+/// Strings are read as bytes, so that invalid UTF-8 costs its own row and not the row group.
+fn read_footer(file: &Ranges) -> Result<ArrowReaderMetadata, ParquetError> {
+    fn unmarked(column: &TypePtr) -> Result<TypePtr, ParquetError> {
+        Ok(Arc::new(match &**column {
+            Type::GroupType { basic_info, fields } => {
+                let fields = fields.iter().map(unmarked).collect::<Result<_, _>>()?;
+                Type::GroupType { basic_info: basic_info.clone(), fields }
+            }
+            Type::PrimitiveType { basic_info, .. }
+                if basic_info.converted_type() == ConvertedType::UTF8 =>
+            {
+                let bytes =
+                    Type::primitive_type_builder(basic_info.name(), PhysicalType::BYTE_ARRAY);
+                bytes.with_repetition(basic_info.repetition()).build()?
+            }
+            other => other.clone(),
+        }))
+    }
+
+    let mut trailer = [0; FOOTER_SIZE];
+    let end = file.len().saturating_sub(FOOTER_SIZE as u64);
+    file.get_read(end)?.read_exact(&mut trailer)?;
+    let length = FooterTail::try_new(&trailer)?.metadata_length();
+    let bytes = file.get_bytes(end.saturating_sub(length as u64), length)?;
+    let schema = SchemaDescriptor::new(unmarked(
+        &ParquetMetaDataReader::decode_schema(&bytes)?.root_schema_ptr(),
+    )?);
+    let options = ParquetMetaDataOptions::new()
+        .with_schema(schema.into())
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let footer = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
+    // Arrow's own types only say how to hold the same values in memory.
+    ArrowReaderMetadata::try_new(
+        footer.into(),
+        ArrowReaderOptions::new().with_skip_arrow_metadata(true),
+    )
+}
+
 impl RowGroup {
     fn open(&self, watch: &Watch) -> Result<ParquetRecordBatchReader, ParquetError> {
         let File { stored, footer, columns } = &*self.file;
@@ -132,62 +168,5 @@ impl RowGroup {
         .with_projection(ProjectionMask::leaves(footer.parquet_schema(), columns.iter().copied()))
         .with_batch_size(batch_rows.clamp(1, MAX_BATCH_ROWS) as usize)
         .build()
-    }
-}
-
-/// The decoder asks for each page by itself. A cursor for each column makes that one request.
-struct Ranges {
-    size: u64,
-    /// The last one takes in the whole file.
-    cursors: Vec<(Range<u64>, SharedCursor)>,
-}
-
-#[derive(Clone)]
-struct SharedCursor(Arc<Mutex<Watched<Cursor>>>);
-
-impl Ranges {
-    fn new(stored: &Stored, columns: &[Range<u64>], watch: &Watch) -> Self {
-        let shared = |planned: Range<u64>| {
-            let mut cursor = stored.cursor();
-            cursor.plan(planned);
-            SharedCursor(Arc::new(Mutex::new(watch.over(cursor))))
-        };
-        let cursors = columns.iter().map(|range| (range.clone(), shared(range.clone())));
-        Self {
-            size: stored.size().unwrap_or(0),
-            cursors: cursors.chain([(0..u64::MAX, shared(0..0))]).collect(),
-        }
-    }
-}
-
-impl Length for Ranges {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Ranges {
-    type T = SharedCursor;
-
-    fn get_read(&self, start: u64) -> Result<SharedCursor, ParquetError> {
-        let found = self.cursors.iter().find(|(range, _)| range.contains(&start));
-        let (_, cursor) = found.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
-        cursor.0.lock().unwrap().seek(SeekFrom::Start(start))?;
-        Ok(cursor.clone())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-        }
-        let mut bytes = vec![0; length];
-        self.get_read(start)?.read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
-}
-
-impl Read for SharedCursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().read(buffer)
     }
 }

@@ -35,6 +35,8 @@ def files(request, tmp_path_factory):
     neighbours = ["", "", " ", "a", "7", "'", "\n", "    ", "e\u0301", "<|endoftext|>", "</s>"]
     for block in corpus.batches(iter(scalars), 200):
         texts.append("".join(rng.choice(neighbours) + scalar for scalar in block))
+    # Unigram can cut these in several ways that score the same but for rounding.
+    texts += [f"18 {mark * count}" for mark in "-_.!" for count in range(1, 30)]
     path = tmp_path_factory.mktemp("corpus") / "own.jsonl"
     path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     given = request.config.getoption("--corpus") or []

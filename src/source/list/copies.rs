@@ -1,0 +1,49 @@
+//! Names that show that a folder holds its documents twice, or not all of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Mixed, names};
+use crate::words::{grouped, shell_word};
+
+/// The name of a set of shards and their count, from `data-00001-of-00004.arrow`.
+fn shard_of(name: &str) -> Option<(&str, &str)> {
+    let (before, after) = name.rsplit_once("-of-")?;
+    let set = before.trim_end_matches(|c: char| c.is_ascii_digit());
+    let count = &after[..after.bytes().take_while(u8::is_ascii_digit).count()];
+    (set.len() < before.len() && !count.is_empty()).then_some((set, count))
+}
+
+/// A notice for each set of shards that is not whole. Saving again with fewer shards leaves the old
+/// ones behind, which is an error.
+pub(super) fn check_shards<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<String>, Mixed> {
+    let mut sets = BTreeMap::<_, (&str, u64)>::new();
+    for (set, count) in names.filter_map(shard_of) {
+        let (first_count, found) = sets.entry(set).or_insert((count, 0));
+        *found += 1;
+        if *first_count != count {
+            return Err(Mixed {
+                message: format!(
+                    "holds shards of several saves: {set}*-of-{first_count} and {set}*-of-{count}"
+                ),
+                hint: format!(
+                    "leave the older ones out, as in --exclude {}",
+                    shell_word(&format!("*-of-{count}*"))
+                ),
+            });
+        }
+    }
+    let incomplete = sets
+        .into_iter()
+        .filter(|(_, (count, found))| count.parse().is_ok_and(|count: u64| *found < count));
+    Ok(incomplete
+        .map(|(set, (count, found))| {
+            format!("{set}*-of-{count} has only {} of its shards", grouped(found))
+        })
+        .collect())
+}
+
+/// Two names that differ only in compression or record format, such as `a.csv` and `a.jsonl.gz`.
+pub(super) fn twins<'a>(names: impl Iterator<Item = &'a str>) -> Option<[&'a str; 2]> {
+    let mut seen = HashMap::new();
+    names.into_iter().find_map(|name| Some([seen.insert(names::stem(name), name)?, name]))
+}

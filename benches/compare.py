@@ -57,7 +57,7 @@ def peer_tokenizer(peer: str, name: str) -> str | None:
 def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contender]:
     files, output = forms.write(form, args.corpus, work / "input"), work / "output"
     paths, threads = [str(file) for file in files], str(args.threads)
-    flags = ["-o", str(output), "-t", args.tokenizer, "--val", "0.005", "-j", threads]
+    flags = ["-o", str(output), "-t", args.tokenizer, "--val", args.val, "-j", threads]
     # The reference sees each text as it is, so text files must keep their carriage returns too.
     found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags, "--keep-cr"])]
     for peer in (peer for peer in PEERS_BY_FORM[form] if peer in args.peers):
@@ -98,6 +98,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("corpus", nargs="+", type=Path, help="JSON Lines: plain, .gz or .zst")
     parser.add_argument("-t", "--tokenizer", default="gpt2")
     parser.add_argument("-j", "--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--val", default="0.005", help="raise it for a tiny corpus")
     parser.add_argument("--runs", type=int, default=5)
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))

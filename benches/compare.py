@@ -1,12 +1,14 @@
 """Times tokmill and its peers on one corpus, as fresh processes, in alternation."""
 
 import argparse
+import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +21,10 @@ from peers import PEERS, PEERS_BY_FORM
 
 HERE = Path(__file__).resolve().parent
 TOKMILL = reference.ROOT / "target" / "release" / "tokmill"
+FORMATS = [
+    *["bin", "npy", "llmc", "olmo", "megatron", "datatrove", "litpkds", "litdata"],
+    *["arrayrecord", "tfrecord", "mds", "parquet"],
+]
 
 
 @dataclass
@@ -69,6 +75,32 @@ def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contende
     return found
 
 
+def format_contenders(args: argparse.Namespace, work: Path) -> list[Contender]:
+    """The plain job in each output format, with `bin` first."""
+    job = contenders(argparse.Namespace(**{**vars(args), "peers": []}), "plain", work)[0].command
+    flags = {name: ["-f", name] for name in FORMATS}
+    flags["litpkds"] += ["--tail", "pad"]
+    flags["bin, best-fit 2048"] = ["--seq-len", "2048", "--pack", "best-fit"]
+    return [Contender(name, [*job, *own]) for name, own in flags.items()]
+
+
+def compare_formats(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
+    with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+        output, results = Path(work, "output"), format_contenders(args, Path(work))
+        for run in range(args.runs):
+            for contender in results:
+                contender.run(output)
+                if run == 0 and contender.name in FORMATS:
+                    back = Path(work, "back")
+                    convert = [TOKMILL, "convert", output, "-o", back, "--overwrite"]
+                    subprocess.run(convert, check=True, capture_output=True)
+                    if exactness.written_documents(back) != expected:
+                        sys.exit(f"the ids in format {contender.name} are not the reference's")
+        report("plain", results, text_bytes)
+        tokens = json.loads((output / "manifest.json").read_text())["tokens"]
+        print(f"\nBest-fit pads {tokens['padding'] / tokens['written']:.3%} of its tokens.")
+
+
 def report(form: str, results: list[Contender], text_bytes: int) -> None:
     ours = statistics.median(results[0].seconds)
     for result in results:
@@ -100,6 +132,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-j", "--threads", type=int, default=os.cpu_count())
     parser.add_argument("--val", default="0.005", help="raise it for a tiny corpus")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--formats", action="store_true", help="time output formats, not peers")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
@@ -113,8 +146,10 @@ def main() -> None:
     expected = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
     print(f"{expected.total():,} documents, {text_bytes / 1e6:.0f} MB of text, {args.tokenizer},")
     print(f"{args.threads} threads, median (range) of {args.runs} runs\n")
-    print("| Input | Program | Seconds | MB/s | Time over tokmill's | Peak MB |")
+    print("| Input | Program | Seconds | MB/s | Time over the first | Peak MB |")
     print("|---|---|---:|---:|---:|---:|", flush=True)
+    if args.formats:
+        return compare_formats(args, expected, text_bytes)
     for form in args.forms:
         # Not in the system's temporary folder, which may be memory and not a disk.
         with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:

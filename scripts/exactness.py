@@ -12,7 +12,7 @@ import numpy.typing as npt
 import corpus
 import reference
 
-INDEX_ENTRY = np.dtype([("end", "<u8"), ("origin", "<u8"), ("line", "<u8"), ("hash", "V16")])
+INDEX_ENTRY = np.dtype([("end", "<u8"), ("rest", "V40")])
 
 
 def digest(ids: npt.ArrayLike) -> bytes:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import tiktoken
 import tiktoken.load
-import tokenizers
 from huggingface_hub import hf_hub_download
+
+import tokenizers
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT_IN = ("gpt2", "cl100k_base", "o200k_base")

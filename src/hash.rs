@@ -21,8 +21,12 @@ impl Checksum {
         self.0.write(bytes);
     }
 
+    pub fn value(&self) -> u128 {
+        self.0.finish_128()
+    }
+
     /// As `xxhsum -H2` prints it.
     pub fn hex(&self) -> String {
-        format!("{:032x}", self.0.finish_128())
+        format!("{:032x}", self.value())
     }
 }

@@ -39,7 +39,7 @@ pub struct Manifest {
     pub tokens: TokenCounts,
     /// The splits; `val` only if one was asked for.
     pub splits: BTreeMap<Split, SplitInfo>,
-    /// The files under `.tokmill/` that belong to the dataset.
+    /// The dataset's other files: those under `.tokmill/`, and any meta.pkl.
     pub side_files: Vec<FileInfo>,
     /// The settings, with the inputs as they were typed but for any credentials.
     pub settings: Settings,
@@ -63,6 +63,8 @@ pub struct TokenizerInfo {
     pub bos: Option<u32>,
     /// The last id of each document's frame.
     pub eos: Option<u32>,
+    /// The id of any padding.
+    pub pad: Option<u32>,
     /// All tokens before each document's text; a few templates have several.
     pub before: Vec<TokenInfo>,
     /// All tokens after each document's text.
@@ -89,7 +91,7 @@ pub struct DocumentCounts {
     pub written: u64,
     /// Records left out, by reason.
     pub dropped: BTreeMap<String, u64>,
-    /// Documents that a tail split cut in two, and that count in both splits.
+    /// How many more parts than documents there are, since splits and rows cut some apart.
     pub divided: u64,
     /// Written documents that quote a special token.
     pub with_special_text: u64,
@@ -101,7 +103,7 @@ pub struct DocumentCounts {
     pub text_bytes: u64,
 }
 
-/// `written` = `text` + `frame` = the tokens of all splits.
+/// `written` = `text` + `frame` + `padding` − `cut` = the tokens of all splits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TokenCounts {
@@ -111,17 +113,25 @@ pub struct TokenCounts {
     pub text: u64,
     /// Those put around documents, such as EOS.
     pub frame: u64,
+    /// Those that fill rows and chunks.
+    pub padding: u64,
+    /// Those of `text` and `frame` that were left out with a last, short row or chunk.
+    pub cut: u64,
+    /// Written tokens that the loss mask leaves out, padding included.
+    pub masked: u64,
 }
 
 /// One split.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SplitInfo {
-    /// Its documents.
+    /// Its documents, and parts of documents.
     pub documents: u64,
     /// Its tokens, frames included; 0 if it holds text.
     pub tokens: u64,
-    /// Its files, in reading order.
+    /// Its rows, if it has any.
+    pub rows: Option<u64>,
+    /// Its data files in reading order, each followed by its index or mask.
     pub files: Vec<FileInfo>,
 }
 
@@ -133,9 +143,12 @@ pub struct FileInfo {
     pub path: String,
     /// Its size.
     pub bytes: u64,
-    /// The tokens that it holds; `None` for a side file, and for text.
+    /// The tokens that it holds; `None` for any but a data file of ids.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
+    /// The rows or documents that it holds, in a format whose files end between those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records: Option<u64>,
     /// Its XXH3-128 checksum, as `xxhsum -H2` prints it.
     pub xxh128: String,
 }
@@ -162,8 +175,9 @@ impl Manifest {
                 "documents written are not those in the splits",
             ),
             (
-                sum([tokens.written]) == sum([tokens.text, tokens.frame]),
-                "tokens written are not those of text and frames",
+                sum([tokens.written, tokens.cut])
+                    == sum([tokens.text, tokens.frame, tokens.padding]),
+                "tokens written and cut are not those of text, frames and padding",
             ),
             (
                 sum([tokens.written]) == sum(splits.clone().map(|split| split.tokens)),

@@ -10,7 +10,9 @@ pub(crate) enum Phase {
     Starting,
     /// Counts bytes of input, as stored.
     Encoding,
-    /// Counts bytes of output.
+    /// Counts bytes of ids, as they are held.
+    Loading,
+    /// The same.
     Writing,
 }
 

@@ -1,7 +1,8 @@
-//! The types that pass between the phases: encode makes segments, arrange turns them into items in
-//! output order, and write lays those out.
+//! The types that pass between the phases: encode makes segments, arrange and pack turn them into
+//! items in output order, and write lays those out.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use crate::Error;
 
@@ -11,6 +12,8 @@ pub(crate) struct Segment {
     /// The documents back to back: their ids, frames included, in the tokenizer's width; or for an
     /// untokenized format, their lines.
     pub payload: Vec<u8>,
+    /// A byte for each token, 1 to train on it; empty without `--loss-mask`.
+    pub masks: Vec<u8>,
     pub records: Vec<Record>,
     /// The names of the files that the records came from.
     pub origins: Vec<Arc<str>>,
@@ -33,6 +36,13 @@ pub(crate) struct Record {
     pub text_bytes: u64,
     /// With its frame; 0 where nothing needs them.
     pub tokens: u64,
+    pub frame_tokens: u32,
+    /// Its place among all documents, once resolved.
+    pub number: usize,
+    /// For `convert`: the tokens of its document that are elsewhere before it, and the padding
+    /// that stood before it.
+    pub offset: u32,
+    pub padding_before: u32,
     pub has_special_text: bool,
     pub has_lone_surrogates: bool,
     pub has_line_breaks_replaced: bool,
@@ -58,6 +68,8 @@ pub(crate) enum Reason {
     WhereNull,
     MinWords,
     MinTokens,
+    /// No token of it is left in a row or chunk.
+    Cut,
 }
 
 impl Reason {
@@ -71,24 +83,51 @@ impl Reason {
             Self::WhereNull => "where_null",
             Self::MinWords => "min_words",
             Self::MinTokens => "min_tokens",
+            Self::Cut => "cut",
         }
     }
 }
 
-/// A document, or the part of one that a split holds.
+/// A document, a part of one, or padding.
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
     pub payload: &'a [u8],
+    /// Empty for padding, and where there are no masks.
+    pub mask: &'a [u8],
     pub record: &'a Record,
+    /// The tokens of its document before it.
+    pub offset: u32,
+}
+
+static PADDING: LazyLock<Record> = LazyLock::new(Record::default);
+
+impl<'a> Item<'a> {
+    pub fn padding(payload: &'a [u8]) -> Self {
+        Self { payload, mask: &[], record: &PADDING, offset: 0 }
+    }
+
+    pub fn is_padding(&self) -> bool {
+        std::ptr::eq(self.record, &*PADDING)
+    }
+
+    pub fn slice(self, tokens: Range<usize>, token_bytes: usize) -> Self {
+        Self {
+            payload: &self.payload[tokens.start * token_bytes..tokens.end * token_bytes],
+            offset: self.offset.saturating_add(tokens.start.try_into().unwrap_or(u32::MAX)),
+            mask: self.mask.get(tokens).unwrap_or_default(),
+            record: self.record,
+        }
+    }
 }
 
 impl Segment {
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        let mut rest = &self.payload[..];
-        self.records.iter().map(move |record| {
-            let payload;
-            (payload, rest) = rest.split_at(record.payload_bytes);
-            Item { payload, record }
+        let (mut payloads, mut masks) = (&self.payload[..], &self.masks[..]);
+        self.records.iter().map(move |record| Item {
+            payload: payloads.split_off(..record.payload_bytes).expect("records cover the payload"),
+            mask: masks.split_off(..record.tokens as usize).unwrap_or_default(),
+            record,
+            offset: record.offset,
         })
     }
 
@@ -114,6 +153,7 @@ impl Segment {
     pub fn truncate(&mut self, records: usize, with_gap: bool) {
         self.records.truncate(records);
         self.payload.truncate(self.records.iter().map(|record| record.payload_bytes).sum());
+        self.masks.truncate(self.records.iter().map(|record| record.tokens as usize).sum());
         self.origins.truncate(self.records.last().map_or(0, |last| last.origin as usize + 1));
         self.drops.retain(|dropped| dropped.after_records < records + usize::from(with_gap));
         self.failure = None;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::Val;
+use crate::config::Shuffle;
 use crate::segment::Record;
 
 /// One segment of one-byte tokens. A document's `line` is its number.
@@ -111,7 +111,7 @@ fn a_tail_split_holds_out_exactly_the_last_tokens() {
         };
         let (train, val) = segments[0].payload.split_at(100 - val_tokens);
         assert_eq!((&tokens(&ordered.train)[..], &tokens(&ordered.val)[..]), (train, val));
-        assert_eq!(ordered.divided, divided);
+        assert_eq!(ordered.val[0].offset > 0, divided);
         if divided {
             assert_eq!(
                 numbers(&shuffled.train).last(),

@@ -12,20 +12,19 @@ use crate::{Dataset, Document, Result, Split};
 /// Tokens shown on each side of the one that was asked for.
 const CONTEXT_TOKENS: u64 = 24;
 
-pub(super) fn inspect(args: &InspectArgs) -> Result<String> {
-    let dataset = Dataset::open(&args.folder)?;
+pub(super) fn inspect(dataset: &Dataset, args: &InspectArgs) -> Result<String> {
     let split = args.split.unwrap_or(Split::Train);
     dataset.split(split)?;
     match (args.document, args.token) {
-        (Some(number), _) => document(&dataset, split, number, args.json),
-        (None, Some(position)) => token(&dataset, split, position, args.json),
+        (Some(number), _) => document(dataset, split, number, args.json),
+        (None, Some(position)) => token(dataset, split, position, args.json),
         (None, None) if args.json => Ok(terminal::json(dataset.manifest())),
-        (None, None) => Ok(report::of_dataset(dataset.manifest(), &args.folder)),
+        (None, None) => Ok(report::of_dataset(dataset)),
     }
 }
 
 fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Result<String> {
-    let Document { tokens, source, line, .. } = dataset.document(split, number)?;
+    let Document { tokens, source, line, offset, .. } = dataset.document(split, number)?;
     let text = dataset.text(split, number)?;
     let mut fields =
         json!({"split": split, "document": number, "source": source, "line": line, "text": text});
@@ -33,8 +32,20 @@ fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Resu
     if dataset.manifest().dtype.is_some() {
         let Range { start, end } = tokens;
         (fields["start"], fields["end"], fields["ids"]) =
-            (start.into(), end.into(), dataset.ids(split, tokens)?.into());
+            (start.into(), end.into(), dataset.ids(split, tokens.clone())?.into());
         rows.push(("tokens", format!("{}, from position {start}", grouped(end - start))));
+        fields["offset"] = offset.into();
+        rows.extend(
+            (offset > 0)
+                .then(|| ("part", format!("from token {} of its document", grouped(offset)))),
+        );
+        if let Some(mask) = dataset.loss_mask(split, tokens)? {
+            rows.push((
+                "masked",
+                grouped(mask.iter().filter(|&&is_trained| !is_trained).count() as u64),
+            ));
+            fields["loss_mask"] = mask.into_iter().map(u8::from).collect();
+        }
     }
     if as_json {
         return Ok(terminal::json(&fields));
@@ -47,7 +58,17 @@ fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Resu
 }
 
 fn token(dataset: &Dataset, split: Split, position: u64, as_json: bool) -> Result<String> {
-    let Document { number, tokens, source, line } = dataset.document_at(split, position)?;
+    let Some(Document { number, tokens, source, line, .. }) =
+        dataset.document_at(split, position)?
+    else {
+        let id = dataset.ids(split, position..position + 1)?[0];
+        return Ok(match as_json {
+            true => terminal::json(
+                &json!({"split": split, "token": position, "id": id, "document": null}),
+            ),
+            false => format!("Token {position} of {split} is padding, id {id}\n"),
+        });
+    };
     let start = tokens.start.max(position.saturating_sub(CONTEXT_TOKENS));
     let ids = dataset.ids(split, start..tokens.end.min(position + 1 + CONTEXT_TOKENS))?;
     let at = (position - start) as usize;

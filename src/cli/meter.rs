@@ -62,6 +62,7 @@ impl<'a> Meter<'a> {
         let label = match phase {
             Phase::Starting => return,
             Phase::Encoding => "encoding",
+            Phase::Loading => "loading",
             Phase::Writing => "writing",
         };
         if std::mem::replace(&mut self.phase, phase) != phase {

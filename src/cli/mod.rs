@@ -2,24 +2,28 @@
 //! error.
 
 mod args;
+mod build_args;
 mod inspect;
 mod meter;
+mod output_args;
 mod report;
 mod terminal;
 mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 use serde_json::json;
 
+use crate::dataset::Unrecorded;
 use crate::error::IoContext;
 use crate::progress::Progress;
+use crate::run::{self, Work};
 use crate::words::counted;
-use crate::{Dataset, Error, Result, run};
-use args::{Args, BuildArgs, Command};
+use crate::{Dataset, Error, Result, Tokenizer};
+use args::{Args, Command, DatasetArgs};
+use output_args::Request;
 
 /// Runs a command line, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -43,9 +47,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn execute(command: Command) -> Result<String> {
     match command {
-        Command::Build(args) => build(*args),
-        Command::Inspect(args) => inspect::inspect(&args),
-        Command::Verify { folder, json } => verify(&folder, json),
+        Command::Build(args) => write(Work::Build, args.into_request()),
+        Command::Convert(args) => write(Work::Convert, args.into_request()),
+        Command::Inspect(args) => inspect::inspect(&open(&args.dataset)?, &args),
+        Command::Verify { dataset, json } => verify(&open(&dataset)?, json),
         Command::Completions { shell } => Ok(rendered(|out| {
             clap_complete::generate(shell, &mut Args::command(), "tokmill", out);
             Ok(())
@@ -54,12 +59,11 @@ fn execute(command: Command) -> Result<String> {
     }
 }
 
-fn build(args: BuildArgs) -> Result<String> {
-    let (quiet, as_json) = (args.quiet, args.json);
-    let (config, progress) = (args.into_config(), Progress::default());
-    let summary = meter::watch(&progress, quiet, || run::build_with_progress(&config, &progress))?;
+fn write(work: Work, Request { config, is_quiet, as_json }: Request) -> Result<String> {
+    let progress = Progress::default();
+    let summary = meter::watch(&progress, is_quiet, || run::run(work, &config, &progress))?;
     if !as_json {
-        return Ok(report::after_build(&summary, &config.output));
+        return Ok(report::after_run(work, &summary, &config.output));
     }
     let mut fields = json!(summary.manifest);
     fields["run"] = json!({
@@ -71,8 +75,14 @@ fn build(args: BuildArgs) -> Result<String> {
     Ok(terminal::json(&fields))
 }
 
-fn verify(folder: &Path, as_json: bool) -> Result<String> {
-    let dataset = Dataset::open(folder)?;
+fn open(DatasetArgs { path, tokenizer, dtype }: &DatasetArgs) -> Result<Dataset> {
+    let (tokenizer, progress) =
+        (tokenizer.as_deref().map(Tokenizer::load).transpose()?, Progress::default());
+    let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
+    meter::watch(&progress, true, || Dataset::open_any(path, unrecorded, &progress))
+}
+
+fn verify(dataset: &Dataset, as_json: bool) -> Result<String> {
     dataset.verify()?;
     let manifest = dataset.manifest();
     let (files, documents, tokens) =
@@ -84,7 +94,12 @@ fn verify(folder: &Path, as_json: bool) -> Result<String> {
     }
     let mut counts = vec![counted(files, "file"), counted(documents, "document")];
     counts.extend(manifest.dtype.map(|_| counted(tokens, "token")));
-    Ok(format!("{} is whole: {}\n", terminal::line(&folder.to_string_lossy()), counts.join(", ")))
+    let verdict = if dataset.is_foreign() {
+        "is well-formed, though no manifest has its checksums"
+    } else {
+        "is whole"
+    };
+    Ok(format!("{} {verdict}: {}\n", terminal::line(&dataset.name()), counts.join(", ")))
 }
 
 /// One page, with the options of each subcommand under its own heading.

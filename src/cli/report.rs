@@ -6,42 +6,63 @@ use indicatif::DecimalBytes;
 
 use super::terminal;
 use crate::config::{Shuffle, SpecialText};
+use crate::format::{Target, Usage};
 use crate::manifest::{SplitInfo, TokenInfo};
+use crate::run::Work;
 use crate::words::{counted, grouped, quoted};
-use crate::{Manifest, Summary};
+use crate::{Dataset, Manifest, Summary};
 
-pub(super) fn after_build(summary: &Summary, folder: &Path) -> String {
+pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String {
     let Summary { manifest, already_built, slow_engine_reason, elapsed, .. } = summary;
     let (name, seconds) = (terminal::line(&folder.to_string_lossy()), elapsed.as_secs_f64());
     let text_bytes = manifest.documents.text_bytes;
-    let title = match already_built {
-        true => format!("{name} is already built from these inputs and settings; nothing to do"),
-        false => {
-            let (text, rate) =
-                (DecimalBytes(text_bytes), DecimalBytes((text_bytes as f64 / seconds) as u64));
-            format!("Built {name} in {seconds:.2} s: {text} of text, at {rate}/s")
+    let (text, rate) =
+        (DecimalBytes(text_bytes), DecimalBytes((text_bytes as f64 / seconds) as u64));
+    let title = match work {
+        _ if *already_built => {
+            format!("{name} is already built from these inputs and settings; nothing to do")
         }
+        Work::Build => format!("Built {name} in {seconds:.2} s: {text} of text, at {rate}/s"),
+        Work::Convert => format!("Converted to {name} in {seconds:.2} s"),
     };
     let engine = match slow_engine_reason {
         Some(reason) => format!("tokenizers library, which is slower, because {reason}"),
         None => "fast path".into(),
     };
-    render(&title, manifest, folder, Some(engine))
+    render(&title, manifest, folder, (work == Work::Build).then_some(engine), true)
 }
 
-pub(super) fn of_dataset(manifest: &Manifest, folder: &Path) -> String {
-    let (name, text) =
-        (terminal::line(&folder.to_string_lossy()), DecimalBytes(manifest.documents.text_bytes));
-    render(&format!("{name}: {text} of text"), manifest, folder, None)
+pub(super) fn of_dataset(dataset: &Dataset) -> String {
+    let (name, manifest) = (terminal::line(&dataset.name()), dataset.manifest());
+    let title = match manifest.documents.text_bytes {
+        _ if dataset.is_foreign() => format!("{name}: no manifest, so this is what its files show"),
+        0 => name,
+        bytes => format!("{name}: {} of text", DecimalBytes(bytes)),
+    };
+    render(&title, manifest, dataset.root(), None, !dataset.is_foreign())
 }
 
-fn render(title: &str, manifest: &Manifest, folder: &Path, engine: Option<String>) -> String {
+fn render(
+    title: &str,
+    manifest: &Manifest,
+    folder: &Path,
+    engine: Option<String>,
+    is_ours: bool,
+) -> String {
     let Manifest { tokenizer, tokens, settings, format, dtype, revisions, .. } = manifest;
     let mut rows = document_rows(manifest);
     let mut add = |label: &str, value: String| rows.push((label.into(), value));
     if dtype.is_some() {
         let (text, frame) = (grouped(tokens.text), grouped(tokens.frame));
-        add("tokens", format!("{}: {text} text, {frame} frame", grouped(tokens.written)));
+        let others = [
+            (tokens.padding, ",", "padding"),
+            (tokens.cut, ", less", "cut"),
+            (tokens.masked, ";", "masked"),
+        ];
+        let others = others.into_iter().filter(|&(count, ..)| count > 0);
+        let others: String =
+            others.map(|(count, link, kind)| format!("{link} {} {kind}", grouped(count))).collect();
+        add("tokens", format!("{}: {text} text, {frame} frame{others}", grouped(tokens.written)));
     }
     for (split, info) in &manifest.splits {
         add(&split.to_string(), describe_split(info, dtype.is_some()));
@@ -63,13 +84,22 @@ fn render(title: &str, manifest: &Manifest, folder: &Path, engine: Option<String
             );
         }
     }
+    if let Some(row) = settings.seq_len {
+        add("rows", format!("{} each, packed by {}", counted(row, "token"), settings.pack));
+    }
     let order = match settings.shuffle {
-        Shuffle::Documents => format!("documents shuffled with seed {}", settings.seed),
         Shuffle::None => "in input order".into(),
+        Shuffle::Both => format!("documents and rows shuffled with seed {}", settings.seed),
+        Shuffle::Sequences => format!("rows shuffled with seed {}", settings.seed),
+        Shuffle::Documents => format!("documents shuffled with seed {}", settings.seed),
     };
     let content = dtype.map_or("untokenized".into(), |dtype| dtype.to_string());
+    if !is_ours {
+        add("format", format.to_string());
+        return format!("{title}\n{}", table(&rows));
+    }
     add("format", format!("{format}, {content}, {order}"));
-    format!("{title}\n{}{}", table(&rows), numpy_line(manifest, folder))
+    format!("{title}\n{}{}", table(&rows), usage(manifest, folder).unwrap_or_default())
 }
 
 fn describe_tokens(tokens: &[TokenInfo]) -> String {
@@ -95,7 +125,7 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
             counts.with_line_breaks_replaced,
             "with line breaks, which became spaces (-f jsonl keeps them)",
         ),
-        (counts.divided, "cut in two by the split"),
+        (counts.divided, "more parts, where splits or rows cut a document apart"),
     ];
     let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
     let remarks =
@@ -104,14 +134,17 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
 }
 
 fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
-    let files = match &info.files[..] {
+    let files: Vec<_> =
+        info.files.iter().filter(|file| file.tokens.is_some() || !is_tokenized).collect();
+    let files = match &files[..] {
         [first, .., last] => format!("{} to {}", first.path, last.path),
         files => files.iter().map(|file| file.path.as_str()).collect(),
     };
     let bytes = DecimalBytes(info.files.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)));
     let tokens =
         if is_tokenized { format!(", {}", counted(info.tokens, "token")) } else { String::new() };
-    format!("{}{tokens} in {files} ({bytes})", counted(info.documents, "document"))
+    let rows = info.rows.map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
+    format!("{}{rows}{tokens} in {files} ({bytes})", counted(info.documents, "document"))
 }
 
 pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
@@ -120,12 +153,18 @@ pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
         .collect()
 }
 
-fn numpy_line(manifest: &Manifest, folder: &Path) -> String {
-    let (Some(file), Some(dtype)) = (manifest.files().next(), manifest.dtype) else {
-        return String::new();
+/// The line of Python that reads the first file or split.
+fn usage(manifest: &Manifest, folder: &Path) -> Option<String> {
+    let target = Target {
+        settings: &manifest.settings,
+        tokenizer: manifest.tokenizer.as_ref()?,
+        dtype: manifest.dtype?,
     };
+    let file = folder.join(&manifest.files().next()?.path);
     // A JSON string is a Python string too.
-    let path = terminal::json(&folder.join(&file.path).to_string_lossy());
-    let path = path.trim_end();
-    format!("Read it with NumPy:\n  tokens = np.memmap({path}, dtype=np.{dtype}, mode=\"r\")\n")
+    let [file, folder] =
+        [&file, file.parent()?].map(|path| terminal::json(&path.to_string_lossy()));
+    let Usage { library, line } =
+        target.format().usage(&target, file.trim_end(), folder.trim_end());
+    Some(format!("Read it with {library}:\n  {line}\n"))
 }

@@ -2,7 +2,14 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::config::{Choice, Clean};
+use crate::config::{Choice, Clean, Val};
+
+/// Overrides a setting if its flag was given.
+pub(super) fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
+    if let Some(value) = flag {
+        *setting = value.into();
+    }
+}
 
 pub(super) fn choice<T: Choice>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::WORDS.iter().map(|&(word, _)| word))
@@ -61,12 +68,24 @@ fn scaled(text: &str, unit: impl Fn(&str) -> Option<u64>) -> Option<(u64, u128)>
     Some(((product / divisor).try_into().ok()?, product % divisor))
 }
 
+/// A fraction, or a count of tokens. 1 and 5.0 are meant as fractions, if wrong ones.
+pub(super) fn val(text: &str) -> Result<Val, String> {
+    match count(text) {
+        Ok(tokens @ 2..) if !text.contains('.') || text.contains(char::is_alphabetic) => {
+            Ok(Val::Tokens(tokens))
+        }
+        _ => fraction(text).map(Val::Fraction),
+    }
+}
+
 /// `0.005` or `0.5%`.
-pub(super) fn fraction(text: &str) -> Result<f64, String> {
+fn fraction(text: &str) -> Result<f64, String> {
     // Moving the exponent rounds once, so that `0.7%` is the very number that `0.007` is.
     let number =
         text.trim().strip_suffix('%').map_or(text.trim().into(), |n| format!("{}e-2", n.trim()));
-    number.parse().map_err(|_| "expected a fraction such as 0.005 or 0.5%".into())
+    number
+        .parse()
+        .map_err(|_| "expected a fraction such as 0.005 or 0.5%, or a count such as 100M".into())
 }
 
 /// Reads `\n`, `\r`, `\t`, `\f`, `\0` and `\\`, which are hard to type in a shell.

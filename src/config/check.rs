@@ -2,11 +2,17 @@
 
 use encoding_rs::Encoding;
 
-use super::{Config, InputFormat, Reading, Settings, SplitBy, Val};
+use super::{
+    Cleaning, Config, FrameToken, InputFormat, Pack, Reading, Settings, SplitBy, Tail, Val,
+};
+use crate::format::Cut;
 use crate::remote::without_credentials;
+use crate::tokenizer::CHAR_NAME;
+use crate::words::grouped;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 4096;
+const MAX_SEQ_LEN: u64 = 1 << 24;
 /// Lengths within a document are 32 bits wide.
 const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
 
@@ -26,39 +32,39 @@ impl Config {
             !output.is_empty() && output != "-" && !output.contains("://"),
             &format!("the output {:?} is not a local folder", without_credentials(&output)),
             "name one, as in -o data",
-        )?;
-        self.settings.check()
+        )
     }
 }
 
 impl Settings {
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         require(!self.inputs.is_empty(), "there are no inputs", "name a file, folder or glob")?;
         require(
             self.inputs.iter().chain(&self.val_input).filter(|input| *input == "-").count() < 2,
             "standard input is named twice",
             "it can be read only once; save it to a file first",
         )?;
-        let val = self.val_fraction();
+        if let Val::Fraction(share) = self.val {
+            require(
+                (0.0..1.0).contains(&share),
+                &format!("--val is {share}, but must be at least 0 and below 1"),
+                "give the fraction to hold out, such as 0.005, or a count of tokens, such as 100M",
+            )?;
+        }
         require(
-            (0.0..1.0).contains(&val),
-            &format!("--val is {val}, but must be at least 0 and below 1"),
-            "give the fraction to hold out, such as 0.005",
-        )?;
-        require(
-            val == 0.0 || self.val_input.is_empty(),
+            !self.holds_out() || self.val_input.is_empty(),
             "--val and --val-input both choose the validation split",
             "use one of them",
         )?;
         require(
-            val > 0.0 || self.split_by != SplitBy::Tail,
+            self.holds_out() || self.split_by != SplitBy::Tail,
             "--split-by tail has nothing to hold out",
             "give the fraction too, as in --val 0.1",
         )?;
         require(
             self.shard_tokens != Some(0),
             "--shard-tokens is 0",
-            "give a count such as 100M, or leave it out for one file",
+            "give a count such as 100M, or leave it out for the format's own size",
         )?;
         require(
             self.name.as_deref().is_none_or(is_portable_name),
@@ -74,6 +80,9 @@ impl Settings {
             ("--dtype", self.dtype.is_some()),
             ("--shard-tokens", self.shard_tokens.is_some()),
             ("--split-by tail", self.split_by == SplitBy::Tail),
+            ("--val as a count", matches!(self.val, Val::Tokens(1..))),
+            ("--seq-len", self.seq_len.is_some()),
+            ("--loss-mask", self.reading.loss_mask),
         ];
         for (flag, is_set) in of_tokens {
             require(
@@ -82,7 +91,66 @@ impl Settings {
                 "leave it out, or write tokens with -f bin",
             )?;
         }
+        require(
+            !self.reading.loss_mask || self.cleaning.clean.is_empty(),
+            "--clean would move the characters that no_loss_ranges count",
+            "use --loss-mask or --clean, but not both",
+        )?;
+        require(
+            !self.has_char_tokenizer()
+                || [&self.bos, &self.eos]
+                    .iter()
+                    .all(|end| matches!(end, FrameToken::Auto | FrameToken::None)),
+            "-t char puts nothing around documents",
+            "leave out --bos and --eos, and any preset that sets them",
+        )?;
+        self.check_rows()?;
         self.reading.check()
+    }
+
+    pub(crate) fn check_rows(&self) -> Result<()> {
+        require(
+            self.seq_len.is_none_or(|row| (1..=MAX_SEQ_LEN).contains(&row)),
+            &format!("--seq-len must be from 1 to {}", grouped(MAX_SEQ_LEN)),
+            "give the tokens in a row; for most trainers, the context length plus one",
+        )?;
+        let has_chunks = self.format.tokens().is_some_and(|format| format.cut() == Cut::FullChunks);
+        let of_rows = [
+            (format!("--pack {}", self.pack), self.pack != Pack::Concat),
+            (format!("--shuffle {}", self.shuffle), self.shuffle.has_sequences()),
+            ("--split-by sequence".into(), self.split_by == SplitBy::Sequence),
+            ("--tail pad".into(), self.tail == Tail::Pad && !has_chunks),
+        ];
+        of_rows.into_iter().try_for_each(|(flag, is_set)| {
+            require(
+                !is_set || self.seq_len.is_some(),
+                &format!("{flag} is about rows, but there are none"),
+                "give their length with --seq-len",
+            )
+        })
+    }
+
+    /// Refuses what only text has.
+    pub(crate) fn check_for_convert(&self) -> Result<()> {
+        require(!self.inputs.is_empty(), "there are no inputs", "name a dataset's folder")?;
+        let reading = Reading { loss_mask: self.reading.loss_mask, ..Reading::default() };
+        let frame = [&self.bos, &self.eos];
+        require(
+            self.reading == reading
+                && self.cleaning == Cleaning::default()
+                && frame == [&FrameToken::Auto; 2],
+            "convert does not read, clean or frame text",
+            "leave those settings as they are, or build from the text",
+        )
+    }
+
+    pub(crate) fn has_char_tokenizer(&self) -> bool {
+        self.tokenizer.eq_ignore_ascii_case(CHAR_NAME)
+    }
+
+    /// The start of a file's name, after any `--name`.
+    pub(crate) fn prefixed(&self, stem: impl std::fmt::Display) -> String {
+        self.name.as_ref().map_or(stem.to_string(), |name| format!("{name}_{stem}"))
     }
 
     /// As the manifest has them.
@@ -98,13 +166,13 @@ impl Settings {
             || self.cleaning.max_tokens.is_some()
     }
 
-    pub(crate) fn val_fraction(&self) -> f64 {
-        let Val::Fraction(fraction) = self.val;
-        fraction
+    /// Whether `--val` asks for anything.
+    pub(crate) fn holds_out(&self) -> bool {
+        !matches!(self.val, Val::Fraction(0.0) | Val::Tokens(0))
     }
 
     pub(crate) fn has_val(&self) -> bool {
-        self.val_fraction() > 0.0 || !self.val_input.is_empty()
+        self.holds_out() || !self.val_input.is_empty()
     }
 }
 

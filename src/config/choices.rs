@@ -123,6 +123,10 @@ choice! {
         Document = "document",
         /// The last tokens of the input.
         Tail = "tail",
+        /// Whole rows, at random.
+        Sequence = "sequence",
+        /// The split and order that `datasets.train_test_split` gives for the seed.
+        Numpy = "numpy",
     }
 }
 
@@ -135,20 +139,46 @@ choice! {
         Documents = "documents",
         /// Nothing: the input's order is kept.
         None = "none",
+        /// The rows, after packing documents in the input's order.
+        Sequences = "sequences",
+        /// The documents, and then the rows.
+        Both = "both",
+    }
+}
+
+impl Shuffle {
+    pub(crate) fn has_documents(self) -> bool {
+        matches!(self, Self::Documents | Self::Both)
+    }
+
+    pub(crate) fn has_sequences(self) -> bool {
+        matches!(self, Self::Sequences | Self::Both)
     }
 }
 
 choice! {
-    /// The layout of the data files.
+    /// How documents are put into rows.
     #[derive(Default)]
-    Format {
-        /// Bare ids in `train.bin` and `val.bin`, as nanoGPT reads them.
+    Pack {
+        /// Back to back, cut wherever a row ends.
         #[default]
-        Bin = "bin",
-        /// Untokenized: a document a line, in `train.txt` and `val.txt`.
-        Text = "text",
-        /// Untokenized: a JSON object a line, in `train.jsonl` and `val.jsonl`.
-        Jsonl = "jsonl",
+        Concat = "concat",
+        /// Whole, several to a row, with little padding. Only one that is longer than a row is cut.
+        BestFit = "best-fit",
+        /// One to a row, padded. One that is longer goes on in the next rows.
+        Pad = "pad",
+    }
+}
+
+choice! {
+    /// What becomes of a split's last, short row or chunk.
+    #[derive(Default)]
+    Tail {
+        /// It is left out, and its tokens are counted as cut.
+        #[default]
+        Drop = "drop",
+        /// It is filled with the pad token.
+        Pad = "pad",
     }
 }
 

@@ -10,8 +10,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use choices::{Choice, choice};
-pub use choices::{Clean, Dtype, Format, InputFormat, OnError, Shuffle, SpecialText, SplitBy};
+pub use choices::{Clean, Dtype, InputFormat, OnError, Pack, Shuffle, SpecialText, SplitBy, Tail};
 pub use preset::Preset;
+
+pub use crate::format::Format;
 
 /// A whole job. Only `settings` decides the bytes that are written.
 #[derive(Clone, Debug)]
@@ -37,6 +39,17 @@ impl Config {
         let settings = Settings { inputs, ..Settings::default() };
         Self { settings, output: output.into(), threads: None, overwrite: false }
     }
+
+    /// A job for [`convert`](crate::convert) that keeps the inputs' order, splits and rows. The
+    /// tokenizer is empty, and needs a name only for inputs with no manifest.
+    pub fn for_convert(
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        output: impl Into<PathBuf>,
+    ) -> Self {
+        let mut config = Self::new(inputs, output);
+        (config.settings.tokenizer, config.settings.shuffle) = (String::new(), Shuffle::None);
+        config
+    }
 }
 
 /// All that decides a dataset's bytes. The manifest records it.
@@ -52,12 +65,14 @@ pub struct Settings {
     /// How texts are changed, and which are kept.
     #[serde(flatten)]
     pub cleaning: Cleaning,
-    /// A built-in name, a tokenizer.json, its folder, or a Hugging Face Hub id.
+    /// A built-in name, `char`, a tokenizer.json, its folder, or a Hugging Face Hub id.
     pub tokenizer: String,
     /// What goes before each document.
     pub bos: FrameToken,
     /// What goes after each document.
     pub eos: FrameToken,
+    /// The text of the token to pad with; if `None`, the declared one, or else EOS.
+    pub pad: Option<String>,
     /// What a quoted special token becomes.
     pub special_text: SpecialText,
     /// How much is held out for validation.
@@ -70,13 +85,20 @@ pub struct Settings {
     pub shuffle: Shuffle,
     /// Decides the order.
     pub seed: u64,
+    /// Tokens in each row; if `None`, there are no rows. `convert` then keeps those of its inputs,
+    /// unless this is 0.
+    pub seq_len: Option<u64>,
+    /// How documents are put into rows.
+    pub pack: Pack,
+    /// What becomes of a last, short row or chunk.
+    pub tail: Tail,
     /// The layout of the data files.
     pub format: Format,
-    /// The type of ids; if `None`, the narrowest that fits.
+    /// The type of ids; if `None`, the format's own.
     pub dtype: Option<Dtype>,
-    /// Tokens in each file; if `None`, a split is one file.
+    /// Tokens in each file; if `None`, the format's own size.
     pub shard_tokens: Option<u64>,
-    /// A prefix for the names of the token files.
+    /// A prefix for the names of the data files.
     pub name: Option<String>,
 }
 
@@ -89,12 +111,16 @@ impl Default for Settings {
             tokenizer: "gpt2".into(),
             bos: FrameToken::Auto,
             eos: FrameToken::Auto,
+            pad: None,
             special_text: SpecialText::default(),
             val: Val::Fraction(0.0),
             val_input: Vec::new(),
             split_by: SplitBy::default(),
             shuffle: Shuffle::default(),
             seed: 0,
+            seq_len: None,
+            pack: Pack::default(),
+            tail: Tail::default(),
             format: Format::default(),
             dtype: None,
             shard_tokens: None,
@@ -128,6 +154,8 @@ pub struct Reading {
     pub on_error: OnError,
     /// Keeps empty and null texts, which are otherwise dropped and counted.
     pub keep_empty: bool,
+    /// Writes a loss mask, which is 0 for padding and for each record's `no_loss_ranges`.
+    pub loss_mask: bool,
     /// A longer record stops the run.
     pub max_document_bytes: u64,
 }
@@ -145,6 +173,7 @@ impl Default for Reading {
             encoding: None,
             on_error: OnError::default(),
             keep_empty: false,
+            loss_mask: false,
             max_document_bytes: 1 << 30,
         }
     }
@@ -172,6 +201,8 @@ pub struct Cleaning {
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Val {
+    /// At least so many tokens, in whole documents or rows.
+    Tokens(u64),
     /// A share from 0, which holds nothing out, to below 1.
     Fraction(f64),
 }

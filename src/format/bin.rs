@@ -5,52 +5,61 @@
 //! train.bin, or train_000000.bin upward:  | id | id | id | ...
 //! ```
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::io;
+use std::path::Path;
 
-use tokmill_encode::Width;
-
-use super::{TokenLayout, stem};
-use crate::Split;
+use super::shared::read::has_extension;
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use crate::Result;
 use crate::config::Dtype;
 
 pub(super) struct Bin;
 
-impl TokenLayout for Bin {
+impl TokenFormat for Bin {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Uint16, Dtype::Uint32, Dtype::Int32]
     }
 
-    fn file_name(&self, prefix: Option<&str>, split: Split, shard: Option<u64>) -> String {
-        let shard = shard.map(|shard| format!("_{shard:06}")).unwrap_or_default();
-        format!("{}{shard}.bin", stem(prefix, split))
+    fn cut(&self) -> Cut {
+        Cut::Tokens
     }
 
-    fn write(&self, ids: &[u8], width: Width, dtype: Dtype, out: &mut Vec<u8>) {
-        if width == dtype.width() {
-            out.extend_from_slice(ids);
-        } else {
-            width.ids(ids).for_each(|id| dtype.width().push(id, out));
-        }
+    fn warning(&self, target: &Target, _: &[Shard]) -> Option<String> {
+        let warning = format!(
+            "nanoGPT's train.py reads uint16; change that to {} for these files",
+            target.dtype
+        );
+        (target.dtype != Dtype::Uint16).then_some(warning)
     }
 
-    fn read(
-        &self,
-        mut file: &File,
-        dtype: Dtype,
-        at: Range<u64>,
-        ids: &mut Vec<u32>,
-    ) -> io::Result<()> {
-        let width = dtype.width();
-        let offset = |token: u64| token.saturating_mul(width.bytes() as u64);
-        if offset(at.end) > file.metadata()?.len() {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut bytes = vec![0; offset(at.end - at.start) as usize];
-        file.seek(SeekFrom::Start(offset(at.start)))?;
-        file.read_exact(&mut bytes)?;
-        ids.extend(width.ids(&bytes));
-        Ok(())
+    fn path(&self, target: &Target, place: Place) -> String {
+        let number = target.shard_tokens().map(|_| format!("_{:06}", place.number));
+        format!("{}{}.bin", target.settings.prefixed(place.split), number.unwrap_or_default())
     }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        files.add_array(path, &[], shard, target.dtype)
+    }
+
+    fn usage(&self, target: &Target, file: &str, _: &str) -> Usage {
+        memmap_usage(target, file, 0)
+    }
+
+    fn recognizes(&self, path: &Path, _: &[u8]) -> bool {
+        has_extension(path, "bin")
+    }
+
+    fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
+        Opened::array(path, 0, hint.id_type()?, None)
+    }
+}
+
+/// For any format that is a header and then an array.
+pub(super) fn memmap_usage(target: &Target, file: &str, header_bytes: usize) -> Usage {
+    let offset = if header_bytes > 0 { format!(", offset={header_bytes}") } else { String::new() };
+    let rows =
+        target.settings.seq_len.map(|row| format!(".reshape(-1, {row})")).unwrap_or_default();
+    let line =
+        format!("tokens = np.memmap({file}, dtype=np.{}, mode=\"r\"{offset}){rows}", target.dtype);
+    Usage { library: "NumPy", line }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::TextLayout;
+use super::TextFormat;
 
 pub(super) struct Jsonl;
 
@@ -13,7 +13,7 @@ struct Line<'a> {
     text: Cow<'a, str>,
 }
 
-impl TextLayout for Jsonl {
+impl TextFormat for Jsonl {
     fn extension(&self) -> &str {
         "jsonl"
     }

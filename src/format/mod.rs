@@ -1,27 +1,45 @@
-//! The layouts of data files. A format is one file here, with a writer and a reader; it knows
-//! nothing of tokenizing, splitting or shuffling.
+//! The layouts of data files. A format is one file here, with a writer and a reader, and one line
+//! in `list`. It knows nothing of tokenizing, splitting, shuffling or packing.
 
+mod arrayrecord;
 mod bin;
+mod datatrove;
 mod jsonl;
+mod list;
+mod litdata;
+mod litpkds;
+mod llmc;
+mod mds;
+mod megatron;
+mod npy;
+mod olmo;
+mod parquet;
+mod shared;
+#[cfg(test)]
+mod tests;
 mod text;
+mod tfrecord;
 
-use std::fs::File;
 use std::io;
-use std::ops::Range;
+use std::path::Path;
 
-use tokmill_encode::Width;
+pub use list::Format;
+pub(crate) use shared::read::{Hint, Opened, Start, Visit};
+pub(crate) use shared::shard::{Place, Shard, Stream};
+pub(crate) use shared::write::{Files, in_order, ranges};
 
-use crate::config::{Dtype, Format};
-use crate::{Error, Result, Split};
+use crate::config::{Choice, Dtype, Settings};
+use crate::manifest::{FileInfo, TokenizerInfo};
+use crate::words::grouped;
+use crate::{Error, Result};
 
-/// A format, with all that is needed to write and read it.
 #[derive(Clone, Copy)]
-pub(crate) enum Layout {
-    Tokens(&'static dyn TokenLayout, Dtype),
-    Text(&'static dyn TextLayout),
+pub(crate) enum Kind {
+    Tokens(&'static dyn TokenFormat),
+    Text(&'static dyn TextFormat),
 }
 
-pub(crate) trait TextLayout: Sync {
+pub(crate) trait TextFormat: Sync {
     fn extension(&self) -> &str;
 
     /// Appends a document's line. Returns whether line breaks had to become spaces.
@@ -31,59 +49,173 @@ pub(crate) trait TextLayout: Sync {
     fn read(&self, line: &[u8]) -> Option<String>;
 }
 
-pub(crate) trait TokenLayout: Sync {
-    /// The types that its loaders read, narrowest first.
+/// Where one shard ends and the next begins.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cut {
+    /// After so many tokens, also within a document; but never within a row.
+    Tokens,
+    /// The same, and the last shard must be full too.
+    FullChunks,
+    /// Between records. A record is a row if there are rows, and else a document.
+    Records,
+}
+
+/// What a format is asked to write.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub settings: &'a Settings,
+    pub tokenizer: &'a TokenizerInfo,
+    pub dtype: Dtype,
+}
+
+/// A line of Python that reads a dataset, and the library that it needs.
+pub(crate) struct Usage {
+    pub library: &'static str,
+    pub line: String,
+}
+
+pub(crate) trait TokenFormat: Sync {
+    /// The types that its loaders read. The first that holds the highest id is the default.
     fn dtypes(&self) -> &[Dtype];
 
-    /// `shard` is `None` where a split is one file.
-    fn file_name(&self, prefix: Option<&str>, split: Split, shard: Option<u64>) -> String;
+    /// Where its loaders choose the type by a rule of their own.
+    fn default_dtype(&self, _vocab_size: u64) -> Option<Dtype> {
+        None
+    }
 
-    /// Appends the bytes of a file that stand for `ids`.
-    fn write(&self, ids: &[u8], width: Width, dtype: Dtype, out: &mut Vec<u8>);
+    fn cut(&self) -> Cut;
 
-    /// Appends the ids at these positions of `file`.
-    fn read(&self, file: &File, dtype: Dtype, at: Range<u64>, ids: &mut Vec<u32>)
-    -> io::Result<()>;
+    /// `None` where a split is one file.
+    fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
+        None
+    }
+
+    /// Refuses what its loaders would misread.
+    fn check(&self, _: &Target) -> Result<()> {
+        Ok(())
+    }
+
+    /// What its loaders would partly ignore of a split with these shards.
+    fn warning(&self, _: &Target, _shards: &[Shard]) -> Option<String> {
+        None
+    }
+
+    fn path(&self, target: &Target, place: Place) -> String;
+
+    /// Where the loss mask of the data file at `path` goes, a byte a token; `None` if it is inside.
+    fn mask_path(&self, path: &str) -> Option<String> {
+        // In a folder of its own, since some loaders open every file that is named for a split.
+        Some(format!("masks/{}.mask", path.rsplit_once('.').map_or(path, |(stem, _)| stem)))
+    }
+
+    /// Writes the data file at `path`, and then any index of its own.
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()>;
+
+    /// Writes any file that lists a split's shards, each of which comes with its data file.
+    fn write_list(&self, _: &Target, _shards: &[(&Shard, &FileInfo)], _: &mut Files) -> Result<()> {
+        Ok(())
+    }
+
+    /// `file` and `folder` are Python strings.
+    fn usage(&self, target: &Target, file: &str, folder: &str) -> Usage;
+
+    /// Whether a file that begins with `head` is one of its data files.
+    fn recognizes(&self, path: &Path, head: &[u8]) -> bool;
+
+    /// How many data files the folder's own list names, if it has one.
+    fn listed_files(&self, _folder: &Path) -> io::Result<Option<usize>> {
+        Ok(None)
+    }
+
+    fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened>;
+
+    /// Where each document of an array of so many tokens ends, if the format records that.
+    fn document_ends(&self, _: &Path, _tokens: u64) -> io::Result<Option<Vec<u64>>> {
+        Ok(None)
+    }
+
+    /// The tokenizer that is recorded for a data file.
+    fn tokenizer_name(&self, _: &Path) -> Option<String> {
+        None
+    }
 }
 
 impl Format {
-    /// With the type that was asked for, or else the narrowest, if it holds `max_id`.
-    pub(crate) fn layout(self, asked: Option<Dtype>, max_id: u32) -> Result<Layout> {
-        let tokens: &dyn TokenLayout = match self {
-            Self::Bin => &bin::Bin,
-            Self::Text => return Ok(Layout::Text(&text::Text)),
-            Self::Jsonl => return Ok(Layout::Text(&jsonl::Jsonl)),
+    pub(crate) fn tokens(self) -> Option<&'static dyn TokenFormat> {
+        if let Kind::Tokens(format) = self.kind() { Some(format) } else { None }
+    }
+
+    pub(crate) fn is_tokenized(self) -> bool {
+        self.tokens().is_some()
+    }
+
+    /// The type that was asked for, or else the format's own; `None` for text.
+    pub(crate) fn dtype(self, asked: Option<Dtype>, vocab_size: u64) -> Result<Option<Dtype>> {
+        let Some(format) = self.tokens() else {
+            return Ok(None);
         };
-        let mut fitting = tokens.dtypes().iter().filter(|dtype| max_id <= dtype.max_id());
-        let found = fitting.find(|&&dtype| asked.is_none_or(|asked| asked == dtype));
-        found.map(|&dtype| Layout::Tokens(tokens, dtype)).ok_or_else(|| {
+        let (dtypes, hint) = (format.dtypes(), "leave out --dtype to get the format's own type");
+        if let Some(dtype) = asked.filter(|dtype| !dtypes.contains(dtype)) {
+            return Err(Error::usage(
+                format!("the loaders of format {self} do not read {dtype}"),
+                hint,
+            ));
+        }
+        let wanted = asked.or(format.default_dtype(vocab_size));
+        let fits = |dtype: &&Dtype| {
+            vocab_size - 1 <= dtype.max_id().into() && wanted.is_none_or(|wanted| wanted == **dtype)
+        };
+        dtypes.iter().find(fits).map(|&dtype| Some(dtype)).ok_or_else(|| {
             let subject =
                 asked.map_or(format!("format {self}"), |dtype| format!("--dtype {dtype}"));
             Error::usage(
-                format!("{subject} cannot hold this tokenizer's highest id, {max_id}"),
-                "leave out --dtype to get the narrowest type that fits",
+                format!("{subject} cannot hold this tokenizer's highest id, {}", vocab_size - 1),
+                hint,
             )
         })
     }
 
-    pub(crate) fn is_tokenized(self) -> bool {
-        !matches!(self.layout(None, 0), Ok(Layout::Text(_)))
+    /// The format of a data file. `bin` has no mark, so it is what no other claims.
+    pub(crate) fn of_file(path: &Path, head: &[u8]) -> Option<Self> {
+        let mut formats = Self::WORDS.iter().rev().map(|&(_, format)| format);
+        formats.find(|format| format.tokens().is_some_and(|format| format.recognizes(path, head)))
     }
 }
 
-impl Layout {
-    pub fn dtype(self) -> Option<Dtype> {
-        if let Self::Tokens(_, dtype) = self { Some(dtype) } else { None }
+impl Target<'_> {
+    pub fn format(&self) -> &'static dyn TokenFormat {
+        self.settings.format.tokens().expect("a target holds tokens")
     }
 
-    pub fn file_name(self, prefix: Option<&str>, split: Split, shard: Option<u64>) -> String {
-        match self {
-            Self::Tokens(layout, _) => layout.file_name(prefix, split, shard),
-            Self::Text(layout) => format!("{}.{}", stem(prefix, split), layout.extension()),
+    pub fn shard_tokens(&self) -> Option<u64> {
+        self.settings.shard_tokens.or(self.format().default_shard_tokens(self))
+    }
+
+    fn has_masks(&self) -> bool {
+        self.settings.reading.loss_mask
+    }
+
+    fn id_bytes(&self) -> u64 {
+        self.dtype.width().bytes() as u64
+    }
+
+    /// For formats whose file names have a part that cannot be left out.
+    fn name(&self) -> &str {
+        self.settings.name.as_deref().unwrap_or("data")
+    }
+
+    fn check_shard_bytes(&self, limit: u64) -> Result<()> {
+        let most = limit
+            / (self.id_bytes()
+                + u64::from(self.has_masks() && self.format().mask_path("").is_none()));
+        if self.shard_tokens().is_some_and(|tokens| tokens <= most) {
+            return Ok(());
         }
+        let message = format!(
+            "a file of format {} can have at most {} tokens",
+            self.settings.format,
+            grouped(most)
+        );
+        Err(Error::usage(message, "lower --shard-tokens, or leave it out"))
     }
-}
-
-fn stem(prefix: Option<&str>, split: Split) -> String {
-    prefix.map_or(split.to_string(), |prefix| format!("{prefix}_{split}"))
 }

@@ -1,10 +1,10 @@
 //! Untokenized UTF-8, a document a line. A line break within a document becomes a space.
 
-use super::TextLayout;
+use super::TextFormat;
 
 pub(super) struct Text;
 
-impl TextLayout for Text {
+impl TextFormat for Text {
     fn extension(&self) -> &str {
         "txt"
     }

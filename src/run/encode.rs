@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
-use tokmill_encode::Encoder;
+use tokmill_encode::{Encoder, Width};
 
-use super::Job;
+use super::{Vocabulary, mask};
 use crate::config::{OnError, Settings};
-use crate::format::Layout;
+use crate::format::Kind;
+use crate::manifest::TokenInfo;
 use crate::segment::{Reason, Record, Segment};
 use crate::source::{Fault, Outcome, Piece, RawRecord, Reader, Text};
-use crate::tokenizer::Frame;
 use crate::{Error, Result, Tokenizer, clean, hash};
 
 /// A document that is longer than two parts is encoded on all threads.
@@ -20,10 +20,12 @@ const MAX_CACHE_BYTES: u64 = 16 << 20;
 
 pub(super) struct SegmentEncoder<'a> {
     reader: &'a Reader<'a>,
-    tokenizer: &'a Tokenizer,
-    frame: &'a Frame,
     settings: &'a Settings,
-    layout: Layout,
+    /// `None` for `-t char`, where each code point stands for itself at first.
+    tokenizer: Option<&'a Tokenizer>,
+    /// What goes before each document, and what after.
+    frame: [&'a [TokenInfo]; 2],
+    pub width: Width,
     needs_tokens: bool,
     /// One for each thread of the pool, so no lock is ever contended.
     encoders: Vec<OwnCacheLine<Mutex<Encoder>>>,
@@ -34,25 +36,47 @@ enum Verdict {
     Drop(Reason),
 }
 
+/// What makes a record bad, and a hint.
+type Problem = (String, &'static str);
+
 #[repr(align(128))]
 struct OwnCacheLine<T>(T);
 
+fn cannot_encode(error: tokmill_encode::Error) -> Problem {
+    (
+        format!("the tokenizer cannot encode this text: {error}"),
+        "use another tokenizer, or pass --on-error skip",
+    )
+}
+
 impl<'a> SegmentEncoder<'a> {
-    pub fn new(job: &'a Job, input_bytes: Option<u64>) -> Self {
-        let Job { reader, tokenizer, frame, settings, layout, .. } = job;
+    pub fn new(
+        settings: &'a Settings,
+        reader: &'a Reader,
+        vocabulary: Option<Vocabulary<'a>>,
+        input_bytes: Option<u64>,
+    ) -> Self {
         // Clearing a large cache would take a small job longer than all its work.
         let cache_bytes = input_bytes.unwrap_or(u64::MAX).clamp(1 << 20, MAX_CACHE_BYTES);
         let encoder = |_| OwnCacheLine(Mutex::new(Encoder::new(cache_bytes as usize)));
-        let encoders = (0..rayon::current_num_threads()).map(encoder).collect();
-        let needs_tokens = settings.needs_tokens();
-        Self { reader, tokenizer, frame, settings, layout: *layout, needs_tokens, encoders }
+        Self {
+            reader,
+            settings,
+            tokenizer: vocabulary.map(|used| used.tokenizer),
+            frame: vocabulary
+                .map(|used| [&used.info.before[..], &used.info.after])
+                .unwrap_or_default(),
+            width: vocabulary.map_or(Width::Four, |used| used.tokenizer.engine.width()),
+            needs_tokens: settings.needs_tokens(),
+            encoders: (0..rayon::current_num_threads()).map(encoder).collect(),
+        }
     }
 
     pub fn encode(&self, pieces: Vec<Piece>) -> Segment {
         let mut segment = Segment::default();
         let encoded = pieces.into_iter().try_for_each(|piece| match piece {
             Piece::Batch(batch) => {
-                segment.payload.reserve(batch.bytes() / 4 * self.tokenizer.engine.width().bytes());
+                segment.payload.reserve(batch.bytes() / 4 * self.width.bytes());
                 self.reader.records(batch, &mut |record| self.add(record, &mut segment))
             }
             Piece::Fault(fault) => self.skip(fault, &mut segment),
@@ -64,6 +88,7 @@ impl<'a> SegmentEncoder<'a> {
         });
         segment.failure = encoded.err();
         segment.payload.shrink_to_fit();
+        segment.masks.shrink_to_fit();
         segment.records.shrink_to_fit();
         segment
     }
@@ -83,11 +108,12 @@ impl<'a> SegmentEncoder<'a> {
     ) -> Result<()> {
         let start = segment.payload.len();
         let verdict = match outcome {
-            Ok(Outcome::Text(text)) => self.append(text, &mut segment.payload).map_err(|error| {
-                let message = format!("the tokenizer cannot encode this text: {error}");
-                let error =
-                    Error::input(origin, message, "use another tokenizer, or pass --on-error skip");
-                Fault { error, reason: Some(Reason::BadRecord) }.on_line(line)
+            Ok(Outcome::Text(text)) => self.append(text, segment).map_err(|(message, hint)| {
+                Fault {
+                    error: Error::input(origin, message, hint),
+                    reason: Some(Reason::BadRecord),
+                }
+                .on_line(line)
             }),
             Ok(Outcome::Dropped(reason)) => Ok(Verdict::Drop(reason)),
             Err(fault) => Err(fault),
@@ -112,20 +138,16 @@ impl<'a> SegmentEncoder<'a> {
         Ok(())
     }
 
-    fn append(
-        &self,
-        Text { text, has_lone_surrogates }: Text,
-        payload: &mut Vec<u8>,
-    ) -> Result<Verdict, tokmill_encode::Error> {
-        let (cleaning, engine) = (&self.settings.cleaning, &self.tokenizer.engine);
-        let text = clean::cleaned(text, &cleaning.clean);
+    fn append(&self, raw: Text, segment: &mut Segment) -> Result<Verdict, Problem> {
+        let (cleaning, payload) = (&self.settings.cleaning, &mut segment.payload);
+        let text = clean::cleaned(raw.text, &cleaning.clean);
         if text.is_empty() && !self.settings.reading.keep_empty {
             return Ok(Verdict::Drop(Reason::Empty));
         }
         if !clean::has_words(&text, cleaning.min_words) {
             return Ok(Verdict::Drop(Reason::MinWords));
         }
-        let text_bytes = text.len() as u64;
+        let (text_bytes, has_lone_surrogates) = (text.len() as u64, raw.has_lone_surrogates);
         let mut record = Record {
             hash: hash::of_text(&text),
             text_bytes,
@@ -134,43 +156,80 @@ impl<'a> SegmentEncoder<'a> {
         };
         let start = payload.len();
         if self.needs_tokens {
-            self.encode_document(&text, payload)?;
-            record.tokens = ((payload.len() - start) / engine.width().bytes()) as u64;
-            if record.tokens - (self.frame.tokens() as u64) < cleaning.min_tokens {
+            self.encode_document(&text, payload).map_err(cannot_encode)?;
+            record.tokens = ((payload.len() - start) / self.width.bytes()) as u64;
+            record.frame_tokens = (self.frame[0].len() + self.frame[1].len()) as u32;
+            if record.tokens - u64::from(record.frame_tokens) < cleaning.min_tokens {
                 return Ok(Verdict::Drop(Reason::MinTokens));
             }
         }
-        match self.layout {
-            Layout::Tokens(..) => record.has_special_text = engine.has_special_text(&text),
-            Layout::Text(layout) => {
+        if self.settings.reading.loss_mask {
+            segment.masks.extend(self.mask(&text, &raw.no_loss_ranges, &payload[start..])?);
+        }
+        match self.settings.format.kind() {
+            Kind::Tokens(_) => {
+                record.has_special_text =
+                    self.tokenizer.is_some_and(|used| used.engine.has_special_text(&text))
+            }
+            Kind::Text(format) => {
                 payload.truncate(start);
-                record.has_line_breaks_replaced = layout.write(&text, payload);
+                record.has_line_breaks_replaced = format.write(&text, payload);
             }
         }
         Ok(Verdict::Keep(Record { payload_bytes: payload.len() - start, ..record }))
     }
 
+    /// A byte for each of `ids`. The frame is in no range.
+    fn mask(&self, text: &str, ranges: &[[i64; 2]], ids: &[u8]) -> Result<Vec<u8>, Problem> {
+        let mut mask = vec![1; ids.len() / self.width.bytes()];
+        if ranges.is_empty() {
+            return Ok(mask);
+        }
+        let hint =
+            "ranges count code points, and exclude their end; mend it, or pass --on-error skip";
+        let masked_before = mask::masked_before(text, ranges).map_err(|message| (message, hint))?;
+        let [before, after] = self.frame.map(|tokens| tokens.len() * self.width.bytes());
+        let spans = match self.tokenizer {
+            Some(used) => used
+                .engine
+                .spans(text, &ids[before..ids.len() - after], used.json.as_deref())
+                .map_err(cannot_encode)?,
+            None => text
+                .char_indices()
+                .map(|(start, character)| start..start + character.len_utf8())
+                .collect(),
+        };
+        mask[self.frame[0].len()..]
+            .iter_mut()
+            .zip(mask::of_tokens(spans, &masked_before))
+            .for_each(|(byte, value)| *byte = value);
+        Ok(mask)
+    }
+
     fn encode_document(&self, text: &str, out: &mut Vec<u8>) -> Result<(), tokmill_encode::Error> {
-        let (engine, threads) = (&self.tokenizer.engine, self.encoders.len());
-        self.frame.before.iter().for_each(|&id| engine.width().push(id, out));
+        let Some(Tokenizer { engine, .. }) = self.tokenizer else {
+            out.extend(text.chars().flat_map(|character| u32::from(character).to_le_bytes()));
+            return Ok(());
+        };
+        let threads = self.encoders.len();
+        let encode_here = |text: &str, out: &mut Vec<u8>| {
+            let thread = rayon::current_thread_index().expect("encoding runs in the pool");
+            engine.encode(text, &mut self.encoders[thread].0.lock().unwrap(), out)
+        };
+        self.frame[0].iter().for_each(|token| self.width.push(token.id, out));
         if text.len() > 2 * PART_BYTES && threads > 1 {
             // A few parts at a time, so that the document's ids are not held twice.
             for parts in engine.parts(text, PART_BYTES).chunks(8 * threads) {
                 let encoded = parts.par_iter().with_max_len(1).map(|part| {
                     let mut ids = Vec::new();
-                    self.encode_here(part, &mut ids).map(|()| ids)
+                    encode_here(part, &mut ids).map(|()| ids)
                 });
                 encoded.collect::<Result<Vec<_>, _>>()?.iter().for_each(|ids| out.extend(ids));
             }
         } else {
-            self.encode_here(text, out)?;
+            encode_here(text, out)?;
         }
-        self.frame.after.iter().for_each(|&id| engine.width().push(id, out));
+        self.frame[1].iter().for_each(|token| self.width.push(token.id, out));
         Ok(())
-    }
-
-    fn encode_here(&self, text: &str, out: &mut Vec<u8>) -> Result<(), tokmill_encode::Error> {
-        let thread = rayon::current_thread_index().expect("encoding runs in the pool");
-        self.tokenizer.engine.encode(text, &mut self.encoders[thread].0.lock().unwrap(), out)
     }
 }

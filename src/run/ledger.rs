@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use tokmill_encode::Width;
+
 use super::prefix::Amount;
 use crate::arrange::Arrangement;
 use crate::config::{Settings, SplitBy};
@@ -15,7 +17,6 @@ use crate::{Error, Result};
 
 pub(super) struct Ledger<'a> {
     settings: &'a Settings,
-    frame_tokens: u64,
     pub documents: DocumentCounts,
     pub tokens: TokenCounts,
     pub origins: Origins,
@@ -38,10 +39,9 @@ fn cut_at_limit(segment: &mut Segment, total: &mut Amount, limit: Amount) -> boo
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(settings: &'a Settings, frame_tokens: usize) -> Self {
+    pub fn new(settings: &'a Settings) -> Self {
         Self {
             settings,
-            frame_tokens: frame_tokens as u64,
             documents: DocumentCounts::default(),
             tokens: TokenCounts::default(),
             origins: Origins::default(),
@@ -90,6 +90,7 @@ impl<'a> Ledger<'a> {
         for record in &mut segment.records {
             record.origin = offsets[record.origin as usize];
             record.line += lines_before;
+            record.number = self.documents.written as usize;
             self.documents.read += 1;
             self.documents.written += 1;
             self.documents.text_bytes += record.text_bytes;
@@ -97,9 +98,8 @@ impl<'a> Ledger<'a> {
             self.documents.with_lone_surrogates += u64::from(record.has_lone_surrogates);
             self.documents.with_line_breaks_replaced += u64::from(record.has_line_breaks_replaced);
             if is_tokenized {
-                self.tokens.written += record.tokens;
-                self.tokens.frame += self.frame_tokens;
-                self.tokens.text += record.tokens - self.frame_tokens;
+                self.tokens.frame += u64::from(record.frame_tokens);
+                self.tokens.text += record.tokens - u64::from(record.frame_tokens);
             }
         }
         for Dropped { reason, count, error, .. } in std::mem::take(&mut segment.drops) {
@@ -121,9 +121,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// Refuses an empty split, and points out what the user may not expect.
-    pub fn close(&mut self, arrangement: &Arrangement, progress: &Progress) -> Result<()> {
-        self.documents.divided = arrangement.divided.into();
-        self.refuse_empty(arrangement)?;
+    pub fn check_splits(
+        &self,
+        arrangement: &Arrangement,
+        has_val: bool,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.refuse_empty(arrangement, has_val)?;
         if let Some(first) = &self.first_skipped {
             let count = counted(memchr::memchr_iter(b'\n', &self.skipped).count() as u64, "error");
             progress
@@ -142,23 +146,57 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    fn refuse_empty(&self, arrangement: &Arrangement) -> Result<()> {
+    /// Accounts for what splitting and packing have made of the documents.
+    pub fn close(&mut self, splits: [&[Item]; 2], width: Width) {
+        let (mut is_written, mut parts, tokens) =
+            (vec![false; self.documents.written as usize], 0, &mut self.tokens);
+        let (is_tokenized, has_masks) =
+            (self.settings.format.is_tokenized(), self.settings.reading.loss_mask);
+        for item in splits.into_iter().flatten() {
+            let length = if is_tokenized { (item.payload.len() / width.bytes()) as u64 } else { 0 };
+            tokens.written += length;
+            if item.is_padding() {
+                tokens.padding += length;
+            } else {
+                (is_written[item.record.number], parts) = (true, parts + 1);
+                tokens.masked += memchr::memchr_iter(0, item.mask).count() as u64;
+            }
+        }
+        tokens.masked += if has_masks { tokens.padding } else { 0 };
+        tokens.cut = tokens.text + tokens.frame + tokens.padding - tokens.written;
+        let written = is_written.into_iter().filter(|&is_written| is_written).count() as u64;
+        if let cut @ 1.. = self.documents.written - written {
+            self.documents.dropped.insert(Reason::Cut.key().into(), cut);
+        }
+        (self.documents.written, self.documents.divided) = (written, parts - written);
+    }
+
+    pub fn refuse_no_documents(&self) -> Result<()> {
+        if self.documents.text_bytes == 0 { Err(self.no_documents()) } else { Ok(()) }
+    }
+
+    fn refuse_empty(&self, arrangement: &Arrangement, has_val: bool) -> Result<()> {
         let is_empty = |items: &[Item]| items.iter().all(|item| item.payload.is_empty());
         let (settings, written) = (self.settings, self.documents.written);
         let split = match (is_empty(&arrangement.train), is_empty(&arrangement.val)) {
             (true, true) => return Err(self.no_documents()),
             (true, false) => "train",
-            (false, true) if settings.has_val() => "val",
+            // Rows are held out later.
+            (false, true)
+                if has_val && !(settings.split_by == SplitBy::Sequence && settings.holds_out()) =>
+            {
+                "val"
+            }
             _ => return Ok(()),
         };
         let hint = match (split, settings.split_by) {
-            _ if !settings.val_input.is_empty() => "check that both kinds of input hold text",
+            _ if !settings.holds_out() => "check that both kinds of input hold text",
             ("val", SplitBy::Document) => {
                 "raise --val, or use --split-by tail for a few long texts"
             }
             (_, SplitBy::Document) => "lower --val, or use --split-by tail for a few long texts",
-            ("val", SplitBy::Tail) => "raise --val",
-            (_, SplitBy::Tail) => "lower --val",
+            ("val", _) => "raise --val",
+            _ => "lower --val",
         };
         let message = format!(
             "the {split} split would be empty, with {} in all",

@@ -1,232 +1,162 @@
-//! Lays the arranged items out in files.
-//!
-//! A file is a range of its split's units, found by prefix sums: tokens, or for an untokenized
-//! format, bytes. It is made in pieces of fixed size: threads gather pieces side by side, and append
-//! them in order.
+//! Divides each split into shards, has the format write them, and adds our own index.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex};
+use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use tokmill_encode::Width;
 
-use crate::config::Settings;
-use crate::format::Layout;
+use super::Job;
+use crate::config::Dtype;
+use crate::format::{Cut, Files, Kind, Place, Shard, Stream, Target};
 use crate::index::{self, Entry};
 use crate::manifest::{FileInfo, SplitInfo};
-use crate::progress::{Phase, Progress};
-use crate::segment::Item;
-use crate::store::{Folder, StagedFile};
+use crate::progress::Phase;
+use crate::store::Folder;
 use crate::words::grouped;
 use crate::{Error, Result, Split};
 
-const PIECE_UNITS: u64 = 1 << 19;
-const PIECE_ENTRIES: u64 = 1 << 15;
-/// Shard numbers have six digits, so that names sort in reading order.
-const MAX_SHARDS: u64 = 1_000_000;
+/// Most formats number shards with five digits, and loaders sort them by name.
+const MAX_SHARDS: usize = 100_000;
 
-pub(super) struct Writer<'a> {
-    pub settings: &'a Settings,
-    /// Of the ids in the items.
-    pub width: Width,
-    pub layout: Layout,
-    pub folder: &'a Folder,
-    pub progress: &'a Progress,
-}
-
-/// A split's items, and where each ends in its units.
-struct Stream<'a> {
-    split: Split,
-    items: &'a [Item<'a>],
-    ends: Vec<u64>,
-}
-
-impl Stream<'_> {
-    fn units(&self) -> u64 {
-        self.ends.last().copied().unwrap_or(0)
-    }
-}
-
-struct PlannedFile<'a> {
-    path: String,
-    stream: &'a Stream<'a>,
-    /// Whether it holds index entries, and not data.
-    is_index: bool,
-    /// The units or entries that it holds.
-    range: Range<u64>,
-    turn: Mutex<Turn>,
-    turn_changed: Condvar,
-}
-
-#[derive(Default)]
-struct Turn {
-    /// How many units or entries have had their turn.
-    done: u64,
-    open: Option<StagedFile>,
-    /// Once the file is finished, or has failed.
-    outcome: Option<Result<FileInfo>>,
-}
-
-impl Writer<'_> {
-    /// Refuses, before any work, to replace somebody else's files.
-    pub fn check_names(&self) -> Result<()> {
-        let splits = [Some(Split::Train), self.settings.has_val().then_some(Split::Val)];
-        splits
-            .into_iter()
-            .flatten()
-            .try_for_each(|split| self.folder.check_free(&self.name(split, 0)))
-    }
-
-    /// In the items.
-    fn unit_bytes(&self) -> usize {
-        self.layout.dtype().map_or(1, |_| self.width.bytes())
-    }
-
-    fn name(&self, split: Split, shard: u64) -> String {
-        let Settings { name, shard_tokens, .. } = self.settings;
-        self.layout.file_name(name.as_deref(), split, shard_tokens.map(|_| shard))
-    }
-
-    /// Stages each split's data files and index. Returns the splits and the index files.
-    pub fn write(
-        &self,
-        splits: &[(Split, &[Item])],
-    ) -> Result<(BTreeMap<Split, SplitInfo>, Vec<FileInfo>)> {
-        let streams: Vec<_> =
-            splits.iter().map(|&(split, items)| self.stream(split, items)).collect();
-        let mut files = Vec::new();
-        for stream in &streams {
-            self.plan_files(stream, &mut files)?;
-        }
-        let units: u64 = streams.iter().map(Stream::units).sum();
-        let dtype = self.layout.dtype();
-        self.progress.begin(
-            Phase::Writing,
-            Some(units * dtype.map_or(1, |dtype| dtype.width().bytes() as u64)),
-        );
-        self.write_pieces(&files)?;
-
-        let info = |stream: &Stream| {
-            let (documents, tokens) =
-                (stream.items.len() as u64, dtype.map_or(0, |_| stream.units()));
-            (stream.split, SplitInfo { documents, tokens, files: Vec::new() })
-        };
-        let (mut infos, mut indexes) =
-            (streams.iter().map(info).collect::<BTreeMap<_, _>>(), Vec::new());
-        for PlannedFile { stream, is_index, range, turn, .. } in files {
-            let file = turn.into_inner().unwrap().outcome.expect("every piece had its turn")?;
-            match infos.get_mut(&stream.split).filter(|_| !is_index) {
-                Some(split) => split
-                    .files
-                    .push(FileInfo { tokens: dtype.map(|_| range.end - range.start), ..file }),
-                None => indexes.push(file),
+impl Job<'_> {
+    fn path(&self, target: Option<Target>, place: Place) -> Option<String> {
+        match self.settings.format.kind() {
+            Kind::Tokens(format) => Some(format.path(&target?, place)),
+            Kind::Text(format) => {
+                Some(format!("{}.{}", self.settings.prefixed(place.split), format.extension()))
             }
         }
-        Ok((infos, indexes))
     }
 
-    fn stream<'i>(&self, split: Split, items: &'i [Item<'i>]) -> Stream<'i> {
-        let ends = items.iter().scan(0, |end, item| {
-            *end += (item.payload.len() / self.unit_bytes()) as u64;
-            Some(*end)
-        });
-        Stream { split, items, ends: ends.collect() }
+    /// Refuses, before any work, to replace somebody else's files.
+    pub(super) fn check_names(&self, target: Option<Target>, folder: &Folder) -> Result<()> {
+        let splits = [Some(Split::Train), self.has_val.then_some(Split::Val)].into_iter().flatten();
+        let first = |split| Place { split, number: 0, count: 1, val_count: self.has_val.into() };
+        splits
+            .filter_map(|split| self.path(target, first(split)))
+            .try_for_each(|path| folder.check_free(&path))
     }
 
-    fn plan_files<'l>(&self, stream: &'l Stream, files: &mut Vec<PlannedFile<'l>>) -> Result<()> {
-        let shard_tokens = self.settings.shard_tokens.unwrap_or(u64::MAX);
-        let shards = stream.units().div_ceil(shard_tokens);
-        if shards > MAX_SHARDS {
-            let (shards, limit) = (grouped(shards), grouped(MAX_SHARDS));
-            let message =
-                format!("--shard-tokens would make {shards} files, over the limit of {limit}");
+    /// Stages each split's files. Returns the splits and the index files.
+    pub(super) fn write_splits(
+        &self,
+        streams: &[(Split, Stream)],
+        target: Option<Target>,
+        width: Width,
+        folder: &Folder,
+    ) -> Result<(BTreeMap<Split, SplitInfo>, Vec<FileInfo>)> {
+        let cut = target.map_or(Cut::Records, |target| target.format().cut());
+        let size = target.and_then(|target| target.shard_tokens()).unwrap_or(u64::MAX);
+        let shards: Vec<Vec<_>> = streams
+            .iter()
+            .map(|(_, stream)| stream.shards(cut, size).take(MAX_SHARDS + 1).collect())
+            .collect();
+        if shards.iter().map(Vec::len).sum::<usize>() > MAX_SHARDS {
+            let message = format!(
+                "--shard-tokens would make more files than the limit of {}",
+                grouped(MAX_SHARDS as u64)
+            );
             return Err(Error::usage(message, "give a larger count, such as 100M"));
         }
-        let mut plan = |path, is_index, range| {
-            let (turn, turn_changed) = Default::default();
-            files.push(PlannedFile { path, stream, is_index, range, turn, turn_changed });
+        let warnings =
+            shards.iter().filter_map(|shards| target?.format().warning(&target?, shards));
+        BTreeSet::from_iter(warnings)
+            .into_iter()
+            .take(1)
+            .for_each(|warning| self.progress.notice(warning));
+        let units: u64 = streams.iter().map(|(_, stream)| stream.len()).sum();
+        self.progress
+            .begin(Phase::Writing, Some(units * target.map_or(1, |_| width.bytes() as u64)));
+
+        let val_count = shards.get(1).map_or(0, Vec::len);
+        let written = streams.par_iter().zip(&shards).map(|((split, stream), shards)| {
+            let place = Place { split: *split, number: 0, count: shards.len(), val_count };
+            let (files, index) = rayon::join(
+                || self.write_shards(shards, place, target, folder),
+                || write_index(*split, stream, folder),
+            );
+            let info = SplitInfo {
+                documents: stream.items.iter().filter(|item| !item.is_padding()).count() as u64,
+                tokens: target.map_or(0, |_| stream.len()),
+                rows: self.settings.seq_len.map(|row| stream.len() / row),
+                files: files?,
+            };
+            Ok(((*split, info), index?))
+        });
+        written.collect::<Vec<Result<_>>>().into_iter().collect()
+    }
+
+    fn write_shards(
+        &self,
+        shards: &[Shard],
+        place: Place,
+        target: Option<Target>,
+        folder: &Folder,
+    ) -> Result<Vec<FileInfo>> {
+        let mut written = Vec::new();
+        // A few at a time, since each holds a file open and some pieces in memory.
+        for group in shards.chunks(rayon::current_num_threads()) {
+            let write = |(at, shard)| {
+                self.write_shard(
+                    shard,
+                    Place { number: written.len() + at, ..place },
+                    target,
+                    folder,
+                )
+            };
+            for files in group.par_iter().enumerate().map(write).collect::<Vec<_>>() {
+                written.push(files?);
+            }
+        }
+        let mut list = Files::new(folder);
+        if let Some(target) = target {
+            let data_files: Vec<_> =
+                shards.iter().zip(written.iter().map(|files| &files[0])).collect();
+            target.format().write_list(&target, &data_files, &mut list)?;
+        }
+        Ok(written.into_iter().flatten().chain(list.written).collect())
+    }
+
+    fn write_shard(
+        &self,
+        shard: &Shard,
+        place: Place,
+        target: Option<Target>,
+        folder: &Folder,
+    ) -> Result<Vec<FileInfo>> {
+        let (path, mut files) =
+            (self.path(target, place).expect("tokens have a target"), Files::new(folder));
+        let Some(target) = target else {
+            // Text passes through whatever the type.
+            files.add_array(&path, &[], shard, Dtype::Uint16)?;
+            return Ok(files.written);
         };
-        for (range, shard) in ranges(0..stream.units(), shard_tokens).zip(0..) {
-            plan(self.name(stream.split, shard), false, range);
+        let format = target.format();
+        format.write(&target, shard, &path, &mut files)?;
+        if let Some(mask_path) = format.mask_path(&path).filter(|_| self.settings.reading.loss_mask)
+        {
+            files.add_mask(&mask_path, shard)?;
         }
-        plan(index::path(stream.split), true, 0..stream.items.len() as u64);
+        files.written[0].tokens = Some(shard.len());
+        files.written[0].records =
+            (format.cut() == Cut::Records).then_some(shard.records.len() as u64);
+        Ok(files.written)
+    }
+}
+
+fn write_index(split: Split, stream: &Stream, folder: &Folder) -> Result<FileInfo> {
+    folder.stage(&index::path(split), |out| {
+        let mut last_end = 0;
+        for (number, item) in stream.items.iter().enumerate().filter(|(_, item)| !item.is_padding())
+        {
+            let (place, record) = (stream.item(number), item.record);
+            let padding_before = (place.start - std::mem::replace(&mut last_end, place.end)) as u32;
+            let (origin, line, hash) = (record.origin, record.line, record.hash);
+            out.write_all(
+                &Entry { end: place.end, padding_before, offset: item.offset, origin, line, hash }
+                    .to_bytes(),
+            )?;
+        }
         Ok(())
-    }
-
-    /// Pieces are claimed in order, so the one whose turn it is always has a thread.
-    fn write_pieces(&self, files: &[PlannedFile]) -> Result<()> {
-        let pieces = files.iter().flat_map(|file| {
-            let size = if file.is_index { PIECE_ENTRIES } else { PIECE_UNITS };
-            ranges(file.range.clone(), size).map(move |piece| (file, piece))
-        });
-        let pieces: Vec<_> = pieces.collect();
-        let next_piece = AtomicUsize::new(0);
-        rayon::broadcast(|_| {
-            let mut bytes = Vec::new();
-            while let Some((file, piece)) = pieces.get(next_piece.fetch_add(1, Relaxed)) {
-                bytes.clear();
-                match file.is_index {
-                    true => gather_entries(file.stream, piece, &mut bytes),
-                    false => self.gather_units(file.stream, piece, &mut bytes),
-                }
-                if !self.append_in_turn(file, piece, &bytes) {
-                    next_piece.fetch_max(pieces.len(), Relaxed);
-                }
-            }
-        });
-        let mut failures = files.iter().filter_map(|file| {
-            file.turn.lock().unwrap().outcome.take_if(|outcome| outcome.is_err())?.err()
-        });
-        failures.next().map_or(Ok(()), Err)
-    }
-
-    fn gather_units(&self, stream: &Stream, piece: &Range<u64>, out: &mut Vec<u8>) {
-        let first = stream.ends.partition_point(|&end| end <= piece.start);
-        let bytes = |units: u64| units as usize * self.unit_bytes();
-        let mut at = piece.start;
-        for (item, &end) in stream.items[first..].iter().zip(&stream.ends[first..]) {
-            let from_here = &item.payload[item.payload.len() - bytes(end - at)..];
-            let stop = end.min(piece.end);
-            let part = &from_here[..bytes(stop - at)];
-            match self.layout {
-                Layout::Tokens(format, dtype) => format.write(part, self.width, dtype, out),
-                Layout::Text(_) => out.extend_from_slice(part),
-            }
-            at = stop;
-            if at == piece.end {
-                break;
-            }
-        }
-        self.progress.advance(out.len() as u64);
-    }
-
-    /// False if the file has failed.
-    fn append_in_turn(&self, file: &PlannedFile, piece: &Range<u64>, bytes: &[u8]) -> bool {
-        let is_early = |turn: &mut Turn| file.range.start + turn.done < piece.start;
-        let mut turn = file.turn_changed.wait_while(file.turn.lock().unwrap(), is_early).unwrap();
-        if turn.outcome.is_none() {
-            let staged = turn.open.take().map_or_else(|| self.folder.create(&file.path), Ok);
-            match staged.and_then(|mut staged| staged.append(bytes).map(|()| staged)) {
-                Ok(staged) if piece.end < file.range.end => turn.open = Some(staged),
-                last => turn.outcome = Some(last.and_then(StagedFile::finish)),
-            }
-        }
-        turn.done += piece.end - piece.start;
-        file.turn_changed.notify_all();
-        !matches!(turn.outcome, Some(Err(_)))
-    }
-}
-
-fn gather_entries(stream: &Stream, piece: &Range<u64>, out: &mut Vec<u8>) {
-    for number in piece.start as usize..piece.end as usize {
-        let (record, end) = (stream.items[number].record, stream.ends[number]);
-        let entry = Entry { end, origin: record.origin, line: record.line, hash: record.hash };
-        out.extend(entry.to_bytes());
-    }
-}
-
-fn ranges(whole: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
-    let starts = whole.clone().step_by(size.try_into().unwrap_or(usize::MAX));
-    starts.map(move |start| start..whole.end.min(start.saturating_add(size)))
+    })
 }

@@ -70,11 +70,13 @@ pub(crate) enum Outcome<'a> {
 pub(crate) struct Text<'a> {
     pub text: &'a str,
     pub has_lone_surrogates: bool,
+    /// In code points; read only for `--loss-mask`.
+    pub no_loss_ranges: Vec<[i64; 2]>,
 }
 
 impl<'a> From<&'a str> for Outcome<'a> {
     fn from(text: &'a str) -> Self {
-        Self::Text(Text { text, has_lone_surrogates: false })
+        Self::Text(Text { text, ..Text::default() })
     }
 }
 

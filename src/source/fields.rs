@@ -3,6 +3,28 @@
 use super::fault::Problem;
 use crate::words::{quoted, shell_word, some_of};
 
+/// Where a record may have the ranges that `--loss-mask` leaves out, in order of precedence.
+pub(super) const RANGE_FIELDS: [&str; 2] = ["no_loss_ranges", "metadata.no_loss_ranges"];
+
+/// From `[[0, 5], [9, 12]]`, or from tuples as Python prints them.
+pub(super) fn no_loss_ranges(written: &str) -> Result<Vec<[i64; 2]>, Problem> {
+    if ["", "null"].contains(&written.trim()) {
+        return Ok(Vec::new());
+    }
+    serde_json::from_str(&written.replace('(', "[").replace(')', "]")).map_err(|_| {
+        let message = format!(
+            "no_loss_ranges is {}, and not a list of pairs of whole numbers",
+            quoted(written)
+        );
+        Problem::new(message, "write it as in [[0, 5], [9, 12]], or pass --on-error skip")
+    })
+}
+
+/// The place of the column that has those, if they are wanted and there is one.
+pub(super) fn ranges_column(names: &[impl AsRef<str>], is_wanted: bool) -> Option<usize> {
+    RANGE_FIELDS.iter().filter(|_| is_wanted).find_map(|field| position(names, field))
+}
+
 pub(super) fn is_alike(name: &str, wanted: &str) -> bool {
     name.trim().to_lowercase() == wanted.trim().to_lowercase()
 }

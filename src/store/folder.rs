@@ -2,15 +2,18 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use super::staged::StagedFile;
 use super::swap::{STAGING_FOLDER, Swap, staged_path};
-use super::{MANIFEST_PATH, SIDE_FOLDER, StagedFile, read_if_present, read_manifest};
+use super::{MANIFEST_PATH, SIDE_FOLDER, read_if_present, read_manifest};
 use crate::error::IoContext;
 use crate::manifest::FileInfo;
 use crate::{Error, Manifest, Result};
 
+const BUFFER_BYTES: usize = 256 << 10;
 const LOCK_PATH: &str = ".tokmill/lock";
 /// Stands for the sizes and times of the inputs, which may not be in the manifest.
 const STAMP_PATH: &str = ".tokmill/stamp";
@@ -119,6 +122,13 @@ impl Folder {
                 "move it, or write to another folder",
             ));
         }
+        if let Some(file) = target.ancestors().skip(1).find(|folder| folder.is_file()) {
+            return Err(Error::output(
+                file,
+                "is a file, but the format needs a folder there",
+                "move it, or write to another folder",
+            ));
+        }
         if !self.overwrite && !path.starts_with(SIDE_FOLDER) && target.exists() {
             let hint = "pass --overwrite to replace it, or write to another folder";
             return Err(Error::output(&target, "exists, and no manifest names it", hint));
@@ -126,25 +136,28 @@ impl Folder {
         Ok(())
     }
 
-    /// Begins the file that will be `path` in the dataset.
-    pub fn create(&self, path: &str) -> Result<StagedFile> {
+    /// Writes and syncs the file that will be `path` in the dataset.
+    pub fn stage(
+        &self,
+        path: &str,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> Result<FileInfo> {
         self.check_free(path)?;
         let number = {
             let mut staged = self.staged.lock().unwrap();
             staged.push(path.into());
             staged.len() - 1
         };
-        let shown_path = self.root.join(path);
-        let file =
-            File::create(staged_path(&self.root, number)).context("write it", &shown_path)?;
-        Ok(StagedFile::new(file, path, shown_path))
+        let staged = File::create(staged_path(&self.root, number)).and_then(|file| {
+            let mut out = BufWriter::with_capacity(BUFFER_BYTES, StagedFile::new(file));
+            write(&mut out)?;
+            out.into_inner()?.finish(path)
+        });
+        staged.context("write it", self.root.join(path))
     }
 
-    /// Stages a whole file.
     pub fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
-        let mut file = self.create(path)?;
-        file.append(bytes)?;
-        file.finish()
+        self.stage(path, |out| out.write_all(bytes))
     }
 
     /// Replaces the old dataset with the staged files, which must all be finished.
@@ -178,9 +191,7 @@ fn take_lock(root: &Path) -> Result<File> {
             "wait for it to end, or write to another folder",
         )),
         // Cluster file systems are often mounted without locks.
-        Err(TryLockError::Error(error)) if error.kind() == std::io::ErrorKind::Unsupported => {
-            Ok(file)
-        }
+        Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => Ok(file),
         Err(TryLockError::Error(error)) => Err(error).context("lock it", &path),
     }
 }

@@ -9,7 +9,6 @@ use std::io::ErrorKind;
 use std::path::{Component, Path};
 
 pub(crate) use folder::Folder;
-pub(crate) use staged::StagedFile;
 
 use crate::error::IoContext;
 use crate::manifest::FORMAT_VERSION;
@@ -31,6 +30,11 @@ pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
         }
         other => other.map(Some).context("read it", path),
     }
+}
+
+/// Whether a run was stopped while it put new files in place, so that those there may be of both.
+pub(crate) fn is_being_replaced(folder: &Path) -> bool {
+    swap::Swap::is_pending(folder)
 }
 
 /// The manifest in `folder`, if it has one.

@@ -1,46 +1,53 @@
 //! A file that is being written under a name that no loader matches.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
 
-use crate::Result;
-use crate::error::IoContext;
 use crate::hash::Checksum;
 use crate::manifest::FileInfo;
 
-pub(crate) struct StagedFile {
+const WRITE_BACK_BYTES: u64 = 2 << 20;
+
+pub(super) struct StagedFile {
     file: File,
-    /// Where it will go, relative to the dataset.
-    path: String,
-    /// The same, for messages.
-    shown_path: PathBuf,
     bytes: u64,
     checksum: Checksum,
 }
 
 impl StagedFile {
-    pub(super) fn new(file: File, path: &str, shown_path: PathBuf) -> Self {
-        Self { file, path: path.into(), shown_path, bytes: 0, checksum: Checksum::default() }
+    pub fn new(file: File) -> Self {
+        Self { file, bytes: 0, checksum: Checksum::default() }
     }
 
-    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.checksum.add(bytes);
-        self.file.write_all(bytes).context("write it", &self.shown_path)?;
-        start_write_back(&self.file, self.bytes, bytes.len() as u64);
-        self.bytes += bytes.len() as u64;
-        Ok(())
-    }
-
-    /// Syncs the file. It takes its name when the dataset is published.
-    pub fn finish(self) -> Result<FileInfo> {
-        self.file.sync_all().context("write it", &self.shown_path)?;
+    /// Syncs the file. It takes the name `path` when the dataset is published.
+    pub fn finish(self, path: &str) -> io::Result<FileInfo> {
+        self.file.sync_all()?;
         Ok(FileInfo {
-            path: self.path,
+            path: path.into(),
             bytes: self.bytes,
             tokens: None,
+            records: None,
             xxh128: self.checksum.hex(),
         })
+    }
+}
+
+impl Write for StagedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.checksum.add(&bytes[..written]);
+        // Whole blocks only: a page that is on its way to the disk may be slow to write to again.
+        let [from, to] =
+            [self.bytes, self.bytes + written as u64].map(|at| at - at % WRITE_BACK_BYTES);
+        if from < to {
+            start_write_back(&self.file, from, to - from);
+        }
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

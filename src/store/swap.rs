@@ -3,13 +3,14 @@
 //! The plan is saved only once every new file is synced. From then on the swap is bound to happen:
 //! each step can be repeated, and the next run finishes what a crash left undone.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{MANIFEST_PATH, SIDE_FOLDER, read_if_present, stays_inside};
+use super::{MANIFEST_PATH, read_if_present, stays_inside};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -69,8 +70,16 @@ impl Swap {
             for path in &self.remove {
                 remove_if_present(&root.join(path))?;
             }
+            for folder in folders_of(&self.remove).iter().rev() {
+                // It stays if it holds anything else.
+                let _ = fs::remove_dir(root.join(folder));
+            }
+            let folders = folders_of(&self.publish);
+            for folder in folders.iter().map(|folder| root.join(folder)) {
+                fs::create_dir_all(&folder).context("make this folder", &folder)?;
+            }
             (0..manifest_number).try_for_each(|number| self.name_file(root, number))?;
-            sync_folder(&root.join(SIDE_FOLDER))?;
+            folders.iter().try_for_each(|folder| sync_folder(&root.join(folder)))?;
             sync_folder(root)?;
             self.name_file(root, manifest_number)?;
             sync_folder(root)?;
@@ -85,6 +94,11 @@ impl Swap {
         }
         fs::rename(staged, &path).context("put it in place", &path)
     }
+}
+
+/// The folders that lead to these paths, each before those within it.
+fn folders_of(paths: &[String]) -> BTreeSet<&str> {
+    paths.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect()
 }
 
 fn remove_if_present(path: &Path) -> Result<()> {

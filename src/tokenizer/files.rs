@@ -1,10 +1,11 @@
-//! Finds a tokenizer.json, and the BOS and EOS that the files beside it declare.
+//! Finds a tokenizer.json, and the BOS, EOS and pad token that the files beside it declare.
 
 use std::path::Path;
 
 use serde_json::Value;
 use tokmill_encode::BUILT_IN;
 
+use super::CHAR_NAME;
 use crate::remote::hub;
 use crate::store::read_if_present;
 use crate::{Error, Result, Tokenizer};
@@ -26,6 +27,7 @@ pub(super) struct Files {
 pub(super) struct Declared {
     pub bos: Option<DeclaredToken>,
     pub eos: Option<DeclaredToken>,
+    pub pad: Option<DeclaredToken>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +41,13 @@ impl Files {
         let path = Path::new(name);
         if Tokenizer::is_built_in(name) {
             let token = Some(DeclaredToken::Text("<|endoftext|>".into()));
-            Ok(Self { declared: Declared { bos: token.clone(), eos: token }, ..Self::default() })
+            Ok(Self {
+                declared: Declared { bos: token.clone(), eos: token, pad: None },
+                ..Self::default()
+            })
+        } else if name.eq_ignore_ascii_case(CHAR_NAME) {
+            let hint = "give the .tokmill/tokenizer.json of a dataset that was built with it";
+            Err(Error::tokenizer(name, "has no characters until a text is read", hint))
         } else if path.is_dir() {
             Self::read(name, &path.join(TOKENIZER_FILE))
         } else if path.exists() {
@@ -91,7 +99,7 @@ fn read_text(name: &str, path: &Path, hint: &str) -> Result<Option<String>> {
 impl Declared {
     /// Takes from the file at `path` whatever is not declared yet.
     fn fill_from(&mut self, name: &str, path: &Path) -> Result<()> {
-        if self.bos.is_some() && self.eos.is_some() {
+        if self.bos.is_some() && self.eos.is_some() && self.pad.is_some() {
             return Ok(());
         }
         let hint = "mend or remove that file";
@@ -103,6 +111,7 @@ impl Declared {
         })?;
         self.bos = self.bos.take().or_else(|| declared_in(&config, "bos_token"));
         self.eos = self.eos.take().or_else(|| declared_in(&config, "eos_token"));
+        self.pad = self.pad.take().or_else(|| declared_in(&config, "pad_token"));
         Ok(())
     }
 }

@@ -1,22 +1,11 @@
-//! Works out which ids go before and after each document.
+//! Works out which ids go before and after each document, and which pads.
 
-use super::Tokenizer;
 use super::files::DeclaredToken;
+use super::{CHAR_NAME, Tokenizer};
 use crate::config::FrameToken;
 use crate::progress::Progress;
 use crate::words::{quoted, some_of};
 use crate::{Error, Result};
-
-pub(crate) struct Frame {
-    pub before: Vec<u32>,
-    pub after: Vec<u32>,
-}
-
-impl Frame {
-    pub fn tokens(&self) -> usize {
-        self.before.len() + self.after.len()
-    }
-}
 
 /// One end of a document.
 struct End<'a> {
@@ -26,12 +15,12 @@ struct End<'a> {
 }
 
 impl Tokenizer {
-    pub(crate) fn frame(
+    pub(super) fn frame(
         &self,
         bos: &FrameToken,
         eos: &FrameToken,
         progress: &Progress,
-    ) -> Result<Frame> {
+    ) -> Result<[Vec<u32>; 2]> {
         let (template, declared) = (self.engine.template(), &self.declared);
         let start =
             End { flag: "--bos", template: &template.before, declared: declared.bos.as_ref() };
@@ -39,11 +28,8 @@ impl Tokenizer {
         let closes_itself = !end.template.is_empty() || end.declared.is_none();
         let closer =
             if *eos == FrameToken::Auto && !closes_itself { &FrameToken::Declared } else { eos };
-        let frame = Frame {
-            before: self.resolve(bos, &start, progress)?,
-            after: self.resolve(closer, &end, progress)?,
-        };
-        if frame.tokens() == 0 && *eos == FrameToken::Auto {
+        let frame = [self.resolve(bos, &start, progress)?, self.resolve(closer, &end, progress)?];
+        if frame.iter().all(Vec::is_empty) && *eos == FrameToken::Auto && self.name != CHAR_NAME {
             progress.notice(format!(
                 "{} declares no EOS, so nothing will separate documents; {}",
                 self.name,
@@ -64,26 +50,57 @@ impl Tokenizer {
                 Err(refuse(format!("{name} declares no token for {flag}")))
             }
             (FrameToken::Declared, Some(declared)) => {
-                let (id, shown) = match declared {
-                    DeclaredToken::Text(text) => (self.engine.token_id(text), quoted(text)),
-                    DeclaredToken::Id(id) => (self.text_of(*id).map(|_| *id), format!("id {id}")),
+                let shown = match declared {
+                    DeclaredToken::Text(text) => quoted(text),
+                    DeclaredToken::Id(id) => format!("id {id}"),
                 };
                 let problem = format!("{name} declares {shown} for {flag}, but has no such token");
-                Ok(vec![id.ok_or_else(|| refuse(problem))?])
+                Ok(vec![self.declared_id(declared).ok_or_else(|| refuse(problem))?])
             }
-            (FrameToken::Token(text), _) => {
-                // Digits are tokens too, so a number is never read as an id.
-                let meant_id = text.parse().ok().and_then(|id| self.text_of(id)).map(|token| {
-                    format!("{flag} takes a token's text; id {text} is {}", quoted(&token))
-                });
-                let Some(id) = self.engine.token_id(text) else {
-                    let problem = format!("{flag} {} is not a token of {name}", quoted(text));
-                    return Err(Error::usage(problem, meant_id.unwrap_or(self.suggest(flag))));
-                };
-                meant_id.into_iter().for_each(|message| progress.notice(message));
-                Ok(vec![id])
-            }
+            (FrameToken::Token(text), _) => Ok(vec![self.named_id(flag, text, progress)?]),
         }
+    }
+
+    /// The token that `flag` names by its text.
+    pub(crate) fn named_id(&self, flag: &str, text: &str, progress: &Progress) -> Result<u32> {
+        // Digits are tokens too, so a number is never read as an id.
+        let meant_id = text.parse().ok().and_then(|id| self.text_of(id));
+        let meant_id = meant_id
+            .map(|token| format!("{flag} takes a token's text; id {text} is {}", quoted(&token)));
+        let Some(id) = self.engine.token_id(text) else {
+            let problem = format!("{flag} {} is not a token of {}", quoted(text), self.name);
+            return Err(Error::usage(problem, meant_id.unwrap_or(self.suggest(flag))));
+        };
+        meant_id.into_iter().for_each(|message| progress.notice(message));
+        Ok(id)
+    }
+
+    fn declared_id(&self, declared: &DeclaredToken) -> Option<u32> {
+        match declared {
+            DeclaredToken::Text(text) => self.engine.token_id(text),
+            DeclaredToken::Id(id) => self.text_of(*id).map(|_| *id),
+        }
+    }
+
+    /// BOS and EOS as they are declared, or else as the template has them.
+    pub(crate) fn declared_ends(&self) -> [Option<u32>; 2] {
+        let template = self.engine.template();
+        let ends = [
+            (&self.declared.bos, template.before.first()),
+            (&self.declared.eos, template.after.last()),
+        ];
+        ends.map(|(declared, in_template)| {
+            declared.as_ref().and_then(|token| self.declared_id(token)).or(in_template.copied())
+        })
+    }
+
+    /// Or else EOS.
+    pub(crate) fn declared_pad(&self) -> Option<u32> {
+        self.declared
+            .pad
+            .as_ref()
+            .and_then(|token| self.declared_id(token))
+            .or(self.declared_ends()[1])
     }
 
     pub(super) fn text_of(&self, id: u32) -> Option<String> {

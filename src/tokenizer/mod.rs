@@ -1,5 +1,6 @@
 //! Finds a tokenizer by the name that the user gave, and loads it.
 
+mod characters;
 mod files;
 mod frame;
 
@@ -7,12 +8,13 @@ use std::sync::Mutex;
 
 use tokmill_encode::Encoder;
 
-use crate::config::SpecialText;
+use crate::config::{Settings, SpecialText};
 use crate::hash::Checksum;
 use crate::manifest::{TokenInfo, TokenizerInfo};
+use crate::progress::Progress;
 use crate::{Error, Result};
+pub(crate) use characters::{CHAR_NAME, META_PATH};
 use files::{Declared, Files};
-pub(crate) use frame::Frame;
 
 /// The cache of each thread that calls [`Tokenizer::encode`].
 const CACHE_BYTES: usize = 4 << 20;
@@ -26,7 +28,7 @@ const CACHE_BYTES: usize = 4 << 20;
 /// # Ok::<(), tokmill::Error>(())
 /// ```
 pub struct Tokenizer {
-    name: String,
+    pub(crate) name: String,
     pub(crate) engine: tokmill_encode::Tokenizer,
     /// The content of its tokenizer.json, unless it is built in.
     pub(crate) json: Option<String>,
@@ -95,7 +97,8 @@ impl Tokenizer {
         self.engine.decode(ids).map_err(|error| Error::tokenizer(&self.name, error, hint))
     }
 
-    pub(crate) fn info(&self, frame: &Frame) -> TokenizerInfo {
+    /// A hash of every token and its id.
+    pub(crate) fn fingerprint(&self) -> String {
         let mut tokens = Vec::new();
         self.engine.for_each_token(|id, token| {
             tokens.extend([id, token.len() as u32].map(u32::to_le_bytes).as_flattened());
@@ -103,16 +106,41 @@ impl Tokenizer {
         });
         let mut fingerprint = Checksum::default();
         fingerprint.add(&tokens);
+        fingerprint.hex()
+    }
+
+    /// With the frame and pad token that `settings` ask for.
+    pub(crate) fn info(&self, settings: &Settings, progress: &Progress) -> Result<TokenizerInfo> {
+        for setting in self.engine.ignored_settings() {
+            progress.notice(format!("ignoring the {setting} that is saved in the tokenizer"));
+        }
+        let [before, after] = self.frame(&settings.bos, &settings.eos, progress)?;
+        let named =
+            settings.pad.as_ref().map(|text| self.named_id("--pad", text, progress)).transpose()?;
+        Ok(self.info_with_frame(
+            &before,
+            &after,
+            named.or(self.declared_pad()).or(after.last().copied()),
+        ))
+    }
+
+    pub(crate) fn info_with_frame(
+        &self,
+        before: &[u32],
+        after: &[u32],
+        pad: Option<u32>,
+    ) -> TokenizerInfo {
         let token = |&id| TokenInfo { id, text: self.text_of(id).unwrap_or_default() };
         TokenizerInfo {
             name: self.name.clone(),
             revision: self.revision.clone(),
-            fingerprint: fingerprint.hex(),
+            fingerprint: self.fingerprint(),
+            pad,
             vocab_size: self.vocab_size(),
-            bos: frame.before.first().copied(),
-            eos: frame.after.last().copied(),
-            before: frame.before.iter().map(token).collect(),
-            after: frame.after.iter().map(token).collect(),
+            bos: before.first().copied(),
+            eos: after.last().copied(),
+            before: before.iter().map(token).collect(),
+            after: after.iter().map(token).collect(),
         }
     }
 }

@@ -22,7 +22,10 @@ fn the_manifest_has_its_fixed_keys_and_balanced_counts() {
         ("/documents/read", json!(3)),
         ("/documents/written", json!(2)),
         ("/documents/dropped", json!({"empty": 1})),
-        ("/tokens", json!({"written": 13, "text": 11, "frame": 2})),
+        (
+            "/tokens",
+            json!({"written": 13, "text": 11, "frame": 2, "padding": 0, "cut": 0, "masked": 0}),
+        ),
         ("/splits/train/documents", json!(2)),
         ("/splits/train/tokens", json!(13)),
         ("/splits/train/files/0/path", json!("train.bin")),

@@ -1,6 +1,7 @@
 //! The fast path for byte-level BPE: added tokens, normalizing, splitting, then the cache.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nfc_quick};
@@ -35,6 +36,7 @@ pub(crate) struct FastBpe {
     added_texts: HashMap<u32, String>,
     added_before_normalizing: AddedTokens,
     added_after_normalizing: AddedTokens,
+    special_text: SpecialText,
     width: Width,
 }
 
@@ -78,6 +80,7 @@ impl FastBpe {
             merges,
             whole_tokens,
             added_texts,
+            special_text,
         })
     }
 
@@ -121,6 +124,21 @@ impl FastBpe {
             let around = &text[start..text.ceil_char_boundary(cut + margin)];
             !added.iter().any(|set| set.occur_in(around)) && (!self.nfc || is_surely_nfc(around))
         })
+    }
+
+    /// Each id's place in `text`, if their bytes spell it exactly.
+    pub fn spans(&self, text: &str, ids: impl Iterator<Item = u32>) -> Option<Vec<Range<usize>>> {
+        let mut end = 0;
+        let span = |id| {
+            let (start, bytes) = (end, self.vocabulary.bytes(id));
+            end += bytes.len();
+            (text.as_bytes().get(start..end) == Some(bytes)).then_some(start..end)
+        };
+        ids.map(span).collect::<Option<_>>().filter(|_| end == text.len())
+    }
+
+    pub fn special_text(&self) -> SpecialText {
+        self.special_text
     }
 
     pub fn vocabulary(&self) -> &Vocabulary {

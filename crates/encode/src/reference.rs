@@ -1,6 +1,8 @@
 //! The `tokenizers` crate, for whatever the fast path does not cover.
 
-use tokenizers::ModelWrapper;
+use std::ops::Range;
+
+use tokenizers::{ModelWrapper, PostProcessorWrapper};
 
 use crate::{Error, SpecialText, Width};
 
@@ -8,6 +10,8 @@ use crate::{Error, SpecialText, Width};
 pub(crate) fn load(json: &str, special_text: SpecialText) -> Result<tokenizers::Tokenizer, Error> {
     let mut tokenizer: tokenizers::Tokenizer = guarded(|| json.parse())?;
     tokenizer.with_padding(None).with_truncation(None).map_err(Error::new)?;
+    // We add the frame ourselves, and it would trim the spaces off offsets.
+    tokenizer.with_post_processor(None::<PostProcessorWrapper>);
     tokenizer.set_encode_special_tokens(special_text == SpecialText::Text);
     if let ModelWrapper::BPE(model) = tokenizer.get_model()
         && model.dropout.is_some()
@@ -28,6 +32,14 @@ pub(crate) fn encode(
     let encoding = guarded(|| tokenizer.encode_fast(text, false))?;
     encoding.get_ids().iter().for_each(|&id| width.push(id, out));
     Ok(())
+}
+
+pub(crate) fn spans(
+    tokenizer: &tokenizers::Tokenizer,
+    text: &str,
+) -> Result<Vec<Range<usize>>, Error> {
+    let encoding = guarded(|| tokenizer.encode(text, false))?;
+    Ok(encoding.get_offsets().iter().map(|&(start, end)| start..end).collect())
 }
 
 /// The crate panics on some files and texts, where we owe the user an error.

@@ -1,6 +1,8 @@
 //! One interface over the fast path and the reference engine.
 
 use std::fmt::Display;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use aho_corasick::AhoCorasick;
 
@@ -50,6 +52,8 @@ pub struct Tokenizer {
     special_finder: AhoCorasick,
     ignored_settings: Vec<&'static str>,
     max_id: u32,
+    /// The reference engine beside a fast one, loaded only if offsets need it.
+    for_spans: OnceLock<Option<Box<tokenizers::Tokenizer>>>,
 }
 
 impl Tokenizer {
@@ -70,7 +74,16 @@ impl Tokenizer {
             return Err(Error::new(format!("its template adds id {id}, which is not a token")));
         }
         let special_finder = added::finder(&special_tokens)?;
-        Ok(Self { engine, template, special_tokens, special_finder, ignored_settings, max_id })
+        let for_spans = OnceLock::new();
+        Ok(Self {
+            engine,
+            template,
+            special_tokens,
+            special_finder,
+            ignored_settings,
+            max_id,
+            for_spans,
+        })
     }
 
     /// The highest id in use.
@@ -127,6 +140,30 @@ impl Tokenizer {
                 reference::encode(tokenizer, text, self.width(), out)
             }
         }
+    }
+
+    /// The bytes of `text` that each of its `ids` stands for. `json` is what this was loaded from.
+    pub fn spans(
+        &self,
+        text: &str,
+        ids: &[u8],
+        json: Option<&str>,
+    ) -> Result<Vec<Range<usize>>, Error> {
+        let reference = match &self.engine {
+            Engine::Reference { tokenizer, .. } => tokenizer,
+            Engine::Fast(bpe) => {
+                if let Some(spans) = bpe.spans(text, self.width().ids(ids)) {
+                    return Ok(spans);
+                }
+                // Normalizing has changed the text, or an added token has swallowed whitespace.
+                let load = || reference::load(json?, bpe.special_text()).ok().map(Box::new);
+                self.for_spans
+                    .get_or_init(load)
+                    .as_ref()
+                    .ok_or_else(|| Error::new("it gives no offsets"))?
+            }
+        };
+        reference::spans(reference, text)
     }
 
     /// Cuts `text` into parts of at least `part_bytes` whose ids, joined, are the ids of the whole.

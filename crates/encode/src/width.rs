@@ -29,6 +29,14 @@ impl Width {
         }
     }
 
+    /// Appends `ids`, which must fit.
+    pub fn extend(self, ids: &[u32], out: &mut Vec<u8>) {
+        match self {
+            Self::Two => out.extend(ids.iter().flat_map(|&id| (id as u16).to_le_bytes())),
+            Self::Four => out.extend(ids.iter().flat_map(|id| id.to_le_bytes())),
+        }
+    }
+
     /// The ids stored in `bytes`.
     pub fn ids(self, bytes: &[u8]) -> impl Iterator<Item = u32> {
         let (narrow, wide) = match self {

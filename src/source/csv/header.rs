@@ -3,10 +3,12 @@
 
 use super::Header;
 use super::row::{Cell, Dialect};
-use crate::config::InputFormat;
+use crate::config::{InputFormat, Reading};
 use crate::source::condition::Condition;
 use crate::source::fault::Problem;
-use crate::source::fields::{absence, compared_column, is_alike, position, text_field_hint};
+use crate::source::fields::{
+    absence, compared_column, is_alike, position, ranges_column, text_field_hint,
+};
 
 /// A line feed stands for a file of one column.
 const DELIMITERS: [u8; 5] = [b'\n', b'|', b'\t', b';', b','];
@@ -36,9 +38,10 @@ pub(super) fn find(
     head: &[u8],
     is_whole: bool,
     format: InputFormat,
-    field: &str,
+    reading: &Reading,
     conditions: &[Condition],
 ) -> Result<Option<Found>, Problem> {
+    let field = &reading.text_field;
     // Excel reads and writes such a first line.
     let (start, delimiters) = match head {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..]
@@ -89,6 +92,7 @@ pub(super) fn find(
         },
         text,
         compared: compared.collect::<Result<_, _>>()?,
+        ranges: ranges_column(names, reading.loss_mask),
         names: names.clone(),
     };
     let title =

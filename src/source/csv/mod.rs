@@ -11,8 +11,9 @@ use std::sync::Arc;
 use super::batch::Content;
 use super::condition::Condition;
 use super::fault::Problem;
+use super::fields::no_loss_ranges;
 use super::stream::{self, Buffer, Frame, Framing, Span, Stream, UnifiedNewlines, line_breaks};
-use super::{Emit, Label, Outcome, Reader, Stop};
+use super::{Emit, Label, Outcome, Reader, Stop, Text};
 use crate::config::InputFormat;
 use crate::words::{counted, quoted};
 use row::{Cell, Dialect, Row};
@@ -26,6 +27,7 @@ pub(super) struct Header {
     /// The column of the text, and of each condition.
     text: usize,
     compared: Vec<usize>,
+    ranges: Option<usize>,
 }
 
 impl Reader<'_> {
@@ -45,8 +47,7 @@ impl Reader<'_> {
             text = stream::peek(name, Box::new(UnifiedNewlines::new(text.all)), HEAD_BYTES)?;
             is_whole = (text.head.len() as u64) < HEAD_BYTES;
         }
-        let found =
-            header::find(&text.head, is_whole, format, &self.reading.text_field, &self.conditions);
+        let found = header::find(&text.head, is_whole, format, self.reading, &self.conditions);
         let Some(header::Found { header, end, title }) =
             found.map_err(|problem| problem.in_file(name))?
         else {
@@ -154,6 +155,12 @@ impl Header {
                 return Ok(Outcome::Dropped(reason));
             }
         }
-        Ok(cells[self.text].text(row, unquoted).into())
+        let ranges = self.ranges.and_then(|column| cells.get(column));
+        let no_loss_ranges = no_loss_ranges(ranges.map_or("", |cell| cell.text(row, unquoted)))?;
+        Ok(Outcome::Text(Text {
+            text: cells[self.text].text(row, unquoted),
+            no_loss_ranges,
+            has_lone_surrogates: false,
+        }))
     }
 }

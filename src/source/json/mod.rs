@@ -71,7 +71,7 @@ impl Reader<'_> {
             && Scanner::new(json)
                 .string(scratch)
                 .map_err(|syntax| record::invalid(json, syntax))?;
-        Ok(Outcome::Text(Text { text: scratch, has_lone_surrogates }))
+        Ok(Outcome::Text(Text { text: scratch, has_lone_surrogates, ..Text::default() }))
     }
 
     fn outcome_of_object<'t>(
@@ -84,6 +84,11 @@ impl Reader<'_> {
                 return Ok(Outcome::Dropped(reason));
             }
         }
-        record::text_of(json, &self.reading.text_field, scratch).map(Outcome::Text)
+        let no_loss_ranges =
+            if self.reading.loss_mask { record::ranges_of(json, scratch)? } else { Vec::new() };
+        Ok(Outcome::Text(Text {
+            no_loss_ranges,
+            ..record::text_of(json, &self.reading.text_field, scratch)?
+        }))
     }
 }

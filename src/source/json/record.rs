@@ -7,7 +7,9 @@ use crate::segment::Reason;
 use crate::source::Text;
 use crate::source::condition::Condition;
 use crate::source::fault::Problem;
-use crate::source::fields::{absence, is_label, position, text_field_hint};
+use crate::source::fields::{
+    RANGE_FIELDS, absence, is_label, no_loss_ranges, position, text_field_hint,
+};
 use crate::words::quoted;
 
 enum Found {
@@ -23,7 +25,7 @@ pub(super) fn text_of<'a>(
 ) -> Result<Text<'a>, Problem> {
     let message = match find_in_any_case(record, field, unescaped)? {
         Some(Found::Text { has_lone_surrogates }) => {
-            return Ok(Text { text: unescaped, has_lone_surrogates });
+            return Ok(Text { text: unescaped, has_lone_surrogates, ..Text::default() });
         }
         Some(Found::Other(Kind::Null, _)) => return Ok(Text::default()),
         Some(Found::Other(kind, _)) => {
@@ -46,6 +48,17 @@ pub(super) fn verdict(
         Some(Found::Other(Kind::Null, _)) | None => "",
         Some(Found::Other(kind, _)) => return Err(condition.incomparable(kind.noun())),
     })
+}
+
+pub(super) fn ranges_of(record: &str, unescaped: &mut String) -> Result<Vec<[i64; 2]>, Problem> {
+    for field in RANGE_FIELDS {
+        match find(record, field, unescaped)? {
+            Some(Found::Text { .. }) => return no_loss_ranges(unescaped),
+            Some(Found::Other(Kind::Null, _)) | None => {}
+            Some(Found::Other(_, written)) => return no_loss_ranges(&record[written]),
+        }
+    }
+    Ok(Vec::new())
 }
 
 fn find_in_any_case(

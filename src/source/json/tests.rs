@@ -87,7 +87,7 @@ fn what_python_writes_is_read() {
         let record = format!(r#"{{"text": "{escaped}"}}"#);
         assert_eq!(
             text_of(&record, "text", &mut String::new()).unwrap(),
-            Text { text, has_lone_surrogates: true }
+            Text { text, has_lone_surrogates: true, ..Text::default() }
         );
     }
 }

@@ -13,7 +13,8 @@
 use yaml_rust2::parser::Parser;
 use yaml_rust2::{Event, Yaml, YamlLoader};
 
-use super::{Mixed, glob};
+use super::Mixed;
+use crate::paths;
 use crate::words::{shell_word, some_of};
 
 pub(super) struct Card {
@@ -60,7 +61,7 @@ impl Configuration {
         }
         let files = globs.into_iter().map(|(split, path)| {
             let glob = format!("{folder}{}", path.trim_start_matches("./"));
-            Some(Files { split, matcher: glob::matcher(&glob, "").ok()?, glob })
+            Some(Files { split, matcher: paths::matcher(&glob, "").ok()?, glob })
         });
         Some(Self { name: word(&yaml["config_name"])?, files: files.collect::<Option<_>>()? })
     }

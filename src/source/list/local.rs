@@ -7,8 +7,9 @@ use std::time::UNIX_EPOCH;
 
 use walkdir::WalkDir;
 
-use super::{Folder, Lister, glob, names};
+use super::{Folder, Lister};
 use crate::error::IoContext;
+use crate::paths::{self, shown, walk_error};
 use crate::source::stored::Stored;
 use crate::source::{Input, Label};
 use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER};
@@ -28,7 +29,7 @@ impl Lister<'_> {
     pub(super) fn local(&self, typed: &str) -> Result<Vec<Input>> {
         let paths = match fs::metadata(typed) {
             Ok(_) => vec![typed.into()],
-            Err(_) if glob::is_pattern(typed) => glob::expand(typed)?
+            Err(_) if paths::is_pattern(typed) => paths::expand(typed)?
                 .into_iter()
                 .filter(|path| !is_among(path, &self.output))
                 .collect(),
@@ -63,7 +64,7 @@ impl Lister<'_> {
                 Err(error)
                     if error.path().is_some_and(|path| {
                         let (name, path) = (shown(path), within(path));
-                        names::is_hidden(&path)
+                        paths::is_hidden(&path)
                             || !selection.enters(&name, &path)
                             || (selection.has_include()
                                 && selection.choose(&name, &path, false).is_none())
@@ -112,19 +113,4 @@ fn input(label: Label, path: &Path, metadata: &Metadata) -> Input {
 
 fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {
     !canonical.is_empty() && path.canonicalize().is_ok_and(|path| canonical.contains(&path))
-}
-
-/// With `/` on every system, so that order and side files are the same everywhere.
-pub(super) fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
-}
-
-pub(super) fn walk_error(root: &Path, error: walkdir::Error) -> Error {
-    let path = error.path().unwrap_or(root).to_owned();
-    match error.into_io_error() {
-        Some(source) => Error::Io { path, action: "read it", source },
-        None => {
-            Error::input(&shown(&path), "is a link to a folder that holds it", "remove the link")
-        }
-    }
 }

@@ -4,7 +4,6 @@
 mod card;
 mod copies;
 mod file_list;
-mod glob;
 mod local;
 mod names;
 mod remote;

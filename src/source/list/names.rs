@@ -67,15 +67,6 @@ pub(in crate::source) fn unknown_kind(name: &str) -> Error {
     )
 }
 
-/// Whether any part of a relative path is hidden.
-pub(super) fn is_hidden(path: &str) -> bool {
-    let litter = ["__macosx", "thumbs.db", "desktop.ini"];
-    path.split('/').any(|part| {
-        let is_dotted = part.starts_with('.') && part != "." && part != "..";
-        is_dotted || litter.iter().any(|name| part.eq_ignore_ascii_case(name))
-    })
-}
-
 /// A README, a licence, a list of checksums, or what `datasets` keeps beside its data.
 pub(super) fn describes_dataset(path: &str) -> bool {
     let name = file_name(path);

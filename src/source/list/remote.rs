@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Folder, Lister, glob, names};
+use super::{Folder, Lister, names};
+use crate::paths;
 use crate::remote::hub::Repository;
 use crate::remote::{self, Bucket, RemoteFile, Tree};
 use crate::source::stored::Stored;
@@ -47,10 +48,10 @@ impl Lister<'_> {
         repository: Option<&Repository>,
     ) -> Result<Vec<Input>> {
         let (url, path) = (format!("{}{path}", tree.root()), path.trim_matches('/'));
-        let fixed: Vec<_> = path.split('/').take_while(|part| !glob::is_pattern(part)).collect();
+        let fixed: Vec<_> = path.split('/').take_while(|part| !paths::is_pattern(part)).collect();
         let fixed = fixed.join("/");
         let wild = path[fixed.len()..].trim_start_matches('/');
-        let matcher = glob::matcher(path, &url)?;
+        let matcher = paths::matcher(path, &url)?;
         let is_recursive = wild.split('/').any(|part| part == "**");
 
         // As on a disk, a glob can match files and folders.
@@ -60,8 +61,8 @@ impl Lister<'_> {
             let reached: Vec<_> =
                 file_path.split('/').take(if is_recursive { usize::MAX } else { depth }).collect();
             let reached = reached.join("/");
-            let is_hidden = names::is_hidden(reached.get(fixed.len()..).unwrap_or(""))
-                && !names::is_hidden(wild);
+            let is_hidden = paths::is_hidden(reached.get(fixed.len()..).unwrap_or(""))
+                && !paths::is_hidden(wild);
             match reached == path || (matcher.is_match(&reached) && !is_hidden) {
                 true if reached == file_path => inputs.push(self.named_remote(file)),
                 true => folders.entry(reached).or_default().push(file),
@@ -72,7 +73,7 @@ impl Lister<'_> {
             let missing = || {
                 Error::input(&url, "no such file or folder", "check the path, and its letter case")
             };
-            return Err(if wild.is_empty() { missing() } else { glob::no_match(&url) });
+            return Err(if wild.is_empty() { missing() } else { paths::no_match(&url) });
         }
         for (folder, files) in folders {
             let mut folder = self.remote_folder(format!("{}{folder}", tree.root()), files);

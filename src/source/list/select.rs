@@ -8,6 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 
 use super::names;
 use crate::config::{InputFormat, Reading};
+use crate::paths;
 use crate::source::stream::Compression;
 use crate::source::{Expected, Label};
 use crate::words::{counted, grouped, quoted};
@@ -85,7 +86,7 @@ impl Selection {
             include: Globs::new("--include", &reading.include)?,
             include_hidden: Globs::new(
                 "--include",
-                reading.include.iter().filter(|glob| names::is_hidden(glob)),
+                reading.include.iter().filter(|glob| paths::is_hidden(glob)),
             )?,
             exclude: Globs::new("--exclude", &reading.exclude)?,
             notes: Mutex::default(),
@@ -116,7 +117,7 @@ impl Selection {
 
     /// Whether a folder at `path` within another can hold anything to read.
     pub(super) fn enters(&self, name: &str, path: &str) -> bool {
-        let is_hidden = names::is_hidden(path) && self.include_hidden.typed.is_empty();
+        let is_hidden = paths::is_hidden(path) && self.include_hidden.typed.is_empty();
         if is_hidden {
             self.pass_over("hidden", name);
         }
@@ -126,7 +127,7 @@ impl Selection {
     /// The label of the file at `path` within a folder or archive, if it is to be read.
     /// `in_included` says that `--include` named the archive.
     pub fn choose(&self, name: &str, path: &str, in_included: bool) -> Option<Label> {
-        let is_hidden = names::is_hidden(path);
+        let is_hidden = paths::is_hidden(path);
         let is_named = self.include.matches(name, path)
             && (!is_hidden || self.include_hidden.matches(name, path));
         let is_wanted = in_included || !self.has_include();

@@ -4,87 +4,23 @@
 use std::collections::BTreeSet;
 
 use super::Mixed;
+use crate::paths::SplitName;
 use crate::source::{Expected, Reader};
 use crate::words::{shell_word, some_of};
 use crate::{Error, Result};
 
-/// For train, validation and test.
-const WORDS: [&[&str]; 3] = [
-    &["train", "training"],
-    &["validation", "valid", "val", "dev", "eval", "evaluation"],
-    &["test", "testing"],
-];
-
-/// A path that is named for a split.
-struct Example {
-    path: String,
-    split: usize,
-    /// Where in the path the split's word is.
-    word: std::ops::Range<usize>,
-}
-
-impl Example {
-    /// A folder that is just such a word decides. Else the last word does, since one that comes
-    /// earlier, as in `training_data/test.jsonl`, is usually in every name.
-    fn of(path: &str) -> Option<Self> {
-        let named = words(path).filter_map(|word| {
-            let is_word = |known: &&str| known.eq_ignore_ascii_case(&path[word.clone()]);
-            let split = WORDS.iter().position(|known| known.iter().any(is_word))?;
-            Some(Self { path: path.into(), split, word })
-        });
-        named.max_by_key(|example| {
-            example.begins_part() && path[example.word.end..].starts_with('/')
-        })
-    }
-
-    /// The folders above the part of the path that has the word, with their final slash.
-    fn folder(&self) -> &str {
-        &self.path[..self.path[..self.word.start].rfind('/').map_or(0, |slash| slash + 1)]
-    }
-
-    fn begins_part(&self) -> bool {
-        self.folder().len() == self.word.start
-    }
-
-    /// A glob for the paths that are named as this one is, but not for `other`.
-    fn glob(&self, other: &Self) -> String {
-        let word = &self.path[self.word.clone()];
-        if other.path.contains(word) {
-            return format!("{}*", &self.path[..self.word.end]);
-        }
-        let folders = "*/".repeat(self.folder().matches('/').count());
-        format!("{folders}{}{word}*", if self.begins_part() { "" } else { "*" })
-    }
-}
-
-/// The runs of letters, also within `camelCase`.
-fn words(path: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let joins = |before: &u8, after: &u8| {
-        before.is_ascii_alphabetic()
-            && after.is_ascii_alphabetic()
-            && (before.is_ascii_uppercase() || after.is_ascii_lowercase())
-    };
-    path.as_bytes()
-        .chunk_by(joins)
-        .scan(0, |end, run| {
-            *end += run.len();
-            Some(*end - run.len()..*end)
-        })
-        .filter(|word| word.len() > 1)
-}
-
 #[derive(Default)]
 pub(in crate::source) struct Splits {
     /// The first of each split, among files of records and among plain texts.
-    records: [Option<Example>; 3],
-    plain: [Option<Example>; 3],
+    records: [Option<SplitName>; 3],
+    plain: [Option<SplitName>; 3],
     has_unnamed_records: bool,
     /// Folders that hold splits of their own, as the hub's configurations do.
     configurations: BTreeSet<String>,
 }
 
 /// A train file and a held-out one, if there are both; and a sentence that says so.
-fn mixed_pair(examples: &[Option<Example>; 3]) -> Option<([&Example; 2], String)> {
+fn mixed_pair(examples: &[Option<SplitName>; 3]) -> Option<([&SplitName; 2], String)> {
     let [train, val, test] = examples;
     let paths: Vec<_> = examples.iter().flatten().map(|example| example.path.as_str()).collect();
     let message = format!("holds files of several splits, such as {}", paths.join(" and "));
@@ -95,14 +31,15 @@ impl Splits {
     /// Takes the next path. Returns whether it is the first record file of its split.
     pub fn add(&mut self, path: &str, expected: Expected) -> bool {
         let is_plain = matches!(expected, Expected::Format(format) if format.is_plain_text());
-        let Some(example) = Example::of(path) else {
+        let Some(example) = SplitName::of(path) else {
             self.has_unnamed_records |= !is_plain;
             return false;
         };
         if !is_plain && example.begins_part() && !example.folder().is_empty() {
             self.configurations.insert(example.folder().trim_end_matches('/').into());
         }
-        let first = &mut if is_plain { &mut self.plain } else { &mut self.records }[example.split];
+        let first =
+            &mut if is_plain { &mut self.plain } else { &mut self.records }[example.split as usize];
         let is_first = first.is_none();
         first.get_or_insert(example);
         is_first && !is_plain

@@ -72,7 +72,7 @@ impl Column {
         }
     }
 
-    /// A [comparable](is_comparable) cell as CSV would have it. Times are ISO 8601, in UTC.
+    /// A [comparable](is_comparable) cell, or a list of those, as CSV would have it. Times are ISO 8601, in UTC.
     pub fn written(&self, row: usize) -> Cow<'_, str> {
         let (values, Some(at)) = (&self.values, self.place(row)) else {
             return "".into();
@@ -123,7 +123,16 @@ impl Column {
             DataType::Timestamp(TimeUnit::Nanosecond, _) => {
                 write_as!(TimestampNanosecondType, value_as_datetime)
             }
-            _ => return String::from_utf8_lossy(self.bytes(row)),
+            DataType::List(_) => written_list(&values.as_list::<i32>().value(at)),
+            DataType::LargeList(_) => written_list(&values.as_list::<i64>().value(at)),
+            DataType::FixedSizeList(..) => written_list(&values.as_fixed_size_list().value(at)),
+            kind if holds_text(kind) => return String::from_utf8_lossy(self.bytes(row)),
+            other => other.to_string(),
         })
     }
+}
+
+fn written_list(elements: &ArrayRef) -> String {
+    let column = Column::new(elements, elements.logical_nulls());
+    format!("[{}]", (0..elements.len()).map(|at| column.written(at)).collect::<Vec<_>>().join(","))
 }

@@ -17,10 +17,13 @@ pub(super) use self::parquet::RowGroup;
 use super::batch::{Content, Visitor};
 use super::condition::Condition;
 use super::fault::Problem;
-use super::fields::{absence, compared_column, is_label, position, text_field_hint};
+use super::fields::{
+    absence, compared_column, is_label, no_loss_ranges, position, ranges_column, text_field_hint,
+};
 use super::stream::BATCH_BYTES;
-use super::{Emit, Label, Outcome, Reader, Stop};
+use super::{Emit, Label, Outcome, Reader, Stop, Text};
 use crate::Result;
+use crate::config::Reading;
 use crate::words::quoted;
 use cells::Column;
 
@@ -32,6 +35,7 @@ pub(super) struct Columns {
     text: Column,
     /// One for each condition.
     compared: Vec<Column>,
+    ranges: Option<Column>,
     rows: Range<usize>,
     /// The rows of the file before row 0 of the columns.
     rows_before: u64,
@@ -42,6 +46,7 @@ pub(super) struct Columns {
 struct Needed {
     text: Path,
     compared: Vec<Path>,
+    ranges: Option<Path>,
 }
 
 /// A column that is no struct, under its dotted name.
@@ -73,8 +78,8 @@ fn leaves(fields: &Fields) -> Vec<Leaf<'_>> {
 }
 
 impl Needed {
-    fn find(fields: &Fields, text_field: &str, conditions: &[Condition]) -> Result<Self, Problem> {
-        let leaves = leaves(fields);
+    fn find(fields: &Fields, reading: &Reading, conditions: &[Condition]) -> Result<Self, Problem> {
+        let (leaves, text_field) = (leaves(fields), &reading.text_field);
         let refuse = |message| {
             let texts: Vec<_> = leaves
                 .iter()
@@ -101,7 +106,8 @@ impl Needed {
                 .then(|| path.clone())
                 .ok_or_else(|| condition.incomparable(&kind.to_string()))
         });
-        Ok(Self { text: path.clone(), compared: compared.collect::<Result<_, _>>()? })
+        let ranges = ranges_column(&leaves, reading.loss_mask).map(|at| leaves[at].path.clone());
+        Ok(Self { text: path.clone(), ranges, compared: compared.collect::<Result<_, _>>()? })
     }
 }
 
@@ -118,7 +124,7 @@ fn column(batch: &RecordBatch, path: &[usize]) -> Column {
 impl Reader<'_> {
     fn needed(&self, label: &Label, fields: &Fields) -> Result<Needed, Stop> {
         self.records_seen.store(true, Relaxed);
-        Needed::find(fields, &self.reading.text_field, &self.conditions)
+        Needed::find(fields, self.reading, &self.conditions)
             .map_err(|problem| problem.in_file(&label.name).into())
     }
 
@@ -133,6 +139,7 @@ impl Reader<'_> {
     ) -> Result<(), Stop> {
         let text = column(batch, &needed.text);
         let compared: Vec<_> = needed.compared.iter().map(|path| column(batch, path)).collect();
+        let ranges = needed.ranges.as_ref().map(|path| column(batch, path));
         let (mut start, mut bytes) = (0, 0);
         for row in 0..batch.num_rows() {
             bytes += text.bytes(row).len() + 1;
@@ -141,6 +148,7 @@ impl Reader<'_> {
                 emit(label.batch(Content::Columns(Columns {
                     text,
                     compared,
+                    ranges: ranges.clone(),
                     rows,
                     rows_before,
                     bytes,
@@ -168,9 +176,12 @@ impl Reader<'_> {
                 return Ok(Outcome::Dropped(reason));
             }
         }
-        let text = simdutf8::basic::from_utf8(columns.text.bytes(row));
-        text.map(Into::into).map_err(|_| {
+        let text = simdutf8::basic::from_utf8(columns.text.bytes(row)).map_err(|_| {
             Problem::new("the text is not valid UTF-8", "mend the row, or pass --on-error skip")
-        })
+        })?;
+        let no_loss_ranges = no_loss_ranges(
+            &columns.ranges.as_ref().map_or("".into(), |column| column.written(row)),
+        )?;
+        Ok(Outcome::Text(Text { text, no_loss_ranges, has_lone_surrogates: false }))
     }
 }

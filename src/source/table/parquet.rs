@@ -18,8 +18,8 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::leaves;
 use super::ranges::Ranges;
+use super::{Leaf, leaves};
 use crate::guard::guarded;
 use crate::source::fault::Watch;
 use crate::source::stored::Stored;
@@ -57,9 +57,19 @@ impl Reader<'_> {
             })?;
         let fields = footer.schema().fields();
         let (needed, leaves) = (self.needed(label, fields)?, leaves(fields));
+        let is_wanted = |path: &Vec<usize>| {
+            *path == needed.text
+                || needed.compared.contains(path)
+                || needed.ranges.as_ref() == Some(path)
+        };
+        // A list's own column lies further down.
         let is_needed = |name: &str| {
-            let mut named = leaves.iter().filter(|leaf| leaf.name == name);
-            named.any(|leaf| leaf.path == needed.text || needed.compared.contains(&leaf.path))
+            let is_within = |leaf: &Leaf| {
+                name.strip_prefix(&leaf.name).is_some_and(|rest| {
+                    rest.is_empty() || (leaf.kind.is_nested() && rest.starts_with('.'))
+                })
+            };
+            leaves.iter().any(|leaf| is_within(leaf) && is_wanted(&leaf.path))
         };
         let stored_columns = footer.parquet_schema().columns().iter().enumerate();
         let columns = stored_columns

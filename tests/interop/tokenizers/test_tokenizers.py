@@ -6,12 +6,15 @@ import random
 import struct
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xxhash
 
 import corpus
 import exactness
-from reference import BUILT_IN, ROOT, load_tiktoken
+import tokenizers
+from reference import BUILT_IN, ROOT, load_tiktoken, tokenizer_json
 
 # Each hub id, whether it takes the fast path, and the frame that it should get.
 HUB = {
@@ -77,3 +80,25 @@ def test_the_documented_rules_and_numpy_line_give_the_files(tokmill, tmp_path, m
 
     file = json.loads((tmp_path / "out/manifest.json").read_text())["splits"]["train"]["files"][0]
     assert file["xxh128"] == xxhash.xxh3_128_hexdigest(scope["tokens"].tobytes())
+
+
+@pytest.mark.parametrize("name", HUB)
+def test_masks_cover_the_tokens_whose_offsets_overlap_a_range(tokmill, tmp_path, name):
+    rng, records = random.Random(1), []
+    for story in corpus.texts([ROOT / "samples/stories.jsonl"]):
+        for text in [story, f"cafe\u0301   {story}"]:
+            ranges = [sorted(rng.choices(range(len(text) + 1), k=2)) for _ in range(2)]
+            records.append({"text": text, "metadata": {"no_loss_ranges": ranges}})
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "in.parquet")
+    flags = ["-t", name, "--bos", "none", "--eos", "none", "--shuffle", "none", "--loss-mask"]
+    tokmill("build", "in.parquet", "-o", "out", *flags)
+
+    file = json.loads(tokenizer_json(name).read_text())
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps({**file, "post_processor": None}))
+    tokenizer.encode_special_tokens = True
+    expected = [
+        all(max(start, low) >= min(end, high) for low, high in record["metadata"]["no_loss_ranges"])
+        for record in records
+        for start, end in tokenizer.encode(record["text"]).offsets
+    ]
+    assert np.fromfile(tmp_path / "out/masks/train.mask", bool).tolist() == expected

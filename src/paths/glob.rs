@@ -5,29 +5,28 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
-use super::local::{shown, walk_error};
-use super::names;
+use super::{is_hidden, shown, walk_error};
 use crate::{Error, Result};
 
-pub(super) fn is_pattern(text: &str) -> bool {
+pub(crate) fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 
 /// `*` stays within a folder.
-pub(super) fn matcher(glob: &str, input: &str) -> Result<GlobMatcher> {
+pub(crate) fn matcher(glob: &str, input: &str) -> Result<GlobMatcher> {
     let built = GlobBuilder::new(glob).literal_separator(true).build();
     Ok(built
         .map_err(|error| Error::input(input, error.kind().to_string(), "mend the glob"))?
         .compile_matcher())
 }
 
-pub(super) fn no_match(input: &str) -> Error {
+pub(crate) fn no_match(input: &str) -> Error {
     let hint = "check the pattern; * stays within a folder, and ** reaches into those below";
     Error::input(input, "matches no file", hint)
 }
 
 /// The files and folders that match, but none that lies in another match.
-pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     let parts: Vec<_> = Path::new(pattern).iter().map(|part| part.to_string_lossy()).collect();
     let fixed = parts.iter().take_while(|part| !is_pattern(part)).count();
     let base: PathBuf = parts[..fixed].iter().map(|part| part.as_ref()).collect();
@@ -42,9 +41,9 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut matches = Vec::new();
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let is_match = |path: &Path| matcher.is_match(shown(&relative(path)));
-    for entry in walk.filter_entry(|entry| {
-        wants_hidden || !names::is_hidden(&entry.file_name().to_string_lossy())
-    }) {
+    for entry in
+        walk.filter_entry(|entry| wants_hidden || !is_hidden(&entry.file_name().to_string_lossy()))
+    {
         match entry {
             // Under `**`, a folder's files match by themselves.
             Ok(entry) if is_recursive && entry.file_type().is_dir() => {}

@@ -1,0 +1,149 @@
+//! The flags of `build`.
+
+use super::output_args::{OutputArgs, Request};
+use super::values::{Step, choice, count, set, size, step, unescaped};
+use crate::Config;
+use crate::config::{InputFormat, OnError, Preset, SpecialText};
+
+#[derive(clap::Args)]
+pub(super) struct BuildArgs {
+    /// Files, folders, globs, URLs, @FILE for a list of them, or - for standard input
+    ///
+    /// JSON Lines, JSON, Parquet, Arrow, CSV, TSV or plain text; plain, gzip, zstd, xz or bzip2; also
+    /// in tar and zip archives. A URL begins with https://, s3://, gs://, az:// or hf://datasets/.
+    /// Inputs are read in the given order, and in byte order of their paths within a folder or glob.
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<String>,
+    /// Defaults that do the job of a well-known script; other flags override them
+    ///
+    /// Each is a set of ordinary flags, which docs/presets.md lists.
+    #[arg(long, value_name = "NAME", value_parser = choice::<Preset>(), ignore_case = true)]
+    preset: Option<Preset>,
+
+    /// Read only these files of folders and archives, such as '*.py'; repeatable
+    ///
+    /// A glob matches at any depth and in any letter case. A file of unknown kind that it names is
+    /// read as plain text.
+    #[arg(long, value_name = "GLOB", help_heading = "Reading")]
+    include: Vec<String>,
+    /// Leave out these files or folders of folders and archives; repeatable
+    #[arg(long, value_name = "GLOB", help_heading = "Reading")]
+    exclude: Vec<String>,
+    /// How inputs hold their documents [default: by extension; jsonl for a pipe]
+    ///
+    /// jsonl is a JSON object a line, text is a document a file, and lines is a document a line.
+    #[arg(long, value_name = "FORMAT", value_parser = choice::<InputFormat>(), ignore_case = true, help_heading = "Reading")]
+    input_format: Option<InputFormat>,
+    /// The field or column that holds the text; dots reach into nested records [default: text]
+    #[arg(long, value_name = "FIELD", help_heading = "Reading")]
+    text_field: Option<String>,
+    /// Divide plain text into documents at this text
+    ///
+    /// Write \n for a line break, \t for a tab and \\ for a backslash.
+    #[arg(long, value_name = "TEXT", value_parser = unescaped, allow_hyphen_values = true, help_heading = "Reading")]
+    separator: Option<String>,
+    /// Keep carriage returns in plain text, where CRLF and CR otherwise read as LF
+    #[arg(long, help_heading = "Reading")]
+    keep_cr: bool,
+    /// The encoding, such as windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "LABEL", help_heading = "Reading")]
+    encoding: Option<String>,
+    /// What a bad record or damaged file does [default: fail]
+    ///
+    /// skip counts each one in the manifest and lists it in .tokmill/skipped.jsonl.
+    #[arg(long, value_name = "ACTION", value_parser = choice::<OnError>(), ignore_case = true, help_heading = "Reading")]
+    on_error: Option<OnError>,
+    /// Keep empty and null texts, which are otherwise dropped and counted
+    #[arg(long, help_heading = "Reading")]
+    keep_empty: bool,
+    /// Stop at a longer record than this [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Reading")]
+    max_document_bytes: Option<u64>,
+
+    /// Keep records for which this holds, such as 'score>=3' or 'language==en'; repeatable
+    ///
+    /// It compares a field with a number, true, false or a string by ==, !=, <, <=, > or >=. A
+    /// record with no value there is dropped, and counted apart.
+    #[arg(long, value_name = "CONDITION", help_heading = "Cleaning and filters")]
+    r#where: Vec<String>,
+    /// Change each text by these steps, in order and with commas between [default: none]
+    ///
+    /// trim strips both ends, blank-lines reduces three or more line feeds to two, whitespace makes
+    /// each run of it one space, and lowercase is as in Python.
+    #[arg(long, value_name = "STEPS", value_parser = step(), value_delimiter = ',', ignore_case = true, help_heading = "Cleaning and filters")]
+    clean: Vec<Step>,
+    /// Keep documents of at least so many words, after cleaning
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    min_words: Option<u64>,
+    /// Keep documents of at least so many tokens, after cleaning and without BOS and EOS
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    min_tokens: Option<u64>,
+    /// Stop reading after so many documents that pass the filters
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    max_documents: Option<u64>,
+    /// Stop reading before the document that would pass so many tokens, with BOS and EOS
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
+    max_tokens: Option<u64>,
+
+    /// gpt2, cl100k_base, o200k_base, char, a tokenizer.json, its folder, or a hub id [default: gpt2]
+    ///
+    /// The first three are built in, and char has a token for each character of the input. A hub id
+    /// such as EleutherAI/pythia-70m may end in @REVISION.
+    #[arg(short, long, value_name = "NAME", help_heading = "Tokenizing")]
+    tokenizer: Option<String>,
+    /// What goes before each document: auto, none, declared, or a token's text [default: auto]
+    ///
+    /// auto keeps what the tokenizer's own template puts there.
+    #[arg(long, value_name = "TOKEN", help_heading = "Tokenizing")]
+    bos: Option<String>,
+    /// What goes after each document: auto, none, declared, or a token's text [default: auto]
+    ///
+    /// auto keeps what the tokenizer's own template puts there; if that is nothing, it adds the
+    /// declared EOS.
+    #[arg(long, value_name = "TOKEN", help_heading = "Tokenizing")]
+    eos: Option<String>,
+    /// What a special token that a document quotes becomes [default: text]
+    #[arg(long, value_name = "AS", value_parser = choice::<SpecialText>(), ignore_case = true, help_heading = "Tokenizing")]
+    special_text: Option<SpecialText>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl BuildArgs {
+    /// The defaults, overridden by any preset and then by each flag that was given.
+    pub fn into_request(self) -> Request {
+        let mut config = Config::new(self.inputs, "");
+        if let Some(preset) = self.preset {
+            preset.apply(&mut config.settings);
+        }
+
+        let reading = &mut config.settings.reading;
+        (reading.include, reading.exclude, reading.r#where) =
+            (self.include, self.exclude, self.r#where);
+        set(&mut reading.input_format, self.input_format);
+        set(&mut reading.text_field, self.text_field);
+        set(&mut reading.separator, self.separator);
+        set(&mut reading.encoding, self.encoding);
+        set(&mut reading.on_error, self.on_error);
+        set(&mut reading.max_document_bytes, self.max_document_bytes);
+        reading.keep_cr |= self.keep_cr;
+        reading.keep_empty |= self.keep_empty;
+
+        let cleaning = &mut config.settings.cleaning;
+        if !self.clean.is_empty() {
+            cleaning.clean = self.clean.into_iter().flatten().collect();
+        }
+        set(&mut cleaning.min_words, self.min_words);
+        set(&mut cleaning.min_tokens, self.min_tokens);
+        set(&mut cleaning.max_documents, self.max_documents);
+        set(&mut cleaning.max_tokens, self.max_tokens);
+
+        let settings = &mut config.settings;
+        set(&mut settings.tokenizer, self.tokenizer);
+        set(&mut settings.bos, self.bos.as_deref());
+        set(&mut settings.eos, self.eos.as_deref());
+        set(&mut settings.special_text, self.special_text);
+        self.output.apply(config)
+    }
+}

@@ -1,0 +1,118 @@
+//! The flags that `build` and `convert` share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use super::values::{choice, count, set, val};
+use crate::Config;
+use crate::config::{Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
+
+#[derive(clap::Args)]
+pub(super) struct OutputArgs {
+    /// The folder to write to
+    #[arg(short, long, value_name = "FOLDER")]
+    output: PathBuf,
+
+    /// What to hold out for validation: a fraction such as 0.005 or 0.5%, or tokens, such as 100M
+    #[arg(long, value_name = "AMOUNT", value_parser = val, allow_negative_numbers = true, help_heading = "Splitting and shuffling")]
+    val: Option<Val>,
+    /// A corpus's own validation input, in place of --val; repeatable
+    #[arg(long, value_name = "INPUT", help_heading = "Splitting and shuffling")]
+    val_input: Vec<String>,
+    /// How --val is chosen [default: document]
+    ///
+    /// document goes by a hash of each text, so copies stay together and the split holds for any
+    /// seed and as the corpus grows. tail takes the last tokens, for one long text. sequence takes
+    /// whole rows. numpy gives the split and order of datasets.train_test_split for the seed.
+    #[arg(long, value_name = "RULE", value_parser = choice::<SplitBy>(), ignore_case = true, help_heading = "Splitting and shuffling")]
+    split_by: Option<SplitBy>,
+    /// What is shuffled, uniformly over the whole corpus [default: documents; none for convert]
+    #[arg(long, value_name = "WHAT", value_parser = choice::<Shuffle>(), ignore_case = true, help_heading = "Splitting and shuffling")]
+    shuffle: Option<Shuffle>,
+    /// Decides the order [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Splitting and shuffling")]
+    seed: Option<u64>,
+
+    /// Pack documents into rows of exactly so many tokens
+    ///
+    /// convert keeps the rows of its inputs, unless this is another length, or 0 for none.
+    #[arg(long, value_name = "N", value_parser = count, help_heading = "Rows")]
+    seq_len: Option<u64>,
+    /// How documents are put into rows [default: concat]
+    ///
+    /// concat cuts them wherever a row ends. best-fit keeps them whole, several to a row, and pad
+    /// one to a row; both cut only those that are longer than a row.
+    #[arg(long, value_name = "HOW", value_parser = choice::<Pack>(), ignore_case = true, help_heading = "Rows")]
+    pack: Option<Pack>,
+    /// What becomes of a last, short row or chunk [default: drop]
+    #[arg(long, value_name = "ACTION", value_parser = choice::<Tail>(), ignore_case = true, help_heading = "Rows")]
+    tail: Option<Tail>,
+    /// The text of the token to pad with [default: the declared pad token, or else EOS]
+    #[arg(long, value_name = "TOKEN", help_heading = "Rows")]
+    pad: Option<String>,
+    /// Write a loss mask that leaves out padding and each record's no_loss_ranges
+    #[arg(long, help_heading = "Rows")]
+    loss_mask: bool,
+
+    /// The layout of the data files; text and jsonl are untokenized [default: bin]
+    #[arg(short, long, value_parser = choice::<Format>(), ignore_case = true, help_heading = "Writing")]
+    format: Option<Format>,
+    /// The integer type of ids [default: the format's own]
+    ///
+    /// For convert, also the type of inputs that do not record theirs.
+    #[arg(long, value_name = "TYPE", value_parser = choice::<Dtype>(), ignore_case = true, help_heading = "Writing")]
+    dtype: Option<Dtype>,
+    /// Tokens in each file, such as 100M [default: the format's own size]
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Writing")]
+    shard_tokens: Option<u64>,
+    /// A prefix for the names of the data files
+    #[arg(long, value_name = "PREFIX", help_heading = "Writing")]
+    name: Option<String>,
+
+    /// Threads to use; the output is the same for any number [default: all cores]
+    #[arg(short = 'j', long, value_name = "N", help_heading = "Running")]
+    threads: Option<NonZeroUsize>,
+    /// Replace a dataset that is already in the folder
+    #[arg(long, help_heading = "Running")]
+    overwrite: bool,
+    /// Show no progress
+    #[arg(short, long, help_heading = "Running")]
+    quiet: bool,
+    /// Print the summary as JSON
+    #[arg(long, help_heading = "Running")]
+    json: bool,
+}
+
+/// A job, and how to show it.
+pub(super) struct Request {
+    pub config: Config,
+    pub is_quiet: bool,
+    pub as_json: bool,
+}
+
+impl OutputArgs {
+    /// `config`, overridden by each flag that was given.
+    pub fn apply(self, mut config: Config) -> Request {
+        (config.output, config.threads, config.overwrite) =
+            (self.output, self.threads, self.overwrite);
+        let settings = &mut config.settings;
+        if !self.val_input.is_empty() {
+            // In place of a preset's share.
+            (settings.val, settings.val_input) = (Val::Fraction(0.0), self.val_input);
+        }
+        set(&mut settings.val, self.val);
+        set(&mut settings.split_by, self.split_by);
+        set(&mut settings.shuffle, self.shuffle);
+        set(&mut settings.seed, self.seed);
+        set(&mut settings.seq_len, self.seq_len);
+        set(&mut settings.pack, self.pack);
+        set(&mut settings.tail, self.tail);
+        set(&mut settings.pad, self.pad);
+        settings.reading.loss_mask |= self.loss_mask;
+        set(&mut settings.format, self.format);
+        set(&mut settings.dtype, self.dtype);
+        set(&mut settings.shard_tokens, self.shard_tokens);
+        set(&mut settings.name, self.name);
+        Request { config, is_quiet: self.quiet, as_json: self.json }
+    }
+}

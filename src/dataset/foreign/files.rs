@@ -1,0 +1,148 @@
+//! Finds the data files of a dataset with no manifest, their format, and their splits.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::config::Format;
+use crate::dataset::read_error;
+use crate::paths::{self, NamedSplit, SplitName, shown};
+use crate::progress::Progress;
+use crate::words::{counted, some_of};
+use crate::{Error, Result, Split};
+
+const HEAD_BYTES: u64 = 16;
+
+pub(super) struct Found {
+    pub root: PathBuf,
+    pub format: Format,
+    /// Relative to `root`, in reading order.
+    pub splits: BTreeMap<Split, Vec<String>>,
+}
+
+pub(super) fn find(typed: &Path, progress: &Progress) -> Result<Found> {
+    let refuse = |message: String, hint: &str| Error::Dataset {
+        path: typed.into(),
+        message,
+        hint: hint.into(),
+    };
+    let (root, candidates) = candidates(typed)?;
+    let mut files = Vec::new();
+    for path in candidates {
+        let mut head = Vec::new();
+        let read = File::open(&path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+        read.map_err(|error| read_error(&path, error))?;
+        let relative = shown(path.strip_prefix(&root).unwrap_or(&path));
+        files.extend(Format::of_file(&path, &head).map(|format| (relative, format)));
+    }
+    files.sort_by_cached_key(|(path, _)| in_counting_order(path));
+    let Some((first, format)) = files.first().cloned() else {
+        let hint =
+            "give the folder that tokmill build wrote to, or token files; text needs tokmill build";
+        return Err(refuse(
+            "has no manifest.json, and no token files of a known format".into(),
+            hint,
+        ));
+    };
+    if let Some((other, other_format)) = files.iter().find(|(_, other)| *other != format) {
+        let message = format!(
+            "holds files of several formats: {first} is {format}, but {other} is {other_format}"
+        );
+        return Err(refuse(
+            message,
+            "name those of one format with a glob; or a file may be damaged",
+        ));
+    }
+    if typed.is_dir() {
+        check_lists(&root, format, &files)?;
+    }
+
+    // A file that is named outright is trained on, whatever its name.
+    let named = |path: &str| {
+        SplitName::of(path).filter(|_| typed.is_dir()).map_or(NamedSplit::Train, |name| name.split)
+    };
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    files.into_iter().for_each(|(path, _)| by_name.entry(named(&path)).or_default().push(path));
+    let splits = [Split::Train, Split::Val]
+        .into_iter()
+        .filter_map(|split| Some((split, by_name.pop_first()?.1)))
+        .collect();
+    for unread in by_name.values() {
+        progress.notice(format!(
+            "passed over {} as a third split: {}",
+            counted(unread.len() as u64, "file"),
+            some_of(unread, 5)
+        ));
+    }
+    Ok(Found { root, format, splits })
+}
+
+/// The files that `typed` stands for, and the folder that they are named from.
+fn candidates(typed: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
+    let prefixed = typed.with_added_extension("bin");
+    let (root, tops) = match typed {
+        _ if typed.is_dir() => (typed.to_owned(), vec![typed.to_owned()]),
+        _ if typed.exists() || prefixed.exists() => {
+            let file = if typed.exists() { typed.to_owned() } else { prefixed };
+            // Megatron's index stands for its data.
+            let file = if file.extension().is_some_and(|last| last == "idx") {
+                file.with_extension("bin")
+            } else {
+                file
+            };
+            (file.parent().unwrap_or(Path::new("")).to_owned(), vec![file])
+        }
+        _ if paths::is_pattern(&shown(typed)) => (PathBuf::new(), paths::expand(&shown(typed))?),
+        _ => {
+            let hint = "give the local folder of a dataset, or its files".into();
+            let path = crate::remote::without_credentials(&shown(typed)).into();
+            return Err(Error::Dataset { path, message: "no such folder or file".into(), hint });
+        }
+    };
+    let mut files = Vec::new();
+    for top in tops {
+        let is_seen = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !paths::is_hidden(&entry.file_name().to_string_lossy())
+        };
+        for entry in WalkDir::new(&top).follow_links(true).into_iter().filter_entry(is_seen) {
+            let entry = entry.map_err(|error| paths::walk_error(&top, error))?;
+            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+        }
+    }
+    Ok((root, files))
+}
+
+/// Refuses a folder whose own list has other files than it holds.
+fn check_lists(root: &Path, format: Format, files: &[(String, Format)]) -> Result<()> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    files
+        .iter()
+        .for_each(|(path, _)| *counts.entry(root.join(path).with_file_name("")).or_default() += 1);
+    for (folder, found) in counts {
+        let listed = format.tokens().map_or(Ok(None), |format| format.listed_files(&folder));
+        if let Some(listed) =
+            listed.map_err(|error| read_error(&folder, error))?.filter(|&listed| listed != found)
+        {
+            return Err(Error::damaged(
+                &folder,
+                format!(
+                    "has {}, but its index.json lists {listed}",
+                    counted(found as u64, "data file")
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// A key by which `chunk-2` comes before `chunk-10`.
+fn in_counting_order(path: &str) -> Vec<u8> {
+    let runs =
+        path.as_bytes().chunk_by(|before, after| before.is_ascii_digit() == after.is_ascii_digit());
+    let padded =
+        |run: &[u8]| if run[0].is_ascii_digit() { 20_usize.saturating_sub(run.len()) } else { 0 };
+    runs.flat_map(|run| std::iter::repeat_n(b'0', padded(run)).chain(run.iter().copied())).collect()
+}

@@ -1,0 +1,221 @@
+//! Reads a dataset with no manifest once, and finds its documents, frame, rows and masks.
+//!
+//! Documents are what the format's own index or records say. Without those, each ends with EOS; or
+//! begins with it or BOS, if the split does.
+
+use crate::dataset::{Dataset, read_error};
+use crate::format::{Opened, Start};
+use crate::hash::Checksum;
+use crate::index::{Entry, Origins};
+use crate::manifest::{FileInfo, SplitInfo};
+use crate::{Error, Result, Tokenizer};
+
+/// Gathers one split's documents from its ids.
+#[derive(Default)]
+struct Documents {
+    entries: Vec<Entry>,
+    tokens: u64,
+    /// Of the open document: its hash so far, its first and last id, and its file and number there.
+    hash: Checksum,
+    edges: Option<[u32; 2]>,
+    source: (u64, u64),
+    /// Of the file that is being read: its name, and how many documents have begun in it.
+    file: (u64, u64),
+    /// The first and the last id of every document so far, while they are all the same.
+    common_edges: Option<[Option<u32>; 2]>,
+    /// The id that begins each document, if separators come first.
+    opener: Option<u32>,
+}
+
+impl Documents {
+    fn add(&mut self, ids: &[u32]) {
+        let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return };
+        if self.edges.is_none() {
+            self.file.1 += 1;
+            self.source = self.file;
+        }
+        self.edges = Some([self.edges.map_or(first, |[first, _]| first), last]);
+        self.hash.add(&ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>());
+        self.tokens += ids.len() as u64;
+    }
+
+    fn close(&mut self) {
+        match self.edges.take() {
+            Some(edges) => {
+                let common = self.common_edges.unwrap_or(edges.map(Some));
+                self.common_edges =
+                    Some([0, 1].map(|end| common[end].filter(|&id| id == edges[end])));
+            }
+            None => {
+                self.file.1 += 1;
+                self.source = self.file;
+            }
+        }
+        let ((origin, line), hash) = (self.source, std::mem::take(&mut self.hash).value());
+        self.entries.push(Entry {
+            end: self.tokens,
+            padding_before: 0,
+            offset: 0,
+            origin,
+            line,
+            hash,
+        });
+    }
+
+    fn add_separated(&mut self, ids: &[u32], [bos, eos]: [Option<u32>; 2]) {
+        if self.tokens == 0 {
+            self.opener = ids.first().copied().filter(|&first| [bos, eos].contains(&Some(first)));
+        }
+        let opener = self.opener;
+        let goes_on = |&before: &u32, &after: &u32| {
+            opener.map_or(Some(before) != eos, |opener| after != opener)
+        };
+        for part in ids.chunk_by(goes_on) {
+            if self.edges.is_some_and(|[_, last]| !goes_on(&last, &part[0])) {
+                self.close();
+            }
+            self.add(part);
+        }
+    }
+}
+
+/// What all files so far have shown.
+#[derive(Default)]
+struct Survey {
+    origins: Origins,
+    has_masks: bool,
+    is_by_separators: bool,
+    dtype: Option<crate::config::Dtype>,
+}
+
+impl Dataset {
+    pub(super) fn survey(&mut self, tokenizer: &Tokenizer) -> Result<()> {
+        let (mut survey, separators) = (Survey::default(), tokenizer.declared_ends());
+        let (mut splits, mut all) = (self.manifest.splits.clone(), Vec::new());
+        for (&split, SplitInfo { files, documents: count, tokens, .. }) in &mut splits {
+            let mut documents = Documents::default();
+            for file in files {
+                self.survey_file(file, &mut documents, separators, &mut survey)?;
+            }
+            if documents.edges.is_some() {
+                documents.close();
+            }
+            (*count, *tokens) = (documents.entries.len() as u64, documents.tokens);
+            all.push((split, documents));
+        }
+
+        let lengths = all.iter().flat_map(|(_, found)| {
+            found
+                .entries
+                .iter()
+                .scan(0, |last, entry| Some(entry.end - std::mem::replace(last, entry.end)))
+        });
+        let (count, longest) = (lengths.clone().count() as u64, lengths.clone().max().unwrap_or(0));
+        let mut settings = self.manifest.settings.clone();
+        settings.seq_len = Some(longest).filter(|_| {
+            !survey.is_by_separators && count > 1 && lengths.clone().all(|length| length == longest)
+        });
+        settings.seq_len = settings.seq_len.filter(|_| settings.check_rows().is_ok());
+        settings.reading.loss_mask = survey.has_masks;
+        let [before, after] = [0, 1].map(|end| {
+            let is_everywhere = |id: &u32| {
+                let has_it = |found: &Documents| match survey.is_by_separators {
+                    true => {
+                        found.entries.len() > 1
+                            && found
+                                .opener
+                                .map_or(end == 1 && separators[1] == Some(*id), |opener| {
+                                    end == 0 && opener == *id
+                                })
+                    }
+                    false => found.common_edges.is_some_and(|edges| edges[end] == Some(*id)),
+                };
+                // A split of one document, such as the end of one long text, shows nothing.
+                all.iter().any(|(_, found)| has_it(found))
+                    && (survey.is_by_separators || all.iter().all(|(_, found)| has_it(found)))
+            };
+            Vec::from_iter(separators.into_iter().flatten().find(is_everywhere))
+        });
+
+        let manifest = &mut self.manifest;
+        let written = splits.values().map(|split| split.tokens).sum::<u64>();
+        let frame = written.min(count * (before.len() + after.len()) as u64);
+        splits
+            .values_mut()
+            .for_each(|split| split.rows = settings.seq_len.map(|_| split.documents));
+        (manifest.documents.read, manifest.documents.written) = (count, count);
+        (manifest.tokens.written, manifest.tokens.frame, manifest.tokens.text) =
+            (written, frame, written - frame);
+        manifest.tokenizer =
+            Some(tokenizer.info_with_frame(&before, &after, tokenizer.declared_pad()));
+        (manifest.splits, manifest.settings, manifest.dtype) = (splits, settings, survey.dtype);
+        let foreign = self.foreign.as_mut().expect("only these are surveyed");
+        (foreign.entries, foreign.origins) = (
+            all.into_iter().map(|(split, found)| (split, found.entries)).collect(),
+            survey.origins,
+        );
+        Ok(())
+    }
+
+    fn survey_file(
+        &self,
+        file: &mut FileInfo,
+        documents: &mut Documents,
+        separators: [Option<u32>; 2],
+        survey: &mut Survey,
+    ) -> Result<()> {
+        let ((format, hint), path) = (self.format()?, self.root.join(&file.path));
+        let unreadable = |error| read_error(&path, error);
+        let (is_array, ends, dtype) = match format.open(&path, hint).map_err(unreadable)? {
+            Opened::Array { tokens, id_type, .. } => {
+                let ends = format.document_ends(&path, tokens).map_err(unreadable)?;
+                if ends
+                    .as_ref()
+                    .is_some_and(|ends| !ends.is_sorted() || ends.last().unwrap_or(&0) != &tokens)
+                {
+                    return Err(Error::damaged(
+                        &path,
+                        format!("has {tokens} tokens, which is not what its index says"),
+                    ));
+                }
+                (true, ends, id_type.dtype())
+            }
+            Opened::Records(_) => (false, None, format.dtypes()[0]),
+        };
+        let is_by_separators = is_array && ends.is_none();
+        (survey.dtype, survey.is_by_separators) =
+            (Some(dtype), survey.is_by_separators || is_by_separators);
+        if !is_by_separators && documents.edges.is_some() {
+            documents.close();
+        }
+        documents.file = (survey.origins.offset_of(&crate::paths::shown(&path)), 0);
+
+        let (start, entries_before) = (documents.tokens, documents.entries.len());
+        let mut ends = ends.into_iter().flatten().map(|end| start + end).peekable();
+        self.scan_file(file, Start::default(), &mut |mut ids, mask| {
+            survey.has_masks |= mask.is_some();
+            while let Some(end) = ends.next_if(|&end| end <= documents.tokens + ids.len() as u64) {
+                documents.add(
+                    ids.split_off(..(end - documents.tokens) as usize)
+                        .expect("the end is within them"),
+                );
+                documents.close();
+            }
+            if is_by_separators {
+                documents.add_separated(ids, separators)
+            } else {
+                documents.add(ids)
+            }
+            if !is_array {
+                documents.close();
+            }
+            true
+        })?;
+        // Those of a file with no tokens.
+        ends.for_each(|_| documents.close());
+        file.bytes = path.metadata().map_err(unreadable)?.len();
+        file.tokens = Some(documents.tokens - start);
+        file.records = (!is_array).then_some((documents.entries.len() - entries_before) as u64);
+        Ok(())
+    }
+}

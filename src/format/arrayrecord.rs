@@ -1,0 +1,129 @@
+//! ArrayRecord, with a `tf.train.Example` for each record and a chunk for each of those, as Grain
+//! needs for random access. We write it uncompressed: varints of ids hardly shrink.
+//!
+//! ```text
+//! NAME_train, NAME_eval:  | signature | chunk | chunk | ... | footer | padding | postscript | padding |
+//! footer:                 the counts and options; then each chunk's offset, bytes and records
+//! postscript:             three times the footer's offset and a magic number, in the last block
+//! ```
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use super::shared::example;
+use super::shared::read::{invalid, require};
+use super::shared::riegeli::{self, BLOCK_BYTES, records_chunk};
+use super::shared::shard::PIECE_TOKENS;
+use super::shared::wire::{number_in, push_length, push_numbers};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit, in_order};
+use crate::config::Dtype;
+use crate::{Result, Split};
+
+const SIGNATURE: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
+const POSTSCRIPT_MAGIC: u64 = 0x7193_0e70_4fda_e05e;
+/// The loader wants a comma after the group size.
+const OPTIONS: &str =
+    "group_size:1,transpose:false,pad_to_block_boundary:false,uncompressed,max_parallelism:1";
+
+pub(super) struct ArrayRecord;
+
+fn message(numbers: &[u64]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_numbers(numbers, &mut bytes);
+    bytes
+}
+
+impl TokenFormat for ArrayRecord {
+    fn dtypes(&self) -> &[Dtype] {
+        &[Dtype::Int32]
+    }
+
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
+
+    fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
+        let number = target.shard_tokens().map(|_| format!("-{number:05}-of-{count:05}"));
+        let split = if split == Split::Train { "train" } else { "eval" };
+        format!("{}_{split}{}", target.name(), number.unwrap_or_default())
+    }
+
+    fn mask_path(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        let chunks = |records: Range<usize>| {
+            let (mut example, mut scratch) = (Vec::new(), Vec::new());
+            let chunk = |number| {
+                example.clear();
+                example::write(
+                    shard.stream,
+                    shard.stream.record(number),
+                    target.has_masks(),
+                    &mut example,
+                    &mut scratch,
+                );
+                (records_chunk(&[&example]), example.len() as u64)
+            };
+            records.map(chunk).collect::<Vec<_>>()
+        };
+        let count = shard.records.len() as u64;
+        let mut about = message(&[1, count, count]);
+        push_length(4, OPTIONS.len(), &mut about);
+        about.extend(OPTIONS.as_bytes());
+        let mut footer = vec![Vec::new()];
+        push_length(1, about.len(), &mut footer[0]);
+        footer[0].extend(about);
+
+        files.add(path, |out| {
+            let mut file = riegeli::Writer { out, position: 0 };
+            file.append(&riegeli::chunk(b's', 0, 0, &[]))?;
+            in_order(shard.runs(PIECE_TOKENS), chunks, |chunks| {
+                chunks.into_iter().try_for_each(|(chunk, bytes)| {
+                    file.append(&chunk).map(|offset| footer.push(message(&[offset, bytes, 1])))
+                })
+            })?;
+            let postscript = message(&[file.append(&records_chunk(&footer))?, POSTSCRIPT_MAGIC]);
+            file.pad_to_block()?;
+            file.append(&records_chunk(&[&postscript; 3]))?;
+            file.pad_to_block()
+        })
+    }
+
+    fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
+        Usage { library: "Grain", line: format!("dataset = ArrayRecordDataSource([{file}])") }
+    }
+
+    fn recognizes(&self, _: &Path, head: &[u8]) -> bool {
+        head.starts_with(SIGNATURE)
+    }
+
+    fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
+        let file = File::open(path)?;
+        Ok(Opened::Records(Box::new(|first, visit| scan(file, first, visit))))
+    }
+}
+
+fn scan(file: File, mut first: u64, visit: Visit) -> io::Result<()> {
+    let size = file.metadata()?.len();
+    require(size > BLOCK_BYTES && size.is_multiple_of(BLOCK_BYTES), "it is cut short")?;
+    let mut file = riegeli::Reader::new(file);
+    let postscript =
+        file.records(size - BLOCK_BYTES)?.pop().ok_or_else(|| invalid("it has no postscript"))?;
+    require(number_in(&postscript, 2)? == POSTSCRIPT_MAGIC, "it has no postscript")?;
+    for entry in file.records(number_in(&postscript, 1)?)?.iter().skip(1) {
+        let count = number_in(entry, 3)?;
+        if first < count {
+            for record in file.records(number_in(entry, 1)?)?.iter().skip(first as usize) {
+                if !example::read(record, visit)? {
+                    return Ok(());
+                }
+            }
+        }
+        first = first.saturating_sub(count);
+    }
+    Ok(())
+}

@@ -1,0 +1,238 @@
+//! MosaicML Streaming, with a sample for each record. Its columns are `tokens` and any `loss_mask`.
+//!
+//! ```text
+//! train/shard.00000.mds:  | samples: u32 | each sample's start, and the last end: u32 | JSON | samples
+//! sample:                 | each value's bytes: u32 | the values |
+//! value:                  | 4 × dimensions + log2 of a size's bytes: u8 | each size | elements |
+//! train/index.json:       the shards
+//! ```
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::litdata::offset_table;
+use super::shared::read::{
+    IdType, has_extension, index_json, invalid, number, numbers, require, take,
+};
+use super::shared::wire::split_off;
+use super::shared::write::each_record;
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use crate::config::Dtype;
+use crate::manifest::FileInfo;
+use crate::{Error, Result};
+
+const SHARD_BYTES: u64 = 64 << 20;
+
+pub(super) struct Mds;
+
+/// The bytes of an element of each column, in the order of their names.
+fn element_bytes(target: &Target) -> Vec<u64> {
+    target.has_masks().then_some(1).into_iter().chain([target.id_bytes()]).collect()
+}
+
+fn config(target: &Target) -> Value {
+    let first = usize::from(!target.has_masks());
+    let encodings = ["ndarray:uint8".into(), format!("ndarray:{}", target.dtype)];
+    json!({
+        "column_encodings": encodings[first..], "column_names": (["loss_mask", "tokens"][first..]),
+        "column_sizes": ([(), ()][first..]), "compression": null, "format": "mds", "hashes": [],
+        "size_limit": SHARD_BYTES, "version": 2,
+    })
+}
+
+/// What stands before the elements of a one-dimensional array.
+fn shape(length: u64) -> impl ExactSizeIterator<Item = u8> {
+    let log_bytes = u8::from(length > 0xff) + u8::from(length > 0xffff);
+    let [a, b, c, d] = (length as u32).to_le_bytes();
+    [4 + log_bytes, a, b, c, d].into_iter().take(1 + (1 << log_bytes))
+}
+
+impl TokenFormat for Mds {
+    fn dtypes(&self) -> &[Dtype] {
+        &[Dtype::Int32, Dtype::Uint16, Dtype::Uint32]
+    }
+
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
+
+    fn default_shard_tokens(&self, target: &Target) -> Option<u64> {
+        Some(SHARD_BYTES / element_bytes(target).iter().sum::<u64>())
+    }
+
+    fn check(&self, target: &Target) -> Result<()> {
+        let has_frame = target.tokenizer.bos.or(target.tokenizer.eos).is_some();
+        if target.settings.reading.keep_empty && !has_frame && target.settings.seq_len.is_none() {
+            return Err(Error::usage(
+                "format mds cannot hold an empty sample",
+                "leave out --keep-empty, or add --eos or --seq-len",
+            ));
+        }
+        target.check_shard_bytes(1 << 31)
+    }
+
+    fn path(&self, target: &Target, place: Place) -> String {
+        format!("{}/{}.{:05}.mds", place.split, target.settings.prefixed("shard"), place.number)
+    }
+
+    fn mask_path(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        let (config, elements) = (
+            config(target).to_string().replace("\":", "\": ").replace(',', ", "),
+            element_bytes(target),
+        );
+        let value_bytes = |length: u64| {
+            elements.iter().map(move |bytes| shape(length).len() as u64 + length * bytes)
+        };
+        files.add(path, |out| {
+            if shard.lengths().any(|length| length == 0) {
+                return Err(io::Error::other("a document has no tokens, which MDS cannot hold; pass --min-tokens 1 or --seq-len"));
+            }
+            let sizes = shard.lengths().map(|length| value_bytes(length).map(|bytes| 4 + bytes).sum());
+            out.write_all(&offset_table(shard.records.len(), config.len(), sizes)?)?;
+            out.write_all(config.as_bytes())?;
+            each_record(shard, out, |tokens, bytes, _| {
+                let length = tokens.end - tokens.start;
+                bytes.extend(value_bytes(length).flat_map(|size| (size as u32).to_le_bytes()));
+                if target.has_masks() {
+                    bytes.extend(shape(length));
+                    shard.stream.append_mask(tokens.clone(), bytes);
+                }
+                bytes.extend(shape(length));
+                shard.stream.append(tokens, target.dtype, bytes);
+            })
+        })
+    }
+
+    fn write_list(
+        &self,
+        target: &Target,
+        shards: &[(&Shard, &FileInfo)],
+        files: &mut Files,
+    ) -> Result<()> {
+        let (mut folder, mut entries) = ("", Vec::new());
+        for (shard, file) in shards {
+            let (mut entry, name) =
+                (config(target), file.path.split_once('/').expect("shards lie in a folder"));
+            folder = name.0;
+            entry["samples"] = shard.records.len().into();
+            entry["raw_data"] = json!({"basename": name.1, "bytes": file.bytes, "hashes": {}});
+            entry["zip_data"] = Value::Null;
+            entries.push(entry);
+        }
+        files.add(&format!("{folder}/index.json"), |out| {
+            write!(out, "{}", json!({"shards": entries, "version": 2}))
+        })
+    }
+
+    fn usage(&self, _: &Target, _: &str, folder: &str) -> Usage {
+        Usage {
+            library: "mosaicml-streaming",
+            line: format!("dataset = StreamingDataset(local={folder}, batch_size=1)"),
+        }
+    }
+
+    /// The loader unpacks a compressed shard beside it, and then only one of the two counts.
+    fn recognizes(&self, path: &Path, _: &[u8]) -> bool {
+        let unpacked = path.with_extension("");
+        has_extension(path, "mds")
+            || (has_extension(path, "zstd")
+                && has_extension(&unpacked, "mds")
+                && !unpacked.exists())
+    }
+
+    fn listed_files(&self, folder: &Path) -> io::Result<Option<usize>> {
+        let index = index_json(folder)?;
+        // One at the top can list the shards of the folders below.
+        let is_here = |shard: &&Value| {
+            shard["raw_data"]["basename"].as_str().is_some_and(|name| !name.contains('/'))
+        };
+        Ok(index["shards"].as_array().map(|shards| shards.iter().filter(is_here).count()))
+    }
+
+    fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
+        let (file, is_compressed) = (File::open(path)?, has_extension(path, "zstd"));
+        Ok(Opened::Records(Box::new(move |first, visit| match is_compressed {
+            true => {
+                let mut shard = Vec::new();
+                zstd::Decoder::new(file)?.take(u32::MAX.into()).read_to_end(&mut shard)?;
+                scan(io::Cursor::new(shard), first, hint, visit)
+            }
+            false => scan(BufReader::new(file), first, hint, visit),
+        })))
+    }
+}
+
+#[derive(Deserialize)]
+struct Columns {
+    column_names: Vec<String>,
+    column_encodings: Vec<String>,
+    column_sizes: Vec<Option<u64>>,
+}
+
+fn scan(mut shard: impl Read + io::Seek, first: u64, hint: Hint, visit: Visit) -> io::Result<()> {
+    let count = number(&mut shard, 4)?;
+    let bounds = numbers(&mut shard, count + 1, 4)?;
+    let end = bounds[count as usize];
+    require(bounds.is_sorted() && bounds[0] > 4 * (count + 2), "its offsets are out of order")?;
+    let columns: Columns =
+        serde_json::from_slice(&take(&mut shard, bounds[0] - 4 * (count + 2))?).map_err(invalid)?;
+    let Columns { column_names: names, column_encodings: encodings, column_sizes: sizes } = columns;
+    let find = |wanted: &str| {
+        names.iter().take(encodings.len().min(sizes.len())).position(|name| name == wanted)
+    };
+    let ids_column = find("tokens")
+        .or(find("input_ids"))
+        .ok_or_else(|| invalid("it has no column tokens or input_ids"))?;
+    require(shard.seek(io::SeekFrom::End(0))? == end, "its size is not that of its samples")?;
+
+    let bounds = &bounds[first.min(count) as usize..];
+    shard.seek(io::SeekFrom::Start(bounds[0]))?;
+    let (mut ids, mut mask) = (Vec::new(), Vec::new());
+    for bounds in bounds.windows(2) {
+        let sample = take(&mut shard, bounds[1] - bounds[0])?;
+        let sample = &mut &sample[..];
+        let sizes: Vec<_> = sizes
+            .iter()
+            .map(|size| size.map_or_else(|| number(&mut *sample, 4), Ok))
+            .collect::<io::Result<_>>()?;
+        let values: Vec<_> =
+            sizes.into_iter().map(|size| split_off(sample, size)).collect::<io::Result<_>>()?;
+        decode(values[ids_column], &encodings[ids_column], hint, &mut ids)?;
+        let mask = find("loss_mask").map(|column| {
+            decode(values[column], &encodings[column], hint, &mut mask)?;
+            require(mask.len() == ids.len(), "a loss mask has another length than its ids")?;
+            io::Result::Ok(mask.iter().map(|&value| u8::from(value != 0)).collect::<Vec<_>>())
+        });
+        if !visit(&ids, mask.transpose()?.as_deref()) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn decode(mut value: &[u8], encoding: &str, hint: Hint, ids: &mut Vec<u32>) -> io::Result<()> {
+    let id_type = match encoding.split(':').collect::<Vec<_>>()[..] {
+        // llm-foundry's older files, which it takes for int64.
+        ["bytes"] => hint.id_type().or_else(|_| IdType::named("int64"))?,
+        ["ndarray", name] => {
+            let shape = number(&mut value, 1)?;
+            split_off(&mut value, (shape >> 2) << (shape & 3))?;
+            IdType::named(name)?
+        }
+        ["ndarray", name, _fixed_shape] => IdType::named(name)?,
+        _ => {
+            return Err(invalid(format!(
+                "a column has the encoding {encoding:?}, and no fixed type of integer"
+            )));
+        }
+    };
+    id_type.decode(value, ids)
+}

@@ -1,0 +1,139 @@
+//! OLMo's layout, as Dolma writes it. Nothing records the type: the loader infers it.
+//!
+//! ```text
+//! train/part-0-00000.npy:     | id | id | ...        with no NumPy header
+//! train/part-0-00000.csv.gz:  start,end,id,source,line        for each document
+//! ```
+
+use std::fmt::Write as _;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use super::bin::memmap_usage;
+use super::shared::read::{IdType, companion, has_extension, invalid};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use crate::config::Dtype;
+use crate::{Error, Result};
+
+pub(super) struct Olmo;
+
+/// The type that the loader takes for a vocabulary.
+fn inferred(vocab_size: u64) -> &'static str {
+    match vocab_size {
+        ..=0x100 => "uint8",
+        0x101..=0x1_0000 => "uint16",
+        _ => "uint32",
+    }
+}
+
+impl TokenFormat for Olmo {
+    fn dtypes(&self) -> &[Dtype] {
+        &[Dtype::Uint16, Dtype::Uint32]
+    }
+
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
+
+    fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
+        Some(1 << 30)
+    }
+
+    fn check(&self, target: &Target) -> Result<()> {
+        let inferred = inferred(target.tokenizer.vocab_size);
+        if inferred == target.dtype.to_string() {
+            return Ok(());
+        }
+        let message =
+            format!("OLMo would read these files as {inferred}, and not as {}", target.dtype);
+        Err(Error::usage(
+            message,
+            "leave out --dtype; a vocabulary of at most 256 needs another format",
+        ))
+    }
+
+    fn warning(&self, target: &Target, _: &[Shard]) -> Option<String> {
+        let warning = "OLMo finds the documents of a local file by their EOS, and these have none";
+        target.tokenizer.eos.is_none().then(|| warning.into())
+    }
+
+    fn path(&self, target: &Target, place: Place) -> String {
+        let name = target.settings.name.as_deref().unwrap_or("part");
+        format!("{}/{name}-0-{:05}.npy", place.split, place.number)
+    }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        files.add_array(path, &[], shard, target.dtype)?;
+        files.add(&format!("{}.csv.gz", path.trim_end_matches(".npy")), |out| {
+            let mut csv = io::BufWriter::new(GzEncoder::new(out, Compression::fast()));
+            let mut source = (u64::MAX, String::new());
+            for (place, item) in shard.stream.parts(shard.tokens.clone()) {
+                if item.is_padding() || place.is_empty() {
+                    continue;
+                }
+                let (record, [start, end]) =
+                    (item.record, [place.start, place.end].map(|at| at - shard.tokens.start));
+                if source.0 != record.origin {
+                    source = (record.origin, cell(&shard.stream.origins.name_at(record.origin)));
+                }
+                writeln!(csv, "{start},{end},{:032x},{},{}", record.hash, source.1, record.line)?;
+            }
+            csv.into_inner()?.finish().map(drop)
+        })
+    }
+
+    fn usage(&self, target: &Target, file: &str, _: &str) -> Usage {
+        memmap_usage(target, file, 0)
+    }
+
+    fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
+        has_extension(path, "npy") && !head.starts_with(b"\x93NUMPY")
+    }
+
+    fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
+        Opened::array(
+            path,
+            0,
+            hint.id_type().or_else(|_| IdType::named(inferred(hint.vocab_size)))?,
+            None,
+        )
+    }
+
+    fn document_ends(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u64>>> {
+        let Some(csv) = companion(&path.with_extension("csv.gz"))? else {
+            return Ok(None);
+        };
+        let mut ends = Vec::new();
+        for line in BufReader::new(MultiGzDecoder::new(&csv[..])).lines() {
+            let line = line.map_err(|error| invalid(format!("its .csv.gz is damaged: {error}")))?;
+            let end = line.split(',').nth(1).and_then(|end| end.parse::<u64>().ok());
+            ends.push(end.ok_or_else(|| invalid("a line of its .csv.gz has no offsets"))?);
+        }
+        Ok(Some(ends))
+    }
+}
+
+/// With percent escapes for what would end the cell or its line, or make a formula of it.
+fn cell(text: &str) -> String {
+    let mut cell = String::new();
+    for (at, character) in text.char_indices() {
+        if character.is_ascii_control()
+            || ",\"%".contains(character)
+            || (at == 0 && "=+-@".contains(character))
+        {
+            write!(cell, "%{:02X}", character as u8).expect("a string takes any text");
+        } else {
+            cell.push(character);
+        }
+    }
+    cell
+}
+
+#[test]
+fn a_source_stays_one_cell_of_text() {
+    assert_eq!(cell("=a,\"b\"\n-é%"), "%3Da%2C%22b%22%0A-é%25");
+}

@@ -1,0 +1,232 @@
+//! Parquet for Hugging Face `datasets`, with a row for each record, compressed with zstd.
+//!
+//! ```text
+//! data/train-00000-of-00001.parquet, data/validation-00000-of-00001.parquet
+//!   input_ids: list of ids
+//!   loss_mask: list of uint8      with --loss-mask
+//!   labels:    list of int32      the same; the id, or -100 where it is masked
+//! ```
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array, ArrayRef, Int32Array, ListArray, RecordBatch, UInt8Array, UInt16Array, UInt32Array,
+};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field, Schema};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use super::shared::read::{IdType, has_extension, invalid, require};
+use super::shared::write::narrow;
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit, in_order};
+use crate::config::Dtype;
+use crate::guard::guarded;
+use crate::{Result, Split};
+
+const ROW_GROUP_TOKENS: u64 = 1 << 20;
+/// What the Trainer's loss passes over.
+const IGNORED_LABEL: i32 = -100;
+
+pub(super) struct Parquet;
+
+fn schema(target: &Target) -> Schema {
+    let ids = match target.dtype {
+        Dtype::Uint16 => DataType::UInt16,
+        Dtype::Uint32 => DataType::UInt32,
+        Dtype::Int32 => DataType::Int32,
+    };
+    let columns = [("input_ids", ids), ("loss_mask", DataType::UInt8), ("labels", DataType::Int32)];
+    let list = |(name, kind)| Field::new_list(name, Field::new("element", kind, false), false);
+    Schema::new(
+        columns
+            .into_iter()
+            .take(if target.has_masks() { 3 } else { 1 })
+            .map(list)
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// The columns of `schema` for these records.
+fn columns(target: &Target, shard: &Shard, records: Range<usize>) -> io::Result<Vec<ArrayRef>> {
+    let places = records.clone().map(|number| shard.stream.record(number));
+    let tokens = shard.stream.record(records.start).start..shard.stream.record(records.end - 1).end;
+    narrow::<i32>(tokens.end - tokens.start)?;
+    let offsets =
+        OffsetBuffer::from_lengths(places.map(|place| (place.end - place.start) as usize));
+    let mut bytes = Vec::new();
+    shard.stream.append(tokens.clone(), Dtype::Uint32, &mut bytes);
+    let ids = bytes.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id));
+    let mut values: Vec<ArrayRef> = vec![match target.dtype {
+        Dtype::Uint16 => Arc::new(UInt16Array::from_iter_values(ids.clone().map(|id| id as u16))),
+        Dtype::Uint32 => Arc::new(UInt32Array::from_iter_values(ids.clone())),
+        Dtype::Int32 => Arc::new(Int32Array::from_iter_values(ids.clone().map(|id| id as i32))),
+    }];
+    if target.has_masks() {
+        let mut mask = Vec::new();
+        shard.stream.append_mask(tokens, &mut mask);
+        let labels = ids
+            .zip(&mask)
+            .map(|(id, &is_trained)| if is_trained == 0 { IGNORED_LABEL } else { id as i32 });
+        let labels = Int32Array::from_iter_values(labels);
+        values.extend([Arc::new(UInt8Array::from(mask)) as ArrayRef, Arc::new(labels)]);
+    }
+    let list = |values: ArrayRef| {
+        let element = Field::new("element", values.data_type().clone(), false);
+        Arc::new(ListArray::new(element.into(), offsets.clone(), values, None)) as ArrayRef
+    };
+    Ok(values.into_iter().map(list).collect())
+}
+
+impl TokenFormat for Parquet {
+    fn dtypes(&self) -> &[Dtype] {
+        &[Dtype::Int32, Dtype::Uint16, Dtype::Uint32]
+    }
+
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
+
+    /// 500 MB in memory, as `datasets` shards.
+    fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
+        Some(125_000_000)
+    }
+
+    /// A name goes last, since `datasets` takes all before the numbers for the split.
+    fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
+        let split = if split == Split::Train { "train" } else { "validation" };
+        let name = target.settings.name.as_ref().map(|name| format!("-{name}"));
+        format!("data/{split}-{number:05}-of-{count:05}{}.parquet", name.unwrap_or_default())
+    }
+
+    fn mask_path(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_created_by("tokmill".into());
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
+        let schema = Arc::new(schema(target));
+        files.add(path, |out| {
+            let (mut file, factory) =
+                ArrowWriter::try_new_with_options(out, schema.clone(), options)?
+                    .into_serialized_writer()?;
+            let encode = |(number, records)| {
+                let columns = schema.fields().iter().zip(columns(target, shard, records)?);
+                let encoded = factory.create_column_writers(number)?.into_iter().zip(columns).map(
+                    |(mut writer, (field, column))| {
+                        compute_leaves(field, &column)?
+                            .iter()
+                            .try_for_each(|leaf| writer.write(leaf))?;
+                        writer.close()
+                    },
+                );
+                encoded.collect::<Result<Vec<_>, ParquetError>>()
+            };
+            in_order(shard.runs(ROW_GROUP_TOKENS).enumerate(), encode, |chunks| {
+                let mut group = file.next_row_group()?;
+                chunks?.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+                Ok(group.close().map(drop)?)
+            })?;
+            Ok(file.close().map(drop)?)
+        })
+    }
+
+    fn usage(&self, _: &Target, _: &str, folder: &str) -> Usage {
+        let root = folder.trim_end_matches('"').trim_end_matches("data");
+        Usage { library: "datasets", line: format!("dataset = load_dataset({root}\")") }
+    }
+
+    fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
+        has_extension(path, "parquet") || head.starts_with(b"PAR1\x15")
+    }
+
+    fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
+        let file = File::open(path)?;
+        Ok(Opened::Records(Box::new(|first, visit| {
+            let (mut batches, rows) = guarded(|| open_at(file, first)).map_err(invalid)?;
+            let mut read = 0;
+            while let Some(batch) = guarded(|| batches.next().transpose()).map_err(invalid)? {
+                read += batch.num_rows() as i64;
+                if !visit_rows(&batch, visit)? {
+                    return Ok(());
+                }
+            }
+            require(first > 0 || read == rows, "it has other rows than it lists")
+        })))
+    }
+}
+
+/// The reader from row `first` on, and the rows that the file lists.
+fn open_at(file: File, mut first: u64) -> Result<(ParquetRecordBatchReader, i64), ParquetError> {
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)?;
+    let (metadata, mut group) = (builder.metadata().clone(), 0);
+    while let Some(rows) = metadata
+        .row_groups()
+        .get(group)
+        .map(|group| group.num_rows() as u64)
+        .filter(|&rows| rows <= first)
+    {
+        (first, group) = (first - rows, group + 1);
+    }
+    let columns =
+        ProjectionMask::columns(builder.parquet_schema(), ["input_ids", "tokens", "loss_mask"]);
+    let builder = builder
+        .with_row_groups((group..metadata.num_row_groups()).collect())
+        .with_offset(first as usize);
+    Ok((
+        builder.with_projection(columns).with_batch_size(64).build()?,
+        metadata.file_metadata().num_rows(),
+    ))
+}
+
+/// Returns whether more are wanted.
+fn visit_rows(batch: &RecordBatch, visit: Visit) -> io::Result<bool> {
+    let list = |name: &str| batch.column_by_name(name)?.as_list_opt::<i32>();
+    let rows = list("input_ids")
+        .or(list("tokens"))
+        .ok_or_else(|| invalid("it has no list column input_ids; for text, use tokmill build"))?;
+    let (mut ids, mut mask) = (Vec::new(), Vec::new());
+    for row in 0..batch.num_rows() {
+        integers(rows, row, &mut ids)?;
+        let mask = list("loss_mask").map(|masks| {
+            integers(masks, row, &mut mask)?;
+            require(mask.len() == ids.len(), "a loss mask has another length than its ids")?;
+            io::Result::Ok(mask.iter().map(|&value| u8::from(value != 0)).collect::<Vec<_>>())
+        });
+        if !visit(&ids, mask.transpose()?.as_deref()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn integers(rows: &ListArray, row: usize, out: &mut Vec<u32>) -> io::Result<()> {
+    let values = rows.value(row);
+    require(rows.is_valid(row) && values.null_count() == 0, "it holds a null")?;
+    if let Some(flags) = values.as_boolean_opt() {
+        out.clear();
+        out.extend(flags.values().iter().map(u32::from));
+        return Ok(());
+    }
+    let id_type = IdType::named(&values.data_type().to_string().to_lowercase())?;
+    id_type.decode(&values.to_data().buffers()[0], out)
+}

@@ -1,0 +1,8 @@
+//! What the formats have in common.
+
+pub(super) mod example;
+pub(super) mod read;
+pub(super) mod riegeli;
+pub(super) mod shard;
+pub(super) mod wire;
+pub(super) mod write;

@@ -1,0 +1,205 @@
+//! Reading data files. No count in a header is believed before it is checked against the file.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use super::write::ranges;
+use crate::config::Dtype;
+
+const RUN_TOKENS: u64 = 1 << 16;
+
+/// What is known of a data file from outside it.
+#[derive(Clone, Copy)]
+pub(crate) struct Hint {
+    pub dtype: Option<Dtype>,
+    pub vocab_size: u64,
+}
+
+/// Takes ids and any mask for them, and returns whether it wants more.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u32], Option<&[u8]>) -> bool;
+
+/// Where reading begins in a file: at this token of an array, or else at this record.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Start {
+    pub token: u64,
+    pub record: u64,
+}
+
+pub(crate) enum Opened {
+    /// Ids back to back, from `offset` on.
+    Array {
+        file: File,
+        offset: u64,
+        tokens: u64,
+        id_type: IdType,
+    },
+    Records(Scan),
+}
+
+/// Visits each record from the given one on.
+type Scan = Box<dyn FnOnce(u64, Visit) -> io::Result<()>>;
+
+/// A little-endian integer. Other programs write more kinds than we do.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct IdType {
+    bytes: usize,
+    is_signed: bool,
+}
+
+pub(in crate::format) fn invalid(problem: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.to_string())
+}
+
+pub(in crate::format) fn require(holds: bool, problem: &str) -> io::Result<()> {
+    if holds { Ok(()) } else { Err(invalid(problem)) }
+}
+
+impl Hint {
+    pub(in crate::format) fn id_type(self) -> io::Result<IdType> {
+        self.dtype.map(IdType::from).ok_or(io::ErrorKind::InvalidInput.into())
+    }
+}
+
+impl From<Dtype> for IdType {
+    fn from(dtype: Dtype) -> Self {
+        Self { bytes: dtype.width().bytes(), is_signed: dtype == Dtype::Int32 }
+    }
+}
+
+impl IdType {
+    /// From NumPy's name, such as `int64`.
+    pub(in crate::format) fn named(name: &str) -> io::Result<Self> {
+        match name.trim_start_matches('u').strip_prefix("int").map(str::parse::<usize>) {
+            Some(Ok(bits @ (8 | 16 | 32 | 64))) => {
+                Ok(Self { bytes: bits / 8, is_signed: !name.starts_with('u') })
+            }
+            _ => Err(invalid(format!("its values are of type {name:?}, which holds no ids"))),
+        }
+    }
+
+    /// The nearest of our own.
+    pub fn dtype(self) -> Dtype {
+        match (self.bytes, self.is_signed) {
+            (..=2, _) => Dtype::Uint16,
+            (_, true) => Dtype::Int32,
+            (_, false) => Dtype::Uint32,
+        }
+    }
+
+    /// Replaces `ids`.
+    pub(in crate::format) fn decode(self, bytes: &[u8], ids: &mut Vec<u32>) -> io::Result<()> {
+        require(bytes.len().is_multiple_of(self.bytes), "an array ends within an id")?;
+        ids.clear();
+        match self.bytes {
+            1 => ids.extend(bytes.iter().map(|&id| u32::from(id))),
+            2 => {
+                ids.extend(bytes.as_chunks().0.iter().map(|&id| u32::from(u16::from_le_bytes(id))))
+            }
+            4 => ids.extend(bytes.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id))),
+            _ => ids.extend(
+                bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&id| u64::from_le_bytes(id).try_into().unwrap_or(u32::MAX)),
+            ),
+        }
+        let sign_bit = 1 << (8 * self.bytes.min(4) - 1);
+        require(
+            !self.is_signed || ids.iter().all(|id| id & sign_bit == 0),
+            "it holds a negative or huge id",
+        )
+    }
+}
+
+impl Opened {
+    /// The ids from `offset` to the end of the file, which must be `listed` if that is given.
+    pub(in crate::format) fn array(
+        path: &Path,
+        offset: u64,
+        id_type: IdType,
+        listed: Option<u64>,
+    ) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let bytes =
+            file.metadata()?.len().checked_sub(offset).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let tokens = bytes / id_type.bytes as u64;
+        require(bytes.is_multiple_of(id_type.bytes as u64), "it is cut short within an id")?;
+        if let Some(listed) = listed.filter(|&listed| listed != tokens) {
+            return Err(invalid(format!("it has {tokens} tokens, but should have {listed}")));
+        }
+        Ok(Self::Array { file, offset, tokens, id_type })
+    }
+
+    /// Visits each record, or an array in runs. `mask` is the file that has an array's.
+    pub fn scan(self, start: Start, mask: Option<&Path>, visit: Visit) -> io::Result<()> {
+        let (mut file, offset, tokens, id_type) = match self {
+            Self::Array { file, offset, tokens, id_type } => (file, offset, tokens, id_type),
+            Self::Records(scan) => return scan(start.record, visit),
+        };
+        let first = start.token.min(tokens);
+        file.seek(SeekFrom::Start(offset + first * id_type.bytes as u64))?;
+        let mut mask_file = mask.map(File::open).transpose()?;
+        if let Some(mask_file) = &mut mask_file {
+            require(mask_file.metadata()?.len() == tokens, "its loss mask has another length")?;
+            mask_file.seek(SeekFrom::Start(first))?;
+        }
+        let mut ids = Vec::new();
+        for run in ranges(first..tokens, RUN_TOKENS) {
+            let count = run.end - run.start;
+            id_type.decode(&take(&mut file, count * id_type.bytes as u64)?, &mut ids)?;
+            let mask = mask_file.as_mut().map(|file| take(file, count)).transpose()?;
+            if !visit(&ids, mask.as_deref()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Exactly so many bytes. Memory grows only as they come, since `bytes` may be a lie.
+pub(in crate::format) fn take(reader: impl Read, bytes: u64) -> io::Result<Vec<u8>> {
+    let mut taken = Vec::with_capacity(bytes.min(1 << 20) as usize);
+    if reader.take(bytes).read_to_end(&mut taken)? as u64 != bytes {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(taken)
+}
+
+/// A little-endian integer of `bytes` bytes.
+pub(in crate::format) fn number(mut reader: impl Read, bytes: usize) -> io::Result<u64> {
+    let mut word = [0; 8];
+    reader.read_exact(&mut word[..bytes])?;
+    Ok(u64::from_le_bytes(word))
+}
+
+pub(in crate::format) fn numbers(
+    reader: impl Read,
+    count: u64,
+    bytes: usize,
+) -> io::Result<Vec<u64>> {
+    take(reader, count.saturating_mul(bytes as u64))?
+        .chunks(bytes)
+        .map(|word| number(word, bytes))
+        .collect()
+}
+
+/// The content of a file that goes with a data file. An error names it.
+pub(in crate::format) fn companion(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(io::Error::other(format!("{}: {error}", path.display()))),
+        Ok(bytes) => Ok(Some(bytes)),
+    }
+}
+
+/// The `index.json` in a folder, or null.
+pub(in crate::format) fn index_json(folder: &Path) -> io::Result<serde_json::Value> {
+    let json = companion(&folder.join("index.json"))?.unwrap_or(b"null".into());
+    serde_json::from_slice(&json).map_err(|error| invalid(format!("index.json: {error}")))
+}
+
+pub(in crate::format) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found == extension)
+}

@@ -1,0 +1,149 @@
+//! Riegeli's chunks and blocks, the container under ArrayRecord. Integers are little-endian `u64`.
+//!
+//! ```text
+//! chunk:         | hash of the next 32 | data length | hash of data | kind: 1, records: 7 | their bytes | data
+//! block header:  | hash of the next 16 | distance from the chunk's start | distance to its end |
+//! records' data: | codec: 1 | varint: length of sizes | a varint size for each record | the records |
+//! ```
+//!
+//! A block header stands at every multiple of 64 KiB, and interrupts whatever is there.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use highway::{HighwayHash, HighwayHasher, Key};
+
+use super::read::{invalid, number, require, take};
+use super::wire::{push_varint, split_off, varint};
+use super::write::Out;
+
+pub(in crate::format) const BLOCK_BYTES: u64 = 1 << 16;
+const BLOCK_HEADER_BYTES: u64 = 24;
+const CHUNK_HEADER_BYTES: u64 = 40;
+
+fn hash(bytes: &[u8]) -> u64 {
+    let (first, second) = (u64::from_le_bytes(*b"Riegeli/"), u64::from_le_bytes(*b"records\n"));
+    HighwayHasher::new(Key([first, second, first, second])).hash64(bytes)
+}
+
+/// `words` after their hash.
+fn sealed(words: &[u64]) -> Vec<u8> {
+    let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    [&hash(&bytes).to_le_bytes(), &bytes[..]].concat()
+}
+
+/// A whole chunk. Any thread can make one, since it does not depend on its place.
+pub(in crate::format) fn chunk(kind: u8, records: u64, record_bytes: u64, data: &[u8]) -> Vec<u8> {
+    [&sealed(&[data.len() as u64, hash(data), records << 8 | u64::from(kind), record_bytes]), data]
+        .concat()
+}
+
+/// An uncompressed chunk of records.
+pub(in crate::format) fn records_chunk(records: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let (mut sizes, mut data) = (Vec::new(), vec![0]);
+    records.iter().for_each(|record| push_varint(record.as_ref().len() as u64, &mut sizes));
+    push_varint(sizes.len() as u64, &mut data);
+    data.extend(sizes);
+    let records_start = data.len();
+    records.iter().for_each(|record| data.extend_from_slice(record.as_ref()));
+    chunk(b'r', records.len() as u64, (data.len() - records_start) as u64, &data)
+}
+
+pub(in crate::format) struct Writer<'a> {
+    pub out: Out<'a>,
+    pub position: u64,
+}
+
+impl Writer<'_> {
+    /// Returns where the chunk starts.
+    pub fn append(&mut self, mut chunk: &[u8]) -> io::Result<u64> {
+        let (start, usable) = (self.position, BLOCK_BYTES - BLOCK_HEADER_BYTES);
+        let headers = (chunk.len() as u64 + (start + usable - 1) % BLOCK_BYTES) / usable;
+        let end = start + chunk.len() as u64 + BLOCK_HEADER_BYTES * headers;
+        while !chunk.is_empty() {
+            if self.position.is_multiple_of(BLOCK_BYTES) {
+                self.out.write_all(&sealed(&[self.position - start, end - self.position]))?;
+                self.position += BLOCK_HEADER_BYTES;
+            }
+            let part;
+            (part, chunk) = chunk.split_at(chunk.len().min(room(self.position) as usize));
+            self.out.write_all(part)?;
+            self.position += part.len() as u64;
+        }
+        Ok(start)
+    }
+
+    pub fn pad_to_block(&mut self) -> io::Result<()> {
+        let zeros = match room(self.position) {
+            BLOCK_BYTES => return Ok(()),
+            room @ CHUNK_HEADER_BYTES.. => room - CHUNK_HEADER_BYTES,
+            room => room + BLOCK_BYTES - BLOCK_HEADER_BYTES - CHUNK_HEADER_BYTES,
+        };
+        self.append(&chunk(b'p', 0, 0, &vec![0; zeros as usize])).map(drop)
+    }
+}
+
+/// The bytes up to the next block.
+fn room(position: u64) -> u64 {
+    BLOCK_BYTES - position % BLOCK_BYTES
+}
+
+/// Reads chunks, passing over block headers.
+pub(in crate::format) struct Reader<R> {
+    file: BufReader<R>,
+    position: u64,
+}
+
+impl<R: Read> Read for Reader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position.is_multiple_of(BLOCK_BYTES) {
+            self.position += take(&mut self.file, BLOCK_HEADER_BYTES)?.len() as u64;
+        }
+        let read = self.file.by_ref().take(room(self.position)).read(buffer)?;
+        self.position += read as u64;
+        Ok(read)
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    pub fn new(file: R) -> Self {
+        Self { file: BufReader::new(file), position: 0 }
+    }
+
+    /// The records of the chunk that starts at `offset`.
+    pub fn records(&mut self, offset: u64) -> io::Result<Vec<Vec<u8>>> {
+        require(offset < 1 << 62, "a chunk lies past the end")?;
+        if offset != self.position {
+            self.position = self.file.seek(SeekFrom::Start(offset))?;
+        }
+        let header = take(&mut *self, CHUNK_HEADER_BYTES)?;
+        let word = |index: usize| number(&header[8 * index..], 8);
+        require(word(0)? == hash(&header[8..]), "a chunk's header has the wrong hash")?;
+        require(header[24] == b'r', "a chunk is transposed, or holds no records")?;
+        let data = take(&mut *self, word(1)?)?;
+        require(word(2)? == hash(&data), "a chunk has the wrong hash")?;
+
+        let data = &mut &data[..];
+        let codec = split_off(data, 1)?[0];
+        let sizes_bytes = varint(data)?;
+        let sizes = decompressed(codec, split_off(data, sizes_bytes)?)?;
+        let joined = decompressed(codec, data)?;
+        let (sizes, joined) = (&mut &sizes[..], &mut &joined[..]);
+        (0..word(3)? >> 8).map(|_| Ok(split_off(joined, varint(sizes)?)?.into())).collect()
+    }
+}
+
+fn decompressed(codec: u8, mut part: &[u8]) -> io::Result<Vec<u8>> {
+    if codec == 0 {
+        return Ok(part.into());
+    }
+    let bytes = varint(&mut part)?;
+    match codec {
+        b'z' => take(zstd::Decoder::with_buffer(part)?, bytes),
+        b'b' => take(brotli::Decompressor::new(part, 4096), bytes),
+        // Snappy cannot shrink anything so much, and its decoder allocates all at once.
+        b's' if snap::raw::decompress_len(part)? <= 64 * part.len() => {
+            Ok(snap::raw::Decoder::new().decompress_vec(part)?)
+        }
+        _ => Err(invalid("a chunk has an unknown codec")),
+    }
+}

@@ -1,0 +1,96 @@
+//! As much of Protocol Buffers' encoding as `Example` and ArrayRecord's footer need.
+
+use std::io;
+
+use super::read::invalid;
+
+pub(in crate::format) fn push_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+pub(in crate::format) fn varint_bytes(value: usize) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+/// The start of a field that holds so many bytes.
+pub(in crate::format) fn push_length(field: u8, bytes: usize, out: &mut Vec<u8>) {
+    out.push(field << 3 | 2);
+    push_varint(bytes as u64, out);
+}
+
+/// Fields 1 and up.
+pub(in crate::format) fn push_numbers(values: &[u64], out: &mut Vec<u8>) {
+    for (&value, field) in values.iter().zip(1..) {
+        out.push(field << 3);
+        push_varint(value, out);
+    }
+}
+
+pub(in crate::format) fn varint(bytes: &mut &[u8]) -> io::Result<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let &byte = bytes.split_off_first().ok_or_else(broken)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(broken())
+}
+
+pub(in crate::format) fn split_off<'a>(bytes: &mut &'a [u8], length: u64) -> io::Result<&'a [u8]> {
+    usize::try_from(length).ok().and_then(|length| bytes.split_off(..length)).ok_or_else(broken)
+}
+
+pub(in crate::format) enum Value<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+}
+
+/// Each field's number and value.
+pub(in crate::format) fn fields(mut message: &[u8]) -> io::Result<Vec<(u64, Value<'_>)>> {
+    let (mut fields, bytes) = (Vec::new(), &mut message);
+    while !bytes.is_empty() {
+        let tag = varint(bytes)?;
+        let length = match tag & 7 {
+            0 => {
+                fields.push((tag >> 3, Value::Number(varint(bytes)?)));
+                continue;
+            }
+            1 => 8,
+            2 => varint(bytes)?,
+            5 => 4,
+            _ => return Err(broken()),
+        };
+        fields.push((tag >> 3, Value::Bytes(split_off(bytes, length)?)));
+    }
+    Ok(fields)
+}
+
+/// The value of a number field, which is 0 if it is left out.
+pub(in crate::format) fn number_in(message: &[u8], field: u64) -> io::Result<u64> {
+    let number = |(found, value)| {
+        if let (true, Value::Number(number)) = (found == field, value) {
+            Some(number)
+        } else {
+            None
+        }
+    };
+    Ok(fields(message)?.into_iter().find_map(number).unwrap_or(0))
+}
+
+/// The values of a field that holds bytes or a message.
+pub(in crate::format) fn bytes_in(message: &[u8], field: u64) -> io::Result<Vec<&[u8]>> {
+    let bytes = |(found, value)| {
+        if let (true, Value::Bytes(bytes)) = (found == field, value) { Some(bytes) } else { None }
+    };
+    Ok(fields(message)?.into_iter().filter_map(bytes).collect())
+}
+
+fn broken() -> io::Error {
+    invalid("a record is not a valid message")
+}

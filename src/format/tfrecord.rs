@@ -1,0 +1,93 @@
+//! TFRecord, with a `tf.train.Example` for each record.
+//!
+//! ```text
+//! train-00000-of-00001.tfrecord:  | length: u64 | its checksum: u32 | example | its checksum: u32 | ...
+//! ```
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use super::shared::example;
+use super::shared::read::{has_extension, number, require, take};
+use super::shared::write::each_record;
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use crate::Result;
+use crate::config::Dtype;
+
+pub(super) struct TfRecord;
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+/// `bytes` without the checksum that ends them, if that is right.
+fn checked(bytes: &[u8]) -> io::Result<&[u8]> {
+    let (content, stored) = bytes.split_at(bytes.len().saturating_sub(4));
+    require(stored == checksum(content), "a record has the wrong checksum").map(|()| content)
+}
+
+impl TokenFormat for TfRecord {
+    fn dtypes(&self) -> &[Dtype] {
+        &[Dtype::Int32]
+    }
+
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
+
+    fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
+        Some(100_000_000)
+    }
+
+    fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
+        format!("{}-{number:05}-of-{count:05}.tfrecord", target.settings.prefixed(split))
+    }
+
+    fn mask_path(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        files.add(path, |out| {
+            each_record(shard, out, |tokens, bytes, scratch| {
+                let start = bytes.len() + 12;
+                bytes.resize(start, 0);
+                example::write(shard.stream, tokens, target.has_masks(), bytes, scratch);
+                let length = ((bytes.len() - start) as u64).to_le_bytes();
+                bytes[start - 12..start - 4].copy_from_slice(&length);
+                bytes[start - 4..start].copy_from_slice(&checksum(&length));
+                bytes.extend(checksum(&bytes[start..]));
+            })
+        })
+    }
+
+    fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
+        Usage { library: "tfrecord", line: format!("dataset = tfrecord_loader({file}, None)") }
+    }
+
+    fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
+        has_extension(path, "tfrecord")
+            || head.get(..12).is_some_and(|length| checked(length).is_ok())
+    }
+
+    fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
+        let mut file = BufReader::new(File::open(path)?);
+        Ok(Opened::Records(Box::new(move |first, visit| {
+            for record in 0.. {
+                if file.fill_buf()?.is_empty() {
+                    break;
+                }
+                let bytes = number(checked(&take(&mut file, 12)?)?, 8)?.saturating_add(4);
+                if record < first {
+                    file.seek_relative(
+                        bytes.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?,
+                    )?;
+                } else if !example::read(checked(&take(&mut file, bytes)?)?, visit)? {
+                    break;
+                }
+            }
+            Ok(())
+        })))
+    }
+}

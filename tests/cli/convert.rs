@@ -1,0 +1,92 @@
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn converting_gives_the_files_that_building_would() {
+    let sandbox = Sandbox::with(&numbered(600));
+    sandbox.run("build in.jsonl -o source -f parquet --shuffle none");
+    for flags in [
+        "--shuffle documents --seed 3 --val 0.1 -f megatron --shard-tokens 5K",
+        "--shuffle both --seq-len 128 --pack best-fit -f mds --loss-mask",
+        "--shuffle sequences --seq-len 100 --split-by sequence --val 0.2 -f arrayrecord",
+        "--shuffle documents --split-by numpy --val 0.1 -f jsonl",
+    ] {
+        let built = sandbox.json(&format!("build in.jsonl -o built --overwrite {flags}"));
+        let converted = sandbox.json(&format!("convert source -o out --overwrite {flags}"));
+        for key in ["splits", "side_files", "tokens", "documents", "tokenizer"] {
+            assert_eq!(converted[key], built[key], "{flags}");
+        }
+        assert!(
+            sandbox.run(&format!("convert source -o out {flags}")).stdout.contains("already built")
+        );
+    }
+}
+
+#[test]
+fn merging_keeps_splits_order_and_sources_unless_told_otherwise() {
+    let (sandbox, texts) = (Sandbox::new(), numbered(90));
+    for (name, texts) in [("a", &texts[..30]), ("held", &texts[30..40]), ("b", &texts[40..])] {
+        sandbox.write(&format!("{name}.jsonl"), jsonl(texts));
+    }
+    sandbox.run("build a.jsonl --val-input held.jsonl -o a -f datatrove --shuffle none");
+    sandbox.run("build b.jsonl -o b -f tfrecord --shuffle none");
+    sandbox.run("convert a b -o out");
+    assert_eq!(sandbox.texts("out/train.bin"), [&texts[..30], &texts[40..]].concat());
+    assert_eq!(sandbox.texts("out/val.bin"), texts[30..40]);
+    assert_eq!(sandbox.json("inspect out --document 31")["source"], "b.jsonl");
+
+    sandbox.run("convert a b -o out --overwrite --val 0.5 --split-by tail");
+    assert_eq!(
+        [sandbox.ids16("out/train.bin"), sandbox.ids16("out/val.bin")].concat(),
+        gpt2(&texts)
+    );
+    sandbox.run("convert b --val-input a -o out --overwrite");
+    assert_eq!(sandbox.texts("out/val.bin"), texts[..40]);
+    sandbox.fails("convert a -o a --overwrite", 1, &["is an input"]);
+}
+
+#[test]
+fn rows_are_kept_with_their_padding_or_packed_anew() {
+    let texts = numbered(50);
+    let sandbox = Sandbox::with(&texts);
+    sandbox.run("build in.jsonl -o rows --shuffle none --seq-len 200 --pack pad --pad !");
+    sandbox.run("convert rows rows -o out");
+    assert!(sandbox.read("out/train.bin") == sandbox.read("rows/train.bin").repeat(2));
+    sandbox.run("convert rows -o out --overwrite --seq-len 0");
+    assert_eq!(sandbox.texts("out/train.bin"), texts);
+    sandbox.run("convert rows -o out --overwrite --seq-len 7");
+    assert_eq!(
+        sandbox.ids16("out/train.bin"),
+        gpt2(&texts).chunks_exact(7).collect::<Vec<_>>().concat()
+    );
+}
+
+#[test]
+fn different_tokenizers_and_damaged_inputs_are_refused() {
+    let sandbox = Sandbox::with(&["one", "two"]);
+    for (name, flags) in [("a", ""), ("b", "-t cl100k_base"), ("c", ""), ("text", "-f text")] {
+        sandbox.run(&format!("build in.jsonl -o {name} -f datatrove --shuffle none {flags}"));
+    }
+    sandbox.fails("convert a b -o out", 2, &["a has gpt2, but b has cl100k_base"]);
+    sandbox.fails("convert a -t cl100k_base -o out", 2, &["-t is cl100k_base"]);
+    sandbox.fails("convert text -o out", 2, &["holds no tokens", "tokmill build"]);
+    sandbox.write("c/train/00000_unshuffled.ds.metadata", "EleutherAI/pythia-70m|2\n4\n4.00 T");
+    sandbox.fails(
+        "convert a/train c/train -t gpt2 -o out",
+        2,
+        &["c/train has EleutherAI/pythia-70m"],
+    );
+    sandbox.fails("convert c -o out", 1, &["unshuffled.ds.metadata: has"]);
+    assert!(!sandbox.path("out").exists());
+}
+
+#[test]
+fn separators_that_come_first_begin_documents_also_across_files() {
+    let texts = numbered(40);
+    let sandbox = Sandbox::with(&texts);
+    sandbox.run("build in.jsonl -o shards --preset llmc --shard-tokens 100");
+    fs::remove_file(sandbox.path("shards/manifest.json")).unwrap();
+    sandbox.run("convert shards/*.bin -t gpt2 -o out -f jsonl");
+    assert_eq!(sandbox.read("out/train.jsonl"), jsonl(&texts).as_bytes());
+}

@@ -1,0 +1,46 @@
+"""MDS against MosaicML Streaming's loader and writer."""
+
+import numpy as np
+import pytest
+from streaming import LocalDataset, MDSWriter, StreamingDataset
+
+from tokens import TEXTS, build, converted, encoded, run_usage, write_jsonl
+
+
+@pytest.mark.parametrize("rows", [False, True])
+@pytest.mark.parametrize(("tokenizer", "dtype"), [("gpt2", "uint16"), ("cl100k_base", "int32")])
+def test_the_loader_reads_every_sample(tokmill, tmp_path, tokenizer, dtype, rows):
+    built = build(tokmill, tmp_path, "mds", tokenizer, "--dtype", dtype, "--loss-mask", rows=rows)
+    streamed = run_usage(built, StreamingDataset=StreamingDataset)
+    for dataset in [streamed, LocalDataset(str(built.folder / "train"))]:
+        samples = [dataset[number] for number in range(len(dataset))]
+        assert [sample["tokens"].tolist() for sample in samples] == built.ids
+        assert [sample["loss_mask"].tolist() for sample in samples] == built.masks
+        assert samples[0]["tokens"].dtype == dtype
+
+
+def write(folder, columns, sample, **options):
+    with MDSWriter(out=str(folder), columns=columns, **options) as writer:
+        for ids in encoded(TEXTS):
+            writer.write(sample(ids))
+
+
+def test_the_writers_bytes(tokmill, tmp_path):
+    write_jsonl(tmp_path / "in.jsonl")
+    tokmill("build", "in.jsonl", "-o", "ours", "-f", "mds", "--shuffle", "none")
+    columns = {"tokens": "ndarray:int32"}
+    write(tmp_path / "theirs", columns, lambda ids: {"tokens": np.array(ids, np.int32)})
+    theirs, ours = (tmp_path / folder / "shard.00000.mds" for folder in ("theirs", "ours/train"))
+    assert theirs.read_bytes() == ours.read_bytes()
+
+
+def test_convert_reads_compressed_shards_of_bytes(tokmill, tmp_path):
+    def sample(ids):
+        return {"id": 7, "note": "text", "tokens": np.array(ids, np.int64).tobytes()}
+
+    columns = {"id": "int", "note": "str", "tokens": "bytes"}
+    write(tmp_path / "theirs", columns, sample, compression="zstd", size_limit=1 << 20)
+    assert converted(tokmill, tmp_path, "theirs") == encoded(TEXTS)
+    # This unpacks a shard beside the compressed one.
+    StreamingDataset(local=str(tmp_path / "theirs"), batch_size=1, keep_zip=True)[0]
+    assert converted(tokmill, tmp_path, "theirs") == encoded(TEXTS)

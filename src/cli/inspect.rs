@@ -13,7 +13,7 @@ use crate::{Dataset, Document, Result, Split};
 const CONTEXT_TOKENS: u64 = 24;
 
 pub(super) fn inspect(dataset: &Dataset, args: &InspectArgs) -> Result<String> {
-    let split = args.split.unwrap_or(Split::Train);
+    let split = args.split.or(dataset.splits().next()).unwrap_or(Split::Train);
     dataset.split(split)?;
     match (args.document, args.token) {
         (Some(number), _) => document(dataset, split, number, args.json),

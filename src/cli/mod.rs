@@ -76,10 +76,12 @@ fn write(work: Work, Request { config, is_quiet, as_json }: Request) -> Result<S
 }
 
 fn open(DatasetArgs { path, tokenizer, dtype }: &DatasetArgs) -> Result<Dataset> {
-    let (tokenizer, progress) =
-        (tokenizer.as_deref().map(Tokenizer::load).transpose()?, Progress::default());
+    let (tokenizer, progress) = (
+        tokenizer.as_deref().map(|name| Tokenizer::for_dataset(name, path)).transpose()?,
+        Progress::default(),
+    );
     let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
-    meter::watch(&progress, true, || Dataset::open_any(path, unrecorded, &progress))
+    meter::watch(&progress, true, || Dataset::open_any(&[path], unrecorded, &progress))
 }
 
 fn verify(dataset: &Dataset, as_json: bool) -> Result<String> {

@@ -85,7 +85,12 @@ fn render(
         }
     }
     if let Some(row) = settings.seq_len {
-        add("rows", format!("{} each, packed by {}", counted(row, "token"), settings.pack));
+        add(
+            "rows",
+            counted(row, "token")
+                + " each"
+                + &settings.pack.map(|pack| format!(", packed by {pack}")).unwrap_or_default(),
+        );
     }
     let order = match settings.shuffle {
         Shuffle::None => "in input order".into(),
@@ -125,7 +130,7 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
             counts.with_line_breaks_replaced,
             "with line breaks, which became spaces (-f jsonl keeps them)",
         ),
-        (counts.divided, "more parts, where splits or rows cut a document apart"),
+        (counts.divided, "more in the splits, since some are cut into parts"),
     ];
     let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
     let remarks =
@@ -136,11 +141,12 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
 fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
     let files: Vec<_> =
         info.files.iter().filter(|file| file.tokens.is_some() || !is_tokenized).collect();
+    let data_bytes: Vec<_> = files.iter().map(|file| file.bytes).collect();
     let files = match &files[..] {
         [first, .., last] => format!("{} to {}", first.path, last.path),
         files => files.iter().map(|file| file.path.as_str()).collect(),
     };
-    let bytes = DecimalBytes(info.files.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)));
+    let bytes = DecimalBytes(data_bytes.iter().fold(0, |sum, bytes| bytes.saturating_add(sum)));
     let tokens =
         if is_tokenized { format!(", {}", counted(info.tokens, "token")) } else { String::new() };
     let rows = info.rows.map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
@@ -164,7 +170,14 @@ fn usage(manifest: &Manifest, folder: &Path) -> Option<String> {
     // A JSON string is a Python string too.
     let [file, folder] =
         [&file, file.parent()?].map(|path| terminal::json(&path.to_string_lossy()));
-    let Usage { library, line } =
+    let Usage { library, line, reads_folder } =
         target.format().usage(&target, file.trim_end(), folder.trim_end());
-    Some(format!("Read it with {library}:\n  {line}\n"))
+    let files =
+        manifest.splits.values().next()?.files.iter().filter(|file| file.tokens.is_some()).count();
+    let what = if reads_folder || files == 1 {
+        "it".into()
+    } else {
+        format!("the first of its {} files", grouped(files as u64))
+    };
+    Some(format!("Read {what} with {library}:\n  {line}\n"))
 }

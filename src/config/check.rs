@@ -2,9 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use super::{
-    Cleaning, Config, FrameToken, InputFormat, Pack, Reading, Settings, SplitBy, Tail, Val,
-};
+use super::{Cleaning, Config, FrameToken, InputFormat, Reading, Settings, SplitBy, Tail, Val};
 use crate::format::Cut;
 use crate::remote::without_credentials;
 use crate::tokenizer::CHAR_NAME;
@@ -88,7 +86,7 @@ impl Settings {
             require(
                 !is_set || self.format.is_tokenized(),
                 &format!("{flag} is about tokens, but format {} holds text", self.format),
-                "leave it out, or write tokens with -f bin",
+                "leave it out, with any preset that sets it; or write tokens with -f bin",
             )?;
         }
         require(
@@ -116,7 +114,7 @@ impl Settings {
         )?;
         let has_chunks = self.format.tokens().is_some_and(|format| format.cut() == Cut::FullChunks);
         let of_rows = [
-            (format!("--pack {}", self.pack), self.pack != Pack::Concat),
+            ("--pack".into(), self.pack.is_some()),
             (format!("--shuffle {}", self.shuffle), self.shuffle.has_sequences()),
             ("--split-by sequence".into(), self.split_by == SplitBy::Sequence),
             ("--tail pad".into(), self.tail == Tail::Pad && !has_chunks),

@@ -88,8 +88,8 @@ pub struct Settings {
     /// Tokens in each row; if `None`, there are no rows. `convert` then keeps those of its inputs,
     /// unless this is 0.
     pub seq_len: Option<u64>,
-    /// How documents are put into rows.
-    pub pack: Pack,
+    /// How documents are put into rows; if `None`, by `Concat`, or as `convert`'s inputs are.
+    pub pack: Option<Pack>,
     /// What becomes of a last, short row or chunk.
     pub tail: Tail,
     /// The layout of the data files.
@@ -119,7 +119,7 @@ impl Default for Settings {
             shuffle: Shuffle::default(),
             seed: 0,
             seq_len: None,
-            pack: Pack::default(),
+            pack: None,
             tail: Tail::default(),
             format: Format::default(),
             dtype: None,

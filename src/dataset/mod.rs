@@ -159,7 +159,8 @@ fn read_error(path: &Path, error: io::Error) -> Error {
         path.parent().is_some_and(|folder| folder.ends_with(SIDE_FOLDER) && !folder.exists());
     match error.kind() {
         io::ErrorKind::NotFound if lacks_side_folder => {
-            let message = "is missing with its hidden folder, which `cp data/*` leaves behind; trainers do not need it";
+            let message = "is missing with its hidden folder, which `cp data/*` leaves behind; trainers do \
+                           not need it, and -t reads the bare files";
             Error::damaged(path, message)
         }
         io::ErrorKind::NotFound => Error::damaged(path, "is missing"),
@@ -169,7 +170,7 @@ fn read_error(path: &Path, error: io::Error) -> Error {
         }
         io::ErrorKind::InvalidInput => Error::usage(
             format!("{}: does not record the type of its ids", path.display()),
-            "give it with --dtype; nanoGPT's is uint16",
+            "give it with --dtype: as a rule uint16, or uint32 for a vocabulary of over 65,536",
         ),
         _ => Error::damaged(path, format!("is damaged: {error}")),
     }

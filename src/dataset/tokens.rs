@@ -1,10 +1,12 @@
 //! Reads ids and loss masks, in any format.
 
 use std::ops::Range;
+use std::path::Path;
 
 use super::{Dataset, check_position, read_error};
 use crate::format::{Hint, Start, TokenFormat, Visit};
 use crate::manifest::FileInfo;
+use crate::paths::shown;
 use crate::words::{counted, grouped};
 use crate::{Error, Result, Split};
 
@@ -105,10 +107,19 @@ impl Dataset {
     /// Also checks that each id is in the vocabulary.
     pub(super) fn scan_file(&self, file: &FileInfo, start: Start, visit: Visit) -> Result<()> {
         let ((format, hint), path) = (self.format()?, self.root.join(&file.path));
-        let mask = format.mask_path(&file.path).map(|mask| self.root.join(mask));
-        let mask = mask.filter(|mask| {
-            if self.is_foreign() { mask.exists() } else { self.manifest.settings.reading.loss_mask }
-        });
+        let mask = match self.is_foreign() {
+            // The dataset's top is the file's own folder, or the one above that.
+            true => std::path::absolute(&path).ok().and_then(|path| {
+                let mask_under = |top: &Path| {
+                    Some(top.join(format.mask_path(&shown(path.strip_prefix(top).ok()?))?))
+                };
+                path.ancestors().skip(1).take(2).filter_map(mask_under).find(|mask| mask.exists())
+            }),
+            false => format
+                .mask_path(&file.path)
+                .filter(|_| self.manifest.settings.reading.loss_mask)
+                .map(|mask| self.root.join(mask)),
+        };
         let mut highest = 0;
         let mut checked = |ids: &[u32], mask: Option<&[u8]>| {
             highest = ids.iter().copied().fold(0, u32::max);

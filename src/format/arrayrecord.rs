@@ -94,7 +94,11 @@ impl TokenFormat for ArrayRecord {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage { library: "Grain", line: format!("dataset = ArrayRecordDataSource([{file}])") }
+        Usage {
+            library: "Grain",
+            reads_folder: false,
+            line: format!("dataset = ArrayRecordDataSource([{file}])"),
+        }
     }
 
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {

@@ -61,5 +61,5 @@ pub(super) fn memmap_usage(target: &Target, file: &str, header_bytes: usize) -> 
         target.settings.seq_len.map(|row| format!(".reshape(-1, {row})")).unwrap_or_default();
     let line =
         format!("tokens = np.memmap({file}, dtype=np.{}, mode=\"r\"{offset}){rows}", target.dtype);
-    Usage { library: "NumPy", line }
+    Usage { library: "NumPy", reads_folder: false, line }
 }

@@ -28,15 +28,28 @@ fn tokenizer_name<'a>(target: &Target<'a>) -> &'a str {
     }
 }
 
-/// The tokenizer and the bytes of an id.
-fn read_metadata(path: &Path) -> io::Result<Option<(String, String)>> {
+#[derive(Default)]
+struct Metadata {
+    tokenizer: Option<String>,
+    dtype: Option<Dtype>,
+    tokens: Option<u64>,
+}
+
+fn read_metadata(path: &Path) -> io::Result<Metadata> {
     let text = companion(&path.with_extension("ds.metadata"))?.unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
-    Ok(text
-        .lines()
-        .next()
-        .and_then(|line| line.rsplit_once('|'))
-        .map(|(name, bytes)| (name.into(), bytes.into())))
+    let mut lines = text.lines();
+    Ok(lines.next().and_then(|line| line.rsplit_once('|')).map_or_else(
+        Metadata::default,
+        |(name, bytes)| Metadata {
+            tokenizer: (!name.starts_with("Unknown Tokenizer")).then(|| name.into()),
+            dtype: [("2", Dtype::Uint16), ("4", Dtype::Uint32)]
+                .into_iter()
+                .find(|known| known.0 == bytes)
+                .map(|known| known.1),
+            tokens: lines.next().and_then(|line| line.parse().ok()),
+        },
+    ))
 }
 
 impl TokenFormat for Datatrove {
@@ -103,6 +116,7 @@ impl TokenFormat for Datatrove {
             (target.settings.seq_len.map_or(2048, |row| row - 1), target.id_bytes());
         Usage {
             library: "datatrove",
+            reads_folder: true,
             line: format!(
                 "dataset = DatatroveFolderDataset({folder}, seq_len={seq_len}, token_size={bytes})"
             ),
@@ -114,12 +128,13 @@ impl TokenFormat for Datatrove {
     }
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
-        let id_type = match read_metadata(path)? {
-            Some((_, bytes)) if bytes == "2" => Dtype::Uint16.into(),
-            Some((_, bytes)) if bytes == "4" => Dtype::Uint32.into(),
-            _ => hint.id_type()?,
-        };
-        Opened::array(path, 0, id_type, None)
+        let Metadata { dtype, tokens, .. } = read_metadata(path)?;
+        Opened::array(
+            path,
+            0,
+            dtype.map_or_else(|| hint.id_type(), |dtype| Ok(dtype.into()))?,
+            tokens,
+        )
     }
 
     fn document_ends(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u64>>> {
@@ -131,7 +146,7 @@ impl TokenFormat for Datatrove {
     }
 
     fn tokenizer_name(&self, path: &Path) -> Option<String> {
-        Some(read_metadata(path).ok()??.0).filter(|name| !name.starts_with("Unknown Tokenizer"))
+        read_metadata(path).ok()?.tokenizer
     }
 }
 

@@ -107,6 +107,7 @@ impl TokenFormat for Litdata {
         let block = target.settings.seq_len.unwrap_or(2049);
         Usage {
             library: "litdata",
+            reads_folder: true,
             line: format!(
                 "dataset = StreamingDataset({folder}, item_loader=TokensLoader(block_size={block}))"
             ),

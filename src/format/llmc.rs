@@ -67,6 +67,10 @@ impl TokenFormat for Llmc {
         memmap_usage(target, file, HEADER_BYTES)
     }
 
+    fn has_separators_first(&self) -> bool {
+        true
+    }
+
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {
         numbers(head, 1, 4)
             .is_ok_and(|words| VARIANTS.iter().any(|(_, [magic, _])| *magic == words[0]))

@@ -135,6 +135,7 @@ impl TokenFormat for Mds {
     fn usage(&self, _: &Target, _: &str, folder: &str) -> Usage {
         Usage {
             library: "mosaicml-streaming",
+            reads_folder: true,
             line: format!("dataset = StreamingDataset(local={folder}, batch_size=1)"),
         }
     }

@@ -95,6 +95,7 @@ impl TokenFormat for Megatron {
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
         Usage {
             library: "megatron-core",
+            reads_folder: false,
             line: format!("dataset = IndexedDataset({}\")", file.trim_end_matches(".bin\"")),
         }
     }

@@ -72,6 +72,8 @@ pub(crate) struct Target<'a> {
 pub(crate) struct Usage {
     pub library: &'static str,
     pub line: String,
+    /// And not only the one file.
+    pub reads_folder: bool,
 }
 
 pub(crate) trait TokenFormat: Sync {
@@ -132,6 +134,11 @@ pub(crate) trait TokenFormat: Sync {
     /// Where each document of an array of so many tokens ends, if the format records that.
     fn document_ends(&self, _: &Path, _tokens: u64) -> io::Result<Option<Vec<u64>>> {
         Ok(None)
+    }
+
+    /// Whether its usual writer puts a separator before each document, and none after.
+    fn has_separators_first(&self) -> bool {
+        false
     }
 
     /// The tokenizer that is recorded for a data file.

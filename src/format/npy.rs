@@ -62,7 +62,11 @@ impl TokenFormat for Npy {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage { library: "NumPy", line: format!("tokens = np.load({file}, mmap_mode=\"r\")") }
+        Usage {
+            library: "NumPy",
+            reads_folder: false,
+            line: format!("tokens = np.load({file}, mmap_mode=\"r\")"),
+        }
     }
 
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {

@@ -94,27 +94,45 @@ impl TokenFormat for Olmo {
         has_extension(path, "npy") && !head.starts_with(b"\x93NUMPY")
     }
 
+    /// A type that is given counts only where the list of documents does not speak against it.
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
-        Opened::array(
-            path,
-            0,
-            hint.id_type().or_else(|_| IdType::named(inferred(hint.vocab_size)))?,
-            None,
-        )
+        let usual = inferred(hint.vocab_size);
+        if let Some(dtype) = hint.dtype.filter(|dtype| dtype.to_string() != usual) {
+            let listed = bounds(path)?.and_then(|mut bounds| bounds.pop());
+            if let opened @ Ok(_) = Opened::array(path, 0, dtype.into(), listed) {
+                return opened;
+            }
+        }
+        Opened::array(path, 0, IdType::named(usual)?, None)
     }
 
-    fn document_ends(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u64>>> {
-        let Some(csv) = companion(&path.with_extension("csv.gz"))? else {
-            return Ok(None);
-        };
-        let mut ends = Vec::new();
-        for line in BufReader::new(MultiGzDecoder::new(&csv[..])).lines() {
-            let line = line.map_err(|error| invalid(format!("its .csv.gz is damaged: {error}")))?;
-            let end = line.split(',').nth(1).and_then(|end| end.parse::<u64>().ok());
-            ends.push(end.ok_or_else(|| invalid("a line of its .csv.gz has no offsets"))?);
-        }
-        Ok(Some(ends))
+    /// Padding is in no document, and so stands as one of its own.
+    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Vec<u64>>> {
+        Ok(bounds(path)?.map(|mut bounds| {
+            bounds.extend(
+                Some(tokens).filter(|tokens| bounds.last().is_some_and(|last| last < tokens)),
+            );
+            bounds.dedup();
+            bounds.retain(|&bound| bound > 0);
+            bounds
+        }))
     }
+}
+
+/// The start and the end of each listed document.
+fn bounds(path: &Path) -> io::Result<Option<Vec<u64>>> {
+    let Some(csv) = companion(&path.with_extension("csv.gz"))? else {
+        return Ok(None);
+    };
+    let mut bounds = Vec::new();
+    for line in BufReader::new(MultiGzDecoder::new(&csv[..])).lines() {
+        let line = line.map_err(|error| invalid(format!("its .csv.gz is damaged: {error}")))?;
+        for offset in line.split(',').chain([""]).take(2) {
+            bounds
+                .push(offset.parse().map_err(|_| invalid("a line of its .csv.gz has no offsets"))?);
+        }
+    }
+    Ok(Some(bounds))
 }
 
 /// With percent escapes for what would end the cell or its line, or make a formula of it.

@@ -39,6 +39,9 @@ const ROW_GROUP_TOKENS: u64 = 1 << 20;
 /// What the Trainer's loss passes over.
 const IGNORED_LABEL: i32 = -100;
 
+/// The first is ours. Without it, Hugging Face's two say what is trained on.
+const MASK_COLUMNS: [&str; 3] = ["loss_mask", "labels", "attention_mask"];
+
 pub(super) struct Parquet;
 
 fn schema(target: &Target) -> Schema {
@@ -150,8 +153,14 @@ impl TokenFormat for Parquet {
     }
 
     fn usage(&self, _: &Target, _: &str, folder: &str) -> Usage {
-        let root = folder.trim_end_matches('"').trim_end_matches("data");
-        Usage { library: "datasets", line: format!("dataset = load_dataset({root}\")") }
+        let line = match folder.trim_end_matches('"').trim_end_matches("data") {
+            // `datasets` names a dataset after its folder, and finds no name in a dot.
+            root if root.ends_with("./") => {
+                format!("dataset = load_dataset(\"parquet\", data_dir={folder})")
+            }
+            root => format!("dataset = load_dataset({root}\")"),
+        };
+        Usage { library: "datasets", line, reads_folder: true }
     }
 
     fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
@@ -187,8 +196,10 @@ fn open_at(file: File, mut first: u64) -> Result<(ParquetRecordBatchReader, i64)
     {
         (first, group) = (first - rows, group + 1);
     }
-    let columns =
-        ProjectionMask::columns(builder.parquet_schema(), ["input_ids", "tokens", "loss_mask"]);
+    let columns = ProjectionMask::columns(
+        builder.parquet_schema(),
+        ["input_ids", "tokens"].into_iter().chain(MASK_COLUMNS),
+    );
     let builder = builder
         .with_row_groups((group..metadata.num_row_groups()).collect())
         .with_offset(first as usize);
@@ -204,29 +215,43 @@ fn visit_rows(batch: &RecordBatch, visit: Visit) -> io::Result<bool> {
     let rows = list("input_ids")
         .or(list("tokens"))
         .ok_or_else(|| invalid("it has no list column input_ids; for text, use tokmill build"))?;
-    let (mut ids, mut mask) = (Vec::new(), Vec::new());
+    let has_own_mask = list(MASK_COLUMNS[0]).is_some();
+    let mask_columns = &MASK_COLUMNS[if has_own_mask { 0..1 } else { 1..3 }];
+    let mut ids = Vec::new();
     for row in 0..batch.num_rows() {
-        integers(rows, row, &mut ids)?;
-        let mask = list("loss_mask").map(|masks| {
-            integers(masks, row, &mut mask)?;
-            require(mask.len() == ids.len(), "a loss mask has another length than its ids")?;
-            io::Result::Ok(mask.iter().map(|&value| u8::from(value != 0)).collect::<Vec<_>>())
-        });
-        if !visit(&ids, mask.transpose()?.as_deref()) {
+        let values = values_of(rows, row)?;
+        id_type(&values)?.decode(&values.to_data().buffers()[0], &mut ids)?;
+        let mut mask = vec![1; ids.len()];
+        for (name, column) in mask_columns.iter().filter_map(|&name| Some((name, list(name)?))) {
+            let values = values_of(column, row)?;
+            require(
+                values.len() == ids.len(),
+                &format!("a row's {name} has another length than its ids"),
+            )?;
+            let data = values.to_data();
+            let is_trained: Vec<_> = match values.as_boolean_opt() {
+                Some(flags) => flags.values().iter().collect(),
+                None => id_type(&values)?
+                    .signs(&data.buffers()[0])
+                    .map(|sign| sign.is_gt() || (name == "labels" && sign.is_eq()))
+                    .collect(),
+            };
+            mask.iter_mut()
+                .zip(is_trained)
+                .for_each(|(byte, is_trained)| *byte &= u8::from(is_trained));
+        }
+        if !visit(&ids, (has_own_mask || mask.contains(&0)).then_some(&mask)) {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-fn integers(rows: &ListArray, row: usize, out: &mut Vec<u32>) -> io::Result<()> {
+fn values_of(rows: &ListArray, row: usize) -> io::Result<ArrayRef> {
     let values = rows.value(row);
-    require(rows.is_valid(row) && values.null_count() == 0, "it holds a null")?;
-    if let Some(flags) = values.as_boolean_opt() {
-        out.clear();
-        out.extend(flags.values().iter().map(u32::from));
-        return Ok(());
-    }
-    let id_type = IdType::named(&values.data_type().to_string().to_lowercase())?;
-    id_type.decode(&values.to_data().buffers()[0], out)
+    require(rows.is_valid(row) && values.null_count() == 0, "it holds a null").map(|()| values)
+}
+
+fn id_type(values: &ArrayRef) -> io::Result<IdType> {
+    IdType::named(&values.data_type().to_string().to_lowercase())
 }

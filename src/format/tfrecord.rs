@@ -63,7 +63,11 @@ impl TokenFormat for TfRecord {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage { library: "tfrecord", line: format!("dataset = tfrecord_loader({file}, None)") }
+        Usage {
+            library: "tfrecord",
+            reads_folder: false,
+            line: format!("dataset = tfrecord_loader({file}, None)"),
+        }
     }
 
     fn recognizes(&self, path: &Path, head: &[u8]) -> bool {

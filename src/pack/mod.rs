@@ -15,8 +15,9 @@ pub(crate) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    /// With `Concat` the last row may be short.
-    pub fn pack(&self, documents: Vec<Item<'a>>, row: usize, how: Pack) -> Vec<Item<'a>> {
+    /// With `Concat` the last row may be short. A document with no tokens is in no row.
+    pub fn pack(&self, mut documents: Vec<Item<'a>>, row: usize, how: Pack) -> Vec<Item<'a>> {
+        documents.retain(|document| !document.payload.is_empty());
         let mut packed = Vec::new();
         match how {
             Pack::Concat => return documents,

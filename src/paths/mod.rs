@@ -1,11 +1,13 @@
 //! What finding text and finding token files have in common.
 
 mod glob;
+mod shards;
 mod split_name;
 
 use std::path::Path;
 
 pub(crate) use glob::{expand, is_pattern, matcher, no_match};
+pub(crate) use shards::check_shards;
 pub(crate) use split_name::{NamedSplit, SplitName};
 
 use crate::Error;

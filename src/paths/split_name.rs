@@ -40,6 +40,10 @@ impl SplitName {
         &self.path[..self.path[..self.word.start].rfind('/').map_or(0, |slash| slash + 1)]
     }
 
+    pub fn is_whole_path(&self) -> bool {
+        self.word.len() == self.path.len()
+    }
+
     pub fn begins_part(&self) -> bool {
         self.folder().len() == self.word.start
     }

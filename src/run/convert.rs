@@ -18,15 +18,11 @@ use crate::{Dataset, Error, Result, Split, Tokenizer};
 pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
     let asked = &config.settings;
     asked.check_for_convert()?;
-    let given =
-        (!asked.tokenizer.is_empty()).then(|| Tokenizer::load(&asked.tokenizer)).transpose()?;
+    let given = (!asked.tokenizer.is_empty())
+        .then(|| Tokenizer::for_dataset(&asked.tokenizer, asked.inputs[0].as_ref()))
+        .transpose()?;
     let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
-    let open = |typed: &[String]| {
-        typed
-            .iter()
-            .map(|typed| Dataset::open_any(typed.as_ref(), unrecorded, progress))
-            .collect::<Result<Vec<_>>>()
-    };
+    let open = |typed| Dataset::open_all(typed, unrecorded, progress);
     let (inputs, val_inputs) = (open(&asked.inputs)?, open(&asked.val_input)?);
     let all: Vec<_> = inputs.iter().chain(&val_inputs).collect();
 
@@ -38,8 +34,25 @@ pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
     let (settings, keeps_rows) = inherited(asked, &all, &info);
     settings.check()?;
 
+    let has_parts =
+        |input: &&&Dataset| input.manifest().tokens.cut + input.manifest().documents.divided > 0;
+    if let Some(input) = all
+        .iter()
+        .find(has_parts)
+        .filter(|_| !keeps_rows && (all.len() > 1 || settings.shuffle.has_documents()))
+    {
+        progress.notice(format!(
+            "{} has documents that were cut; a part with no EOS runs into whatever now follows it",
+            input.name()
+        ));
+    }
+    let has_train = inputs.iter().flat_map(Dataset::splits).any(|split| split == Split::Train);
+    if !has_train && !asked.holds_out() {
+        progress.notice("all inputs are named for validation, and are written as train".into());
+    }
+
     // A new split is made from all the documents.
-    let own_split = |split| if asked.holds_out() { Split::Train } else { split };
+    let own_split = |split| if asked.holds_out() || !has_train { Split::Train } else { split };
     let of_inputs = inputs
         .iter()
         .flat_map(|dataset| dataset.splits().map(move |split| (dataset, split, own_split(split))));
@@ -111,9 +124,10 @@ fn inherited(asked: &Settings, inputs: &[&Dataset], tokenizer: &TokenizerInfo) -
     let moves_documents =
         asked.shuffle.has_documents() || (asked.holds_out() && asked.split_by != SplitBy::Sequence);
     settings.seq_len = if has_same_rows { old_rows } else { asked.seq_len.filter(|&row| row > 0) };
-    if has_same_rows && asked.pack == Pack::Concat {
-        settings.pack = old(0).pack;
-    }
+    let are_all = |pack: Option<Pack>| {
+        (0..inputs.len()).all(|at| old(at).pack.unwrap_or_default() == pack.unwrap_or_default())
+    };
+    settings.pack = asked.pack.or(old(0).pack.filter(|_| has_same_rows && are_all(old(0).pack)));
     // `--dtype` may be there for an input, and mean nothing to this format.
     if inputs.iter().any(|input| input.is_foreign())
         && !settings
@@ -123,7 +137,8 @@ fn inherited(asked: &Settings, inputs: &[&Dataset], tokenizer: &TokenizerInfo) -
     {
         settings.dtype = None;
     }
-    let keeps_rows = has_same_rows && !moves_documents && settings.pack == old(0).pack;
+    let keeps_rows =
+        has_same_rows && !moves_documents && (asked.pack.is_none() || are_all(asked.pack));
     (settings, keeps_rows)
 }
 

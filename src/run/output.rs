@@ -34,7 +34,9 @@ impl<'a> Job<'a> {
         let Some(dtype) = settings.format.dtype(settings.dtype, tokenizer.vocab_size)? else {
             return Ok(None);
         };
-        if tokenizer.pad.is_none() && (settings.pack != Pack::Concat || settings.tail == Tail::Pad)
+        if tokenizer.pad.is_none()
+            && (settings.pack.is_some_and(|pack| pack != Pack::Concat)
+                || settings.tail == Tail::Pad)
         {
             let message =
                 format!("{} declares neither a pad token nor an EOS to pad with", tokenizer.name);
@@ -65,7 +67,7 @@ impl<'a> Job<'a> {
         }
 
         if settings.reading.loss_mask && ledger.tokens.masked == 0 {
-            self.progress.notice("the loss mask leaves nothing out: there is no padding, and no record has no_loss_ranges".into());
+            self.progress.notice("the loss mask leaves nothing out: there is no padding, and no input has a mask or no_loss_ranges".into());
         }
 
         let stream = |items| {
@@ -118,7 +120,10 @@ impl<'a> Job<'a> {
                 [(splits.train, true), (splits.val, false)].map(|(documents, may_split)| {
                     let (mut items, tail) = match self.keeps_rows {
                         true => (packer.restore(documents), Tail::Pad),
-                        false => (packer.pack(documents, row, settings.pack), settings.tail),
+                        false => (
+                            packer.pack(documents, row, settings.pack.unwrap_or_default()),
+                            settings.tail,
+                        ),
                     };
                     packer.end(&mut items, row, tail);
                     if !settings.shuffle.has_sequences() && settings.split_by != SplitBy::Sequence {

@@ -1,9 +1,13 @@
 //! A token for each character, and the meta.pkl in which nanoGPT keeps them.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use serde_json::{Map, json};
 
 use super::Tokenizer;
-use crate::Result;
+use crate::store::{TOKENIZER_PATH, read_if_present};
+use crate::{Error, Result};
 
 pub(crate) const CHAR_NAME: &str = "char";
 pub(crate) const META_PATH: &str = "meta.pkl";
@@ -24,6 +28,27 @@ impl Tokenizer {
             "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "<unknown>"},
         });
         Self::from_json(CHAR_NAME, file.to_string())
+    }
+
+    /// As [`Self::load`], but `char` is the alphabet that is kept with the dataset at `path`.
+    pub(crate) fn for_dataset(name: &str, path: &Path) -> Result<Self> {
+        if !name.eq_ignore_ascii_case(CHAR_NAME) {
+            return Self::load(name);
+        }
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        if let Some(json) = read_if_present(&folder.join(TOKENIZER_PATH))? {
+            return Self::from_json(CHAR_NAME, String::from_utf8_lossy(&json).into());
+        }
+        let meta = folder.join(META_PATH);
+        let alphabet =
+            read_if_present(&meta)?.and_then(|pickle| alphabet_in(&pickle)).ok_or_else(|| {
+                let message = format!(
+                    "{} is missing, or does not list the characters as nanoGPT does",
+                    meta.display()
+                );
+                Error::tokenizer(name, message, "put it there, or give -t a tokenizer.json")
+            })?;
+        Self::of_characters(&alphabet)
     }
 
     /// Python's pickle, protocol 4, of `{"vocab_size": N, "itos": {0: "a"}, "stoi": {"a": 0}}`.
@@ -54,4 +79,60 @@ impl Tokenizer {
         ]);
         [b"\x80\x04\x95", &(body.len() as u64 + 1).to_le_bytes()[..], &body, b"."].concat()
     }
+}
+
+/// The values of `itos` in a pickle of strings, whole numbers and dictionaries. Nothing is run.
+fn alphabet_in(mut pickle: &[u8]) -> Option<Vec<char>> {
+    #[derive(Clone, Copy)]
+    enum Value<'a> {
+        Number(usize),
+        Text(&'a str),
+        Other,
+    }
+
+    let bytes = &mut pickle;
+    let number = |bytes: &mut &[u8], width: usize| {
+        Some(
+            bytes
+                .split_off(..width)?
+                .iter()
+                .rev()
+                .fold(0, |sum: usize, &byte| sum << 8 | usize::from(byte)),
+        )
+    };
+    let (mut values, mut memo) = (Vec::new(), BTreeMap::new());
+    loop {
+        let code = *bytes.split_off_first()?;
+        let width = match code {
+            0x80 | b'K' | 0x8c | b'q' | b'h' => 1,
+            b'M' => 2,
+            b'J' | b'X' | b'r' | b'j' => 4,
+            0x95 => 8,
+            _ => 0,
+        };
+        let argument = number(bytes, width)?;
+        match code {
+            b'.' => break,
+            0x80 | 0x95 | b'(' | b'u' | b's' => {}
+            b'}' => values.push(Value::Other),
+            b'K' | b'M' | b'J' => values.push(Value::Number(argument)),
+            0x8c | b'X' => {
+                values.push(Value::Text(str::from_utf8(bytes.split_off(..argument)?).ok()?))
+            }
+            0x94 => drop(memo.insert(memo.len(), *values.last()?)),
+            b'q' | b'r' => drop(memo.insert(argument, *values.last()?)),
+            b'h' | b'j' => values.push(*memo.get(&argument)?),
+            _ => return None,
+        }
+    }
+    let start = values.iter().position(|value| matches!(value, Value::Text("itos")))? + 2;
+    let pairs = values.get(start..)?.chunks_exact(2).map_while(|pair| match *pair {
+        [Value::Number(id), Value::Text(text)] => Some((id, text)),
+        _ => None,
+    });
+    let alphabet: Vec<_> = pairs
+        .zip(0..)
+        .map(|((id, text), place)| text.parse().ok().filter(|_| id == place))
+        .collect::<Option<_>>()?;
+    Some(alphabet).filter(|alphabet| !alphabet.is_empty())
 }

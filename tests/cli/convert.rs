@@ -1,5 +1,7 @@
 use std::fs;
 
+use serde_json::json;
+
 use crate::support::*;
 
 #[test]
@@ -87,6 +89,71 @@ fn separators_that_come_first_begin_documents_also_across_files() {
     let sandbox = Sandbox::with(&texts);
     sandbox.run("build in.jsonl -o shards --preset llmc --shard-tokens 100");
     fs::remove_file(sandbox.path("shards/manifest.json")).unwrap();
-    sandbox.run("convert shards/*.bin -t gpt2 -o out -f jsonl");
+    let names: Vec<_> =
+        sandbox.list("shards")[1..].iter().map(|name| format!("shards/{name}")).collect();
+    for inputs in ["shards/*.bin".into(), names.join(" ")] {
+        sandbox.run(&format!("convert {inputs} -t gpt2 -o out -f jsonl --overwrite"));
+        assert_eq!(sandbox.read("out/train.jsonl"), jsonl(&texts).as_bytes());
+    }
+    // As llm.c leaves them, the training shards begin within a document.
+    fs::rename(sandbox.path(&names[0]), sandbox.path("shards/data_val_000000.bin")).unwrap();
+    for input in ["shards", "shards/*train*"] {
+        let frame = &sandbox.json(&format!("inspect {input} -t gpt2"))["tokenizer"];
+        assert_eq!([&frame["bos"], &frame["eos"]], [&json!(EOS), &json!(null)]);
+    }
+}
+
+#[test]
+fn bare_files_keep_their_splits_masks_and_frames_however_they_are_named() {
+    let (sandbox, texts) = (Sandbox::with(&numbered(40)), numbered(40));
+    let build = "build in.jsonl --shuffle none --val 0.3 --loss-mask --seq-len 64 --pack pad";
+    let expected = sandbox.json(&format!("{build} -o expected"))["splits"].clone();
+    for (format, inputs) in [
+        ("megatron", "megatron/*.bin"),
+        ("litdata", "litdata/train litdata/val"),
+        ("olmo", "olmo/train olmo/val --dtype uint16"),
+        ("parquet --name test", "parquet/data"),
+    ] {
+        sandbox.run(&format!("{build} -f {format} -o {}", inputs.split('/').next().unwrap()));
+        let splits =
+            &sandbox.json(&format!("convert {inputs} -t gpt2 -o out --overwrite"))["splits"];
+        assert!(
+            ["train", "val"].iter().all(|split| splits[split]["files"] == expected[split]["files"]),
+            "{format}"
+        );
+    }
+    sandbox.run("convert olmo/train -t gpt2 -o out --overwrite -f mds --dtype int32");
+    assert!(
+        sandbox
+            .run("convert olmo/val -t gpt2 -o out --overwrite")
+            .stderr
+            .contains("written as train")
+    );
+
+    sandbox.run("build in.jsonl -o both --shuffle none --bos declared --dtype uint32");
+    fs::remove_dir_all(sandbox.path("both/.tokmill")).unwrap();
+    sandbox.fails("convert both -o failed", 1, &["-t reads the bare files"]);
+    sandbox.run("convert both -t gpt2 --dtype uint32 -o out --overwrite -f jsonl");
     assert_eq!(sandbox.read("out/train.jsonl"), jsonl(&texts).as_bytes());
+    sandbox.fails("verify both -t gpt2 --dtype uint16", 1, &["every second id"]);
+    sandbox.fails("verify both -t cl100k_base --dtype uint16", 1, &["uint16 cannot hold"]);
+    assert!(
+        sandbox.run("verify both -t cl100k_base --dtype uint32").stderr.contains("no separator")
+    );
+}
+
+#[test]
+fn a_packing_that_is_asked_for_applies_to_every_input() {
+    let sandbox = Sandbox::with(&numbered(30));
+    sandbox.run("build in.jsonl -o padded --shuffle none --seq-len 200 --pack pad");
+    sandbox.run("build in.jsonl -o joined --shuffle none --seq-len 200");
+    sandbox.run("convert padded -o out --pack concat");
+    assert_eq!(sandbox.read("out/train.bin"), sandbox.read("joined/train.bin"));
+    let [one, other] = ["padded joined", "joined padded"]
+        .map(|inputs| sandbox.json(&format!("convert {inputs} -o out --overwrite --pack pad")));
+    assert!(
+        one["tokens"] == other["tokens"]
+            && one["splits"]["train"]["rows"] == one["documents"]["written"]
+    );
+    assert!(one["run"]["notices"].to_string().contains("joined has documents that were cut"));
 }

@@ -54,7 +54,7 @@ proptest! {
         let mut config = Config::new([path("in.json")], path("first"));
         (config.settings.tokenizer, config.settings.reading.loss_mask) = (tokenizer.into(), has_masks);
         if let Some((row, pack)) = rows {
-            (config.settings.seq_len, config.settings.pack) = (Some(row), pack);
+            (config.settings.seq_len, config.settings.pack) = (Some(row), Some(pack));
             (config.settings.tail, config.settings.shuffle) = (Tail::Pad, Shuffle::Documents);
         }
         tokmill::build(&config).unwrap();
@@ -216,6 +216,7 @@ fn files_with_no_manifest_are_inspected_verified_and_converted() {
     sandbox.run("verify megatron/val_000000_text_document -t gpt2");
     for (file, what) in [
         ("mds/train/shard.00003.mds", "its index.json lists"),
+        (&format!("parquet/data/{}", sandbox.list("parquet/data")[1]), "of its shards"),
         ("megatron/val_000001_text_document.idx", "several formats"),
     ] {
         fs::remove_file(sandbox.path(file)).unwrap();
@@ -225,6 +226,6 @@ fn files_with_no_manifest_are_inspected_verified_and_converted() {
     sandbox.fails(
         "convert datatrove -t gpt2 -o failed",
         1,
-        &["00000_unshuffled.ds: has 10 tokens", "its index"],
+        &["00000_unshuffled.ds: ", "has 10 tokens"],
     );
 }

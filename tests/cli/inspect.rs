@@ -75,7 +75,7 @@ fn a_manifest_or_index_that_lies_is_an_error() {
         sandbox.fails("verify out", 1, &[what]);
     }
     sandbox.write("out/manifest.json", manifest.to_string());
-    sandbox.write("out/.tokmill/train.docs", [0xff; 40]);
+    sandbox.write("out/.tokmill/train.docs", [0xff; 48]);
     sandbox.fails("inspect out --document 0", 1, &["train.docs", "out of order"]);
     sandbox.fails("inspect nowhere", 1, &["no such folder"]);
 }

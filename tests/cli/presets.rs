@@ -54,6 +54,15 @@ fn characters_are_numbered_in_sorted_order_with_no_frame() {
     sandbox.run("convert out -o wide -f npy");
     sandbox.run("convert wide -o back");
     assert_eq!(sandbox.read("back/meta.pkl"), sandbox.read("out/meta.pkl"));
+    for name in ["train.bin", "val.bin", "meta.pkl"] {
+        sandbox.write(&format!("theirs/{name}"), sandbox.read(&format!("out/{name}")));
+    }
+    assert_eq!(
+        sandbox.json("inspect theirs -t char --dtype uint16 --document 0")["text"],
+        "bé a\nab水b"
+    );
+    sandbox.run("convert out theirs -t char --dtype uint16 -o twice");
+    assert!(sandbox.run("verify theirs -t gpt2 --dtype uint16").stderr.contains("pass -t char"));
     sandbox.build_fails("input.txt -t char --eos declared", 2, &["puts nothing around"]);
     sandbox.build_fails(
         "input.txt -t out/.tokmill/tokenizer.json --clean whitespace --seq-len 4 --tail pad",

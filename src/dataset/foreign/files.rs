@@ -23,13 +23,16 @@ pub(super) struct Found {
     pub splits: BTreeMap<Split, Vec<String>>,
 }
 
-pub(super) fn find(typed: &Path, progress: &Progress) -> Result<Found> {
+/// `all_typed` is one folder, file, glob or prefix; or several files of one folder.
+pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<Found> {
+    let typed = all_typed[0];
     let refuse = |message: String, hint: &str| Error::Dataset {
         path: typed.into(),
         message,
         hint: hint.into(),
     };
-    let (root, candidates) = candidates(typed)?;
+    let (root, mut candidates) = candidates(typed)?;
+    candidates.extend(all_typed[1..].iter().map(PathBuf::from));
     let mut files = Vec::new();
     for path in candidates {
         let mut head = Vec::new();
@@ -38,10 +41,12 @@ pub(super) fn find(typed: &Path, progress: &Progress) -> Result<Found> {
         let relative = shown(path.strip_prefix(&root).unwrap_or(&path));
         files.extend(Format::of_file(&path, &head).map(|format| (relative, format)));
     }
-    files.sort_by_cached_key(|(path, _)| in_counting_order(path));
+    if all_typed.len() == 1 {
+        files.sort_by_cached_key(|(path, _)| in_counting_order(path));
+    }
     let Some((first, format)) = files.first().cloned() else {
-        let hint =
-            "give the folder that tokmill build wrote to, or token files; text needs tokmill build";
+        let hint = "give the folder that tokmill build wrote to, or token files; text needs tokmill build, \
+             and a saved `datasets` folder its to_parquet";
         return Err(refuse(
             "has no manifest.json, and no token files of a known format".into(),
             hint,
@@ -60,24 +65,34 @@ pub(super) fn find(typed: &Path, progress: &Progress) -> Result<Found> {
         check_lists(&root, format, &files)?;
     }
 
-    // A file that is named outright is trained on, whatever its name.
-    let named = |path: &str| {
-        SplitName::of(path).filter(|_| typed.is_dir()).map_or(NamedSplit::Train, |name| name.split)
-    };
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    files.into_iter().for_each(|(path, _)| by_name.entry(named(&path)).or_default().push(path));
-    let splits = [Split::Train, Split::Val]
-        .into_iter()
-        .filter_map(|split| Some((split, by_name.pop_first()?.1)))
-        .collect();
+    for (path, _) in files {
+        by_name.entry(named_split(&root, &path)).or_default().push(path);
+    }
+    let train = by_name.remove(&NamedSplit::Train).map(|files| (Split::Train, files));
+    let val = by_name.pop_first().map(|(_, files)| (Split::Val, files));
     for unread in by_name.values() {
         progress.notice(format!(
-            "passed over {} as a third split: {}",
+            "passed over {} of a test split: {}",
             counted(unread.len() as u64, "file"),
             some_of(unread, 5)
         ));
     }
-    Ok(Found { root, format, splits })
+    Ok(Found { root, format, splits: train.into_iter().chain(val).collect() })
+}
+
+/// By the file's name, or else by the nearest folder that is named for nothing but a split.
+fn named_split(root: &Path, path: &str) -> NamedSplit {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    // What follows `-of-00004` is not the split's name.
+    let by_name = SplitName::of(name.split("-of-").next().unwrap_or(name));
+    let whole = root.join(path);
+    let depth = if root.as_os_str().is_empty() { 1 } else { path.matches('/').count().max(1) };
+    let mut folders =
+        whole.ancestors().skip(1).take(depth).filter_map(|folder| folder.file_name()?.to_str());
+    let by_folder =
+        || folders.find_map(|folder| SplitName::of(folder).filter(|name| name.is_whole_path()));
+    by_name.or_else(by_folder).map_or(NamedSplit::Train, |name| name.split)
 }
 
 /// The files that `typed` stands for, and the folder that they are named from.
@@ -115,8 +130,14 @@ fn candidates(typed: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
     Ok((root, files))
 }
 
-/// Refuses a folder whose own list has other files than it holds.
+/// Refuses a folder whose own list, or whose files' names, have other files than it holds.
 fn check_lists(root: &Path, format: Format, files: &[(String, Format)]) -> Result<()> {
+    let incomplete = paths::check_shards(files.iter().map(|(path, _)| path.as_str()));
+    if let Some(problem) =
+        incomplete.map_or_else(|[message, _]| Some(message), |mut problems| problems.pop())
+    {
+        return Err(Error::damaged(root, problem));
+    }
     let mut counts = BTreeMap::<_, usize>::new();
     files
         .iter()

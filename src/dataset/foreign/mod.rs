@@ -1,6 +1,7 @@
 //! Datasets that other programs wrote. One pass over the files finds what a manifest would say.
 
 mod files;
+mod separators;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use crate::config::{Dtype, Settings};
 use crate::manifest::{FORMAT_VERSION, FileInfo, SplitInfo};
 use crate::progress::Progress;
 use crate::store::{self, MANIFEST_PATH};
+use crate::tokenizer::{CHAR_NAME, META_PATH};
 use crate::{Error, Manifest, Result, Tokenizer};
 use files::Found;
 
@@ -23,19 +25,50 @@ pub(crate) struct Unrecorded<'a> {
 }
 
 impl Dataset {
-    /// Opens a folder with a manifest; or else a folder, file, glob or Megatron prefix without.
+    /// Opens each input. Bare files in a row that a shell's glob may have named are one dataset,
+    /// since a document can run from one into the next.
+    pub(crate) fn open_all(
+        typed: &[String],
+        unrecorded: Unrecorded,
+        progress: &Progress,
+    ) -> Result<Vec<Self>> {
+        let paths: Vec<_> = typed.iter().map(Path::new).collect();
+        let are_siblings = |one: &&Path, other: &&Path| {
+            let is_alike = one.parent() == other.parent() && one.extension() == other.extension();
+            is_alike
+                && one.is_file()
+                && other.is_file()
+                && one.extension().is_none_or(|last| last != "idx")
+        };
+        paths
+            .chunk_by(are_siblings)
+            .map(|paths| Self::open_any(paths, unrecorded, progress))
+            .collect()
+    }
+
+    /// Opens a folder with a manifest; or else a folder, files, glob or Megatron prefix without.
     pub(crate) fn open_any(
-        path: &Path,
+        paths: &[&Path],
         unrecorded: Unrecorded,
         progress: &Progress,
     ) -> Result<Self> {
+        let path = paths[0];
+        // A copy that lacks the hidden folder can still be read as bare files.
         let has_manifest = path.join(MANIFEST_PATH).exists()
-            && (path.join(store::SIDE_FOLDER).exists() || store::read_manifest(path).is_ok());
+            && (path.join(store::SIDE_FOLDER).exists()
+                || (unrecorded.tokenizer.is_none() && store::read_manifest(path).is_ok()));
         if has_manifest || store::is_being_replaced(path) {
             return Self::open(path);
         }
-        let Found { root, format, splits } = files::find(path, progress)?;
+        let Found { root, format, splits } = files::find(paths, progress)?;
         let name = path.to_string_lossy().into_owned();
+        if root.join(META_PATH).exists()
+            && unrecorded.tokenizer.is_some_and(|given| given.name != CHAR_NAME)
+        {
+            progress.notice(format!(
+                "{name} has a {META_PATH}; if its ids are characters, pass -t char"
+            ));
+        }
         let Some(tokenizer) = unrecorded.tokenizer else {
             let first = splits.values().flatten().next().map(|file| root.join(file));
             let recorded = first.and_then(|path| format.tokens()?.tokenizer_name(&path));
@@ -45,7 +78,8 @@ impl Dataset {
                     "has no manifest.json to name the tokenizer of its {format} files"
                 ),
                 hint: format!(
-                    "name it, as in -t {}; or if tokmill build was stopped, run it again",
+                    "name it, as in -t {}; for what tokmill built, give the whole folder, and if the \
+                     run was stopped, run it again",
                     recorded.as_deref().unwrap_or("gpt2")
                 ),
             });
@@ -78,7 +112,10 @@ impl Dataset {
         let (entries, origins) = Default::default();
         let foreign = Some(Foreign { name, entries, origins, dtype: unrecorded.dtype });
         let mut dataset = Self { root, manifest, tokenizer: OnceLock::new(), foreign };
-        dataset.survey(tokenizer).map_err(|mut error| {
+        if let Some(json) = tokenizer.json.clone().filter(|_| tokenizer.name == CHAR_NAME) {
+            dataset.tokenizer = Tokenizer::from_json(CHAR_NAME, json)?.into();
+        }
+        dataset.survey(tokenizer, progress).map_err(|mut error| {
             if let Error::Dataset { hint, .. } = &mut error {
                 *hint =
                     "check -t and --dtype; if they are right, restore the file from a copy".into();

@@ -1,13 +1,14 @@
 //! Reads a dataset with no manifest once, and finds its documents, frame, rows and masks.
 //!
-//! Documents are what the format's own index or records say. Without those, each ends with EOS; or
-//! begins with it or BOS, if the split does.
+//! Documents are what the format's own index or records say. Without those, separators tell.
 
+use super::separators::Separators;
 use crate::dataset::{Dataset, read_error};
 use crate::format::{Opened, Start};
 use crate::hash::Checksum;
 use crate::index::{Entry, Origins};
 use crate::manifest::{FileInfo, SplitInfo};
+use crate::progress::Progress;
 use crate::{Error, Result, Tokenizer};
 
 /// Gathers one split's documents from its ids.
@@ -23,8 +24,6 @@ struct Documents {
     file: (u64, u64),
     /// The first and the last id of every document so far, while they are all the same.
     common_edges: Option<[Option<u32>; 2]>,
-    /// The id that begins each document, if separators come first.
-    opener: Option<u32>,
 }
 
 impl Documents {
@@ -62,18 +61,19 @@ impl Documents {
         });
     }
 
-    fn add_separated(&mut self, ids: &[u32], [bos, eos]: [Option<u32>; 2]) {
-        if self.tokens == 0 {
-            self.opener = ids.first().copied().filter(|&first| [bos, eos].contains(&Some(first)));
-        }
-        let opener = self.opener;
-        let goes_on = |&before: &u32, &after: &u32| {
-            opener.map_or(Some(before) != eos, |opener| after != opener)
-        };
-        for part in ids.chunk_by(goes_on) {
-            if self.edges.is_some_and(|[_, last]| !goes_on(&last, &part[0])) {
+    fn add_separated(&mut self, mut ids: &[u32], separators: Separators) {
+        while let [first, ..] = *ids {
+            let open = |documents: &Self| {
+                documents.tokens - documents.entries.last().map_or(0, |last| last.end)
+            };
+            if self.edges.is_some_and(|[_, last]| separators.ends_before(open(self), last, first)) {
                 self.close();
             }
+            let mut pairs = ids.windows(2).zip(open(self) + 1..);
+            let last =
+                pairs.position(|(pair, tokens)| separators.ends_before(tokens, pair[0], pair[1]));
+            let part;
+            (part, ids) = ids.split_at(last.map_or(ids.len(), |last| last + 1));
             self.add(part);
         }
     }
@@ -89,8 +89,9 @@ struct Survey {
 }
 
 impl Dataset {
-    pub(super) fn survey(&mut self, tokenizer: &Tokenizer) -> Result<()> {
-        let (mut survey, separators) = (Survey::default(), tokenizer.declared_ends());
+    pub(super) fn survey(&mut self, tokenizer: &Tokenizer, progress: &Progress) -> Result<()> {
+        let (mut survey, declared) = (Survey::default(), tokenizer.declared_ends());
+        let separators = self.separators(declared)?;
         let (mut splits, mut all) = (self.manifest.splits.clone(), Vec::new());
         for (&split, SplitInfo { files, documents: count, tokens, .. }) in &mut splits {
             let mut documents = Documents::default();
@@ -117,25 +118,26 @@ impl Dataset {
         });
         settings.seq_len = settings.seq_len.filter(|_| settings.check_rows().is_ok());
         settings.reading.loss_mask = survey.has_masks;
-        let [before, after] = [0, 1].map(|end| {
-            let is_everywhere = |id: &u32| {
-                let has_it = |found: &Documents| match survey.is_by_separators {
-                    true => {
-                        found.entries.len() > 1
-                            && found
-                                .opener
-                                .map_or(end == 1 && separators[1] == Some(*id), |opener| {
-                                    end == 0 && opener == *id
-                                })
-                    }
-                    false => found.common_edges.is_some_and(|edges| edges[end] == Some(*id)),
-                };
-                // A split of one document, such as the end of one long text, shows nothing.
-                all.iter().any(|(_, found)| has_it(found))
-                    && (survey.is_by_separators || all.iter().all(|(_, found)| has_it(found)))
-            };
-            Vec::from_iter(separators.into_iter().flatten().find(is_everywhere))
-        });
+        let in_all = |end: usize, id: Option<u32>| {
+            id.filter(|_| {
+                all.iter()
+                    .all(|(_, found)| found.common_edges.is_some_and(|edges| edges[end] == id))
+            })
+        };
+        let frame = match survey.is_by_separators {
+            false => [in_all(0, declared[0]).or(in_all(0, declared[1])), in_all(1, declared[1])],
+            true if count > all.len() as u64 => separators.frame(in_all(1, declared[1])),
+            true => [None, in_all(1, declared[1])],
+        };
+        if survey.is_by_separators
+            && count <= all.len() as u64
+            && declared[1].is_some()
+            && frame[1].is_none()
+        {
+            let name = &tokenizer.name;
+            progress.notice(format!("{} has no separator of {name}, so each split is one document; check -t and --dtype", self.name()));
+        }
+        let [before, after] = frame.map(Vec::from_iter);
 
         let manifest = &mut self.manifest;
         let written = splits.values().map(|split| split.tokens).sum::<u64>();
@@ -161,7 +163,7 @@ impl Dataset {
         &self,
         file: &mut FileInfo,
         documents: &mut Documents,
-        separators: [Option<u32>; 2],
+        separators: Separators,
         survey: &mut Survey,
     ) -> Result<()> {
         let ((format, hint), path) = (self.format()?, self.root.join(&file.path));

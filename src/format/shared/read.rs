@@ -1,5 +1,6 @@
 //! Reading data files. No count in a header is believed before it is checked against the file.
 
+use std::cmp::Ordering;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -57,7 +58,12 @@ pub(in crate::format) fn require(holds: bool, problem: &str) -> io::Result<()> {
 
 impl Hint {
     pub(in crate::format) fn id_type(self) -> io::Result<IdType> {
-        self.dtype.map(IdType::from).ok_or(io::ErrorKind::InvalidInput.into())
+        let dtype = self.dtype.ok_or(io::ErrorKind::InvalidInput)?;
+        require(
+            self.vocab_size <= u64::from(dtype.max_id()) + 1,
+            &format!("{dtype} cannot hold this tokenizer's ids"),
+        )?;
+        Ok(dtype.into())
     }
 }
 
@@ -85,6 +91,16 @@ impl IdType {
             (_, true) => Dtype::Int32,
             (_, false) => Dtype::Uint32,
         }
+    }
+
+    /// How each value compares with 0.
+    pub(in crate::format) fn signs(self, bytes: &[u8]) -> impl Iterator<Item = Ordering> {
+        bytes.chunks_exact(self.bytes).map(move |value| {
+            match self.is_signed && value[self.bytes - 1] >= 0x80 {
+                true => Ordering::Less,
+                false => value.iter().any(|&byte| byte != 0).cmp(&false),
+            }
+        })
     }
 
     /// Replaces `ids`.

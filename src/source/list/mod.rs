@@ -2,7 +2,6 @@
 //! within a folder or glob.
 
 mod card;
-mod copies;
 mod file_list;
 mod local;
 mod names;
@@ -183,14 +182,17 @@ impl Lister<'_> {
             splits.add(&input.name()[prefix.len()..], input.label.expected);
         }
         let (folder, names) = (prefix.trim_end_matches('/'), inputs.iter().map(Input::name));
-        let shards = copies::check_shards(names.clone()).map(|notices| {
+        let shards = crate::paths::check_shards(names.clone()).map(|notices| {
             notices.into_iter().for_each(|notice| self.reader.progress.notice(notice));
         });
-        match mixed.or_else(|| splits.mixed(&prefix, is_declared)).or(shards.err()) {
+        match mixed
+            .or_else(|| splits.mixed(&prefix, is_declared))
+            .or(shards.err().map(|[message, hint]| Mixed { message, hint }))
+        {
             Some(mixed) => self.reader.refuse(folder, mixed)?,
             None => self.reader.note_doubt(folder, &splits),
         }
-        if let Some([one, other]) = copies::twins(names) {
+        if let Some([one, other]) = names::twins(names) {
             self.reader
                 .progress
                 .notice(format!("{one} and {other} may hold the same documents; both are read"));

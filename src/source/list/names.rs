@@ -1,5 +1,7 @@
 //! What a file's name says about it.
 
+use std::collections::HashMap;
+
 use crate::Error;
 use crate::config::InputFormat;
 use crate::source::Expected;
@@ -21,7 +23,7 @@ fn extension(path: &str) -> Option<String> {
 }
 
 /// `path` without its compression, and without its extension if that is one of records.
-pub(super) fn stem(mut path: &str) -> &str {
+fn stem(mut path: &str) -> &str {
     let without_last = |path| str::rsplit_once(path, '.').map_or(path, |(stem, _)| stem);
     if Compression::is_claimed_by(path) {
         path = without_last(path);
@@ -90,4 +92,10 @@ pub(super) fn describes_dataset(path: &str) -> bool {
             .is_some_and(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() == 16),
         _ => false,
     }
+}
+
+/// Two names that differ only in compression or record format, such as `a.csv` and `a.jsonl.gz`.
+pub(super) fn twins<'a>(names: impl Iterator<Item = &'a str>) -> Option<[&'a str; 2]> {
+    let mut seen = HashMap::new();
+    names.into_iter().find_map(|name| Some([seen.insert(stem(name), name)?, name]))
 }

@@ -204,7 +204,25 @@ def test_nanogpts_character_tutorial(tokmill, tmp_path, extra):
     meta = {"vocab_size": len(alphabet), "itos": dict(enumerate(alphabet)), "stoi": ids}
     assert (tmp_path / "ours/meta.pkl").read_bytes() == pickle.dumps(meta, protocol=4)
 
+    for protocol in [2, 4]:
+        swapped = {"stoi": ids, "itos": meta["itos"]}
+        (tmp_path / "meta.pkl").write_bytes(pickle.dumps(swapped, protocol))
+        shutil.copy(tmp_path / "ours/val.bin", tmp_path)
+        flags = ["-t", "char", "--dtype", "uint16", "--document", 0, "--json"]
+        assert json.loads(tokmill("inspect", "val.bin", *flags).stdout)["text"] == text[cut:]
+
     shutil.copy(tmp_path / "ours/.tokmill/tokenizer.json", tmp_path / "characters.json")
     (tmp_path / "other.txt").write_text("\U0010fffd")
     error = tokmill("build", "other.txt", "-o", "other", "-t", "characters.json", status=1).stderr
     assert "other.txt:1: the tokenizer cannot encode" in error
+
+
+def test_the_trainers_labels_and_attention_mask_become_the_loss_mask(tokmill, tmp_path):
+    columns = {
+        "input_ids": [[5, 0, 7, 50256], [5, 6, 50256, 50256]],
+        "labels": [[-100, 0, 7, 50256], [5, 6, 50256, 50256]],
+        "attention_mask": [[1, 1, 1, 1], [1, 1, 1, 0]],
+    }
+    datasets.Dataset.from_dict(columns).to_parquet(tmp_path / "a.parquet")
+    tokmill("convert", "a.parquet", "-t", "gpt2", "-o", "out")
+    assert list((tmp_path / "out/masks/train.mask").read_bytes()) == [0, 1, 1, 1, 1, 1, 1, 0]

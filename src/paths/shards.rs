@@ -1,8 +1,7 @@
-//! Names that show that a folder holds its documents twice, or not all of them.
+//! Sets of files that are named as `data-00001-of-00004.arrow` is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use super::{Mixed, names};
 use crate::words::{grouped, shell_word};
 
 /// The name of a set of shards and their count, from `data-00001-of-00004.arrow`.
@@ -14,22 +13,24 @@ fn shard_of(name: &str) -> Option<(&str, &str)> {
 }
 
 /// A notice for each set of shards that is not whole. Saving again with fewer shards leaves the old
-/// ones behind, which is an error.
-pub(super) fn check_shards<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<String>, Mixed> {
+/// ones behind, which is an error, with a hint.
+pub(crate) fn check_shards<'a>(
+    names: impl Iterator<Item = &'a str>,
+) -> Result<Vec<String>, [String; 2]> {
     let mut sets = BTreeMap::<_, (&str, u64)>::new();
     for (set, count) in names.filter_map(shard_of) {
         let (first_count, found) = sets.entry(set).or_insert((count, 0));
         *found += 1;
         if *first_count != count {
-            return Err(Mixed {
-                message: format!(
+            return Err([
+                format!(
                     "holds shards of several saves: {set}*-of-{first_count} and {set}*-of-{count}"
                 ),
-                hint: format!(
+                format!(
                     "leave the older ones out, as in --exclude {}",
                     shell_word(&format!("*-of-{count}*"))
                 ),
-            });
+            ]);
         }
     }
     let incomplete = sets
@@ -40,10 +41,4 @@ pub(super) fn check_shards<'a>(names: impl Iterator<Item = &'a str>) -> Result<V
             format!("{set}*-of-{count} has only {} of its shards", grouped(found))
         })
         .collect())
-}
-
-/// Two names that differ only in compression or record format, such as `a.csv` and `a.jsonl.gz`.
-pub(super) fn twins<'a>(names: impl Iterator<Item = &'a str>) -> Option<[&'a str; 2]> {
-    let mut seen = HashMap::new();
-    names.into_iter().find_map(|name| Some([seen.insert(names::stem(name), name)?, name]))
 }

@@ -1,0 +1,91 @@
+//! Where documents end in files that do not record it.
+
+use crate::dataset::{Dataset, read_error};
+use crate::format::{Opened, Start};
+use crate::manifest::FileInfo;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub(super) enum Separators {
+    /// This id ends each document.
+    Last(Option<u32>),
+    /// This id begins each.
+    First(u32),
+    /// This id does both.
+    Both(u32),
+}
+
+impl Separators {
+    /// Whether a document that has so many tokens and this last one ends before `next`.
+    pub fn ends_before(self, tokens: u64, last: u32, next: u32) -> bool {
+        match self {
+            Self::Last(eos) => Some(last) == eos,
+            Self::First(bos) => next == bos,
+            Self::Both(both) => last == both && tokens > 1,
+        }
+    }
+
+    /// What stands before each document and what after, given any EOS that all of them end with.
+    pub fn frame(self, common_eos: Option<u32>) -> [Option<u32>; 2] {
+        match self {
+            Self::Last(eos) => [None, eos],
+            Self::First(bos) => [Some(bos), common_eos],
+            Self::Both(both) => [Some(both); 2],
+        }
+    }
+}
+
+impl Dataset {
+    /// Goes by how the splits begin. It is one rule for all, since a split can begin in the middle
+    /// of a document.
+    pub(super) fn separators(&self, [bos, eos]: [Option<u32>; 2]) -> Result<Separators> {
+        let (format, hint) = self.format()?;
+        let mut ends_with_eos = false;
+        for files in self.manifest.splits.values().map(|split| &split.files) {
+            let (first, last) = (&files[0], &files[files.len() - 1]);
+            let open = |file: &FileInfo| {
+                let path = self.root.join(&file.path);
+                format.open(&path, hint).map_err(|error| read_error(&path, error))
+            };
+            let Opened::Array { tokens, .. } = open(last)? else { break };
+            ends_with_eos |=
+                self.first_ids(last, tokens.saturating_sub(1))?.first().copied() == eos;
+
+            let ids = self.first_ids(first, 0)?;
+            let has_gaps = ids.len() >= 16
+                && ids.chunks_exact(2).all(|pair| pair[1] == 0)
+                && ids.iter().any(|&id| id > 0xff);
+            if has_gaps && hint.dtype.is_some() {
+                return Err(Error::damaged(
+                    &self.root.join(&first.path),
+                    "has 0 for every second id, as uint32 does when read as uint16",
+                ));
+            }
+            if let [opener, rest @ ..] = &ids[..]
+                && [bos, eos].contains(&Some(*opener))
+            {
+                let next = rest.iter().position(|id| id == opener);
+                let is_doubled =
+                    next.is_some_and(|at| rest.get(at + 1).is_none_or(|id| id == opener));
+                return Ok(if is_doubled {
+                    Separators::Both(*opener)
+                } else {
+                    Separators::First(*opener)
+                });
+            }
+        }
+        Ok(bos
+            .filter(|_| format.has_separators_first() && !ends_with_eos)
+            .map_or(Separators::Last(eos), Separators::First))
+    }
+
+    /// A run of ids from this one on.
+    fn first_ids(&self, file: &FileInfo, token: u64) -> Result<Vec<u32>> {
+        let mut first = Vec::new();
+        self.scan_file(file, Start { token, record: 0 }, &mut |ids, _| {
+            first = ids.into();
+            false
+        })?;
+        Ok(first)
+    }
+}

@@ -92,7 +92,7 @@ def compare_formats(args: argparse.Namespace, expected: Counter[bytes], text_byt
                 contender.run(output)
                 if run == 0 and contender.name in FORMATS:
                     back = Path(work, "back")
-                    convert = [TOKMILL, "convert", output, "-o", back, "--overwrite"]
+                    convert = [str(TOKMILL), "convert", str(output), "-o", str(back), "--overwrite"]
                     subprocess.run(convert, check=True, capture_output=True)
                     if exactness.written_documents(back) != expected:
                         sys.exit(f"the ids in format {contender.name} are not the reference's")

@@ -69,6 +69,7 @@ pub(crate) struct Target<'a> {
 }
 
 /// A line of Python that reads a dataset, and the library that it needs.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) struct Usage {
     pub library: &'static str,
     pub line: String,
@@ -119,6 +120,7 @@ pub(crate) trait TokenFormat: Sync {
     }
 
     /// `file` and `folder` are Python strings.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     fn usage(&self, target: &Target, file: &str, folder: &str) -> Usage;
 
     /// Whether a file that begins with `head` is one of its data files.

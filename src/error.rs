@@ -35,6 +35,13 @@ pub enum Error {
     #[error("{}: {message}", path.display())]
     #[non_exhaustive]
     Dataset { path: PathBuf, message: String, hint: String },
+    /// Something that must be held whole needs more memory than the run may use.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Memory { message: String, hint: String },
+    /// The run was asked to stop.
+    #[error("the run was stopped")]
+    Interrupted,
     /// The operating system refused to read or write a file.
     #[error("{}: cannot {action}: {source}", path.display())]
     #[non_exhaustive]
@@ -50,7 +57,9 @@ impl Error {
             | Self::Tokenizer { hint, .. }
             | Self::Empty { hint, .. }
             | Self::Output { hint, .. }
+            | Self::Memory { hint, .. }
             | Self::Dataset { hint, .. } => hint,
+            Self::Interrupted => "run the same command again to go on",
             Self::Io { source, .. } => match source.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                     "make room on that disk, or write to another, and run the command again"
@@ -82,13 +91,19 @@ impl Error {
     }
 }
 
-/// Names the file and the action in an I/O error.
+/// Names the file and the action in an I/O error, unless that holds an [`Error`] of ours.
 pub(crate) trait IoContext<T> {
     fn context(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
 }
 
 impl<T> IoContext<T> for io::Result<T> {
     fn context(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|source| Error::Io { path: path.as_ref().into(), action, source })
+        self.map_err(|error| {
+            error.downcast().unwrap_or_else(|source| Error::Io {
+                path: path.as_ref().into(),
+                action,
+                source,
+            })
+        })
     }
 }

@@ -3,13 +3,22 @@
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 /// Identifies a document by its text.
-pub(crate) fn of_text(text: &str) -> u128 {
-    XxHash3_128::oneshot(text.as_bytes())
+pub(crate) fn of_text(text: &str) -> [u64; 2] {
+    halves(XxHash3_128::oneshot(text.as_bytes()))
+}
+
+/// The low one first.
+pub(crate) fn halves(hash: u128) -> [u64; 2] {
+    [hash as u64, (hash >> 64) as u64]
+}
+
+pub(crate) fn of_bytes(bytes: &[u8]) -> u64 {
+    XxHash3_64::oneshot(bytes)
 }
 
 /// Hashes `words` as little-endian bytes.
 pub(crate) fn of_words(words: [u64; 4]) -> u64 {
-    XxHash3_64::oneshot(words.map(u64::to_le_bytes).as_flattened())
+    of_bytes(words.map(u64::to_le_bytes).as_flattened())
 }
 
 /// A running XXH3-128.
@@ -17,6 +26,12 @@ pub(crate) fn of_words(words: [u64; 4]) -> u64 {
 pub(crate) struct Checksum(XxHash3_128);
 
 impl Checksum {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut checksum = Self::default();
+        checksum.add(bytes);
+        checksum
+    }
+
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.write(bytes);
     }

@@ -1,19 +1,42 @@
 //! What a run tells its front end while it works. The run writes and the front end polls.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
     #[default]
     Starting,
+    /// Counts bytes of the work that an earlier run left.
+    Checking,
     /// Counts bytes of input, as stored.
     Encoding,
+    /// The same.
+    #[cfg(feature = "cli")]
+    Sampling,
     /// Counts bytes of ids, as they are held.
     Loading,
+    /// Counts nothing.
+    Arranging,
+    /// Counts bytes of ids, as they are held.
+    Spreading,
     /// The same.
     Writing,
+    /// Counts bytes of files.
+    Uploading,
+}
+
+/// Asks a run to stop, by holding anything but 0. The command puts a signal's number there.
+#[derive(Clone, Default)]
+pub(crate) struct Interrupt(pub Arc<AtomicUsize>);
+
+impl Interrupt {
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Relaxed) == 0 { Ok(()) } else { Err(Error::Interrupted) }
+    }
 }
 
 #[derive(Default)]
@@ -22,6 +45,7 @@ pub(crate) struct Progress {
     phase: Mutex<(Phase, Option<u64>)>,
     done_bytes: AtomicU64,
     notices: Mutex<Vec<String>>,
+    pub interrupt: Interrupt,
 }
 
 impl Progress {
@@ -41,7 +65,6 @@ impl Progress {
     }
 
     /// The phase, its bytes done, and its bytes in all.
-    #[cfg(feature = "cli")]
     pub fn position(&self) -> (Phase, u64, Option<u64>) {
         let current = self.phase.lock().unwrap();
         (current.0, self.done_bytes.load(Relaxed), current.1)
@@ -49,7 +72,10 @@ impl Progress {
 
     /// Something that the user should know, but that does not stop the run.
     pub fn notice(&self, message: String) {
-        self.notices.lock().unwrap().push(message);
+        let mut notices = self.notices.lock().unwrap();
+        if !notices.contains(&message) {
+            notices.push(message);
+        }
     }
 
     pub fn notices(&self) -> Vec<String> {

@@ -1,44 +1,139 @@
-//! The types that pass between the phases: encode makes segments, arrange and pack turn them into
-//! items in output order, and write lays those out.
+//! What the encode phase makes, and where in the input it stands.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use tokmill_encode::Width;
 
 use crate::Error;
+use crate::config::Settings;
+
+/// The number of an input, and then of a job within each task that leads further in; then zeros.
+/// Positions depend on the inputs alone, so they hold from one run to the next.
+pub(crate) type Position = [u32; 16];
+
+/// The part of the input that a job reads. Those of all segments tile the inputs, with no gap.
+#[derive(Clone)]
+pub(crate) struct Extent {
+    pub positions: Range<Position>,
+    depth: usize,
+}
+
+impl Extent {
+    pub fn of_inputs(numbers: Range<usize>) -> Self {
+        let at = |number| std::array::from_fn(|depth| if depth == 0 { number as u32 } else { 0 });
+        Self { positions: at(numbers.start)..at(numbers.end), depth: 1 }
+    }
+
+    /// One of the parts that this is divided into. The last takes in all that is left.
+    pub fn part(&self, number: u32, is_last: bool) -> Self {
+        let at = |number| {
+            let mut position = self.positions.start;
+            position[self.depth] = number;
+            position
+        };
+        let end = if is_last { self.positions.end } else { at(number + 1) };
+        Self { positions: at(number)..end, depth: self.depth + 1 }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Amount {
+    pub documents: u64,
+    pub tokens: u64,
+}
+
+impl Amount {
+    pub const UNLIMITED: Self = Self { documents: u64::MAX, tokens: u64::MAX };
+
+    pub fn meets(self, limit: Self) -> bool {
+        self.documents >= limit.documents || self.tokens >= limit.tokens
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { documents: self.documents + other.documents, tokens: self.tokens + other.tokens }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self { documents: self.documents - other.documents, tokens: self.tokens - other.tokens }
+    }
+}
+
+/// What is kept for each token: its id, and then any byte of the loss mask, 1 to train on it.
+#[derive(Clone, Copy)]
+pub(crate) struct Unit {
+    /// `None` for an untokenized format, where each byte of a line is a unit.
+    pub width: Option<Width>,
+    pub has_mask: bool,
+}
+
+impl Unit {
+    pub fn new(width: Width, settings: &Settings) -> Self {
+        let width = settings.format.is_tokenized().then_some(width);
+        Self { width, has_mask: width.is_some() && settings.reading.loss_mask }
+    }
+
+    pub fn bytes(self) -> usize {
+        self.width.map_or(1, Width::bytes) + usize::from(self.has_mask)
+    }
+
+    /// Appends the units for ids of this width. With no `mask`, all are trained on.
+    pub fn extend(self, ids: &[u8], mask: Option<&[u8]>, out: &mut Vec<u8>) {
+        if !self.has_mask {
+            return out.extend_from_slice(ids);
+        }
+        for (at, id) in ids.chunks_exact(self.bytes() - 1).enumerate() {
+            out.extend_from_slice(id);
+            out.push(mask.map_or(1, |mask| mask[at]));
+        }
+    }
+
+    /// There must be a mask.
+    pub fn mask(self, units: &[u8]) -> impl Iterator<Item = u8> {
+        units.chunks_exact(self.bytes()).map(|unit| unit[unit.len() - 1])
+    }
+
+    /// How many of these the mask leaves out.
+    pub fn masked(self, units: &[u8]) -> u64 {
+        if self.has_mask { self.mask(units).filter(|&byte| byte == 0).count() as u64 } else { 0 }
+    }
+}
 
 /// Consecutive documents of the input, encoded.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Segment {
-    /// The documents back to back: their ids, frames included, in the tokenizer's width; or for an
-    /// untokenized format, their lines.
+    /// The [units](Unit) of the documents back to back, frames included. It is stored apart.
+    #[serde(skip)]
     pub payload: Vec<u8>,
-    /// A byte for each token, 1 to train on it; empty without `--loss-mask`.
-    pub masks: Vec<u8>,
     pub records: Vec<Record>,
-    /// The names of the files that the records came from.
+    /// The names of the files that the records came from; empty if they know their offsets.
     pub origins: Vec<Arc<str>>,
     pub drops: Vec<Dropped>,
+    /// For `-t char`: each character, and the first record that has it.
+    pub characters: Vec<(char, usize)>,
     /// Lines in the later segments of this input are counted from so many line breaks further on.
     pub line_breaks: u64,
     /// What stops the run right after these records.
+    #[serde(skip)]
     pub failure: Option<Error>,
 }
 
 /// All that later phases know of a document, besides its payload.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {
-    pub hash: u128,
-    /// At first an index into its segment's `origins`; once resolved, an offset into `Origins`.
+    pub hash: [u64; 2],
+    /// An index into its segment's `origins`.
     pub origin: u64,
-    /// Counts from the start of its task until resolved, and then from the start of its file.
+    /// Counts from the start of its task.
     pub line: u64,
-    pub payload_bytes: usize,
+    /// In units.
+    pub length: u64,
     pub text_bytes: u64,
     /// With its frame; 0 where nothing needs them.
     pub tokens: u64,
     pub frame_tokens: u32,
-    /// Its place among all documents, once resolved.
-    pub number: usize,
     /// For `convert`: the tokens of its document that are elsewhere before it, and the padding
     /// that stood before it.
     pub offset: u32,
@@ -49,16 +144,25 @@ pub(crate) struct Record {
 }
 
 /// Consecutive records that were left out for one reason.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Dropped {
     pub reason: Reason,
     pub count: u64,
     /// How many of the segment's records come before them.
     pub after_records: usize,
-    /// What was wrong, for a record that `--on-error skip` passed over.
-    pub error: Option<Box<Error>>,
+    pub skipped: Option<Box<Skipped>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What was wrong with a record or file that `--on-error skip` passed over.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Skipped {
+    pub path: String,
+    pub line: Option<u64>,
+    pub message: String,
+    pub hint: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reason {
     Empty,
     BadRecord,
@@ -88,74 +192,36 @@ impl Reason {
     }
 }
 
-/// A document, a part of one, or padding.
-#[derive(Clone, Copy)]
-pub(crate) struct Item<'a> {
-    pub payload: &'a [u8],
-    /// Empty for padding, and where there are no masks.
-    pub mask: &'a [u8],
-    pub record: &'a Record,
-    /// The tokens of its document before it.
-    pub offset: u32,
-}
-
-static PADDING: LazyLock<Record> = LazyLock::new(Record::default);
-
-impl<'a> Item<'a> {
-    pub fn padding(payload: &'a [u8]) -> Self {
-        Self { payload, mask: &[], record: &PADDING, offset: 0 }
-    }
-
-    pub fn is_padding(&self) -> bool {
-        std::ptr::eq(self.record, &*PADDING)
-    }
-
-    pub fn slice(self, tokens: Range<usize>, token_bytes: usize) -> Self {
-        Self {
-            payload: &self.payload[tokens.start * token_bytes..tokens.end * token_bytes],
-            offset: self.offset.saturating_add(tokens.start.try_into().unwrap_or(u32::MAX)),
-            mask: self.mask.get(tokens).unwrap_or_default(),
-            record: self.record,
-        }
-    }
-}
-
 impl Segment {
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        let (mut payloads, mut masks) = (&self.payload[..], &self.masks[..]);
-        self.records.iter().map(move |record| Item {
-            payload: payloads.split_off(..record.payload_bytes).expect("records cover the payload"),
-            mask: masks.split_off(..record.tokens as usize).unwrap_or_default(),
-            record,
-            offset: record.offset,
-        })
+    pub fn amount(&self) -> Amount {
+        let tokens = self.records.iter().map(|record| record.tokens).sum();
+        Amount { documents: self.records.len() as u64, tokens }
     }
 
-    pub fn drop_record(&mut self, reason: Reason, error: Option<Error>) {
-        let after_records = self.records.len();
+    /// Whether it takes no more. Tiny records would else make it far larger than their text.
+    pub fn is_full(&self) -> bool {
+        self.records.len() + 8 * self.drops.len() >= 8192 || self.payload.len() >= 1 << 20
+    }
+
+    pub fn drop_record(&mut self, reason: Reason, skipped: Option<Skipped>) {
+        let (after_records, skipped) = (self.records.len(), skipped.map(Box::new));
         match self.drops.last_mut() {
             Some(last)
                 if (last.reason, last.after_records) == (reason, after_records)
-                    && error.is_none() =>
+                    && skipped.is_none() =>
             {
                 last.count += 1
             }
-            _ => self.drops.push(Dropped {
-                reason,
-                count: 1,
-                after_records,
-                error: error.map(Box::new),
-            }),
+            _ => self.drops.push(Dropped { reason, count: 1, after_records, skipped }),
         }
     }
 
     /// Keeps the first records. What lies between them and the next is kept too, if `with_gap`.
     pub fn truncate(&mut self, records: usize, with_gap: bool) {
         self.records.truncate(records);
-        self.payload.truncate(self.records.iter().map(|record| record.payload_bytes).sum());
-        self.masks.truncate(self.records.iter().map(|record| record.tokens as usize).sum());
         self.origins.truncate(self.records.last().map_or(0, |last| last.origin as usize + 1));
         self.drops.retain(|dropped| dropped.after_records < records + usize::from(with_gap));
+        self.characters.retain(|&(_, first)| first < records);
         self.failure = None;
     }
 }

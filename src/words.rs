@@ -37,3 +37,13 @@ pub(crate) fn shell_word(text: &str) -> String {
     }
     format!("'{}'", text.replace('\'', r"'\''"))
 }
+
+/// A size as `--memory` takes it, rounded up.
+pub(crate) fn sized(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        mebibytes if mebibytes > 0 && (mebibytes % 1024 == 0 || mebibytes > 10_000) => {
+            format!("{}G", mebibytes.div_ceil(1024))
+        }
+        mebibytes => format!("{mebibytes}M"),
+    }
+}

@@ -5,143 +5,181 @@
 //! both the key and the split rule across releases: tests pin them.
 
 mod numpy;
+mod rows;
 #[cfg(test)]
 mod tests;
 
-use rayon::slice::ParallelSliceMut;
+use bytemuck::{Pod, Zeroable};
+
+pub(crate) use rows::arrange_rows;
 
 use crate::config::{Settings, SplitBy, Val};
-use crate::hash;
-use crate::segment::{Item, Segment};
+use crate::layout::{Item, Layout, Placed};
+use crate::spill::{Scratch, Sorter, Tape};
+use crate::{Result, hash};
 
-/// Stands for the source in the key of a row, so that it is unrelated to any document's.
-const ROWS: u64 = u64::MAX;
-
-pub(crate) struct Arrangement<'a> {
-    pub train: Vec<Item<'a>>,
-    pub val: Vec<Item<'a>>,
+pub(crate) struct Arrangement {
+    pub train: Layout,
+    pub val: Layout,
 }
 
-type Keyed<'a> = (u64, Item<'a>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+struct Keyed {
+    key: u64,
+    /// Equal keys keep the order that they came in.
+    arrival: u64,
+    item: Item,
+}
 
-/// Splits and shuffles documents. `segments`, and `own_val` from `--val-input`, are in input order.
-pub(crate) fn arrange<'a>(
-    segments: &'a [Segment],
-    own_val: &'a [Segment],
-    settings: &Settings,
-    token_bytes: usize,
-) -> Arrangement<'a> {
-    let [mut train, mut val] = [segments, own_val].map(|segments| -> Vec<Keyed> {
-        let numbered = (0..).zip(segments.iter().flat_map(Segment::items));
-        let mut keyed: Vec<_> =
-            numbered.map(|(number, item)| (sort_key(settings.seed, number), item)).collect();
-        if settings.split_by == SplitBy::Numpy {
-            (0..)
-                .zip(numpy::permutation(settings.seed, keyed.len()))
-                .for_each(|(rank, number)| keyed[number].0 = rank);
-        }
-        keyed
-    });
-    match (settings.split_by, settings.val) {
-        (rule, _) if rule == SplitBy::Sequence || !settings.holds_out() => {}
-        (SplitBy::Tail, amount) => val = split_off_tail(&mut train, amount, token_bytes),
-        (rule, amount) => {
-            // The top of the text's hash, in which the seed has no part; or NumPy's rank.
-            let place = |&(key, item): &Keyed| {
-                if rule == SplitBy::Numpy { key } else { (item.record.hash >> 64) as u64 }
-            };
-            let limit = match amount {
-                Val::Fraction(share) if rule == SplitBy::Numpy => {
-                    (share * train.len() as f64).ceil() as u64
-                }
-                Val::Fraction(share) => (share * 2f64.powi(64)) as u64,
-                Val::Tokens(tokens) => place_after(
-                    tokens,
-                    train.iter().map(|keyed| (place(keyed), keyed.1.record.tokens)).collect(),
-                ),
-            };
-            val.extend(train.extract_if(.., |keyed| place(keyed) < limit));
+/// Makes a layout in the order of keys, or else in the order that the items come in.
+struct Ordered {
+    layout: Layout,
+    sorter: Option<Sorter<Keyed>>,
+    arrivals: u64,
+}
+
+impl Ordered {
+    fn new(is_by_key: bool, expected: u64, scratch: &Scratch) -> Result<Self> {
+        let sorter = is_by_key.then(|| Sorter::new(scratch, expected)).transpose()?;
+        Ok(Self { layout: Layout::new(scratch)?, sorter, arrivals: 0 })
+    }
+
+    fn push(&mut self, key: u64, item: Item) -> Result<()> {
+        self.arrivals += 1;
+        match &mut self.sorter {
+            Some(sorter) => sorter.push(Keyed { key, arrival: self.arrivals, item }),
+            None => self.layout.push(item),
         }
     }
-    let [train, val] = [train, val].map(|mut split| {
-        if settings.shuffle.has_documents() {
-            // Stable, so that equal keys keep the input's order.
-            split.par_sort_by_key(|&(key, _)| key);
+
+    fn finish(mut self) -> Result<Layout> {
+        if let Some(sorter) = self.sorter {
+            sorter.each(|keyed| self.layout.push(keyed.item))?;
         }
-        split.into_iter().map(|(_, item)| item).collect()
-    });
-    Arrangement { train, val }
+        Ok(self.layout)
+    }
+}
+
+/// The memory that [`arrange`] needs beyond its sorts, for so many documents.
+pub(crate) fn unspilled_bytes(settings: &Settings, documents: u64) -> u64 {
+    if settings.split_by == SplitBy::Numpy { numpy::bytes_for(documents) } else { 0 }
+}
+
+/// Splits and shuffles documents. Both those to split and any from `--val-input` are in input order.
+pub(crate) fn arrange(
+    Arrangement { train, val }: Arrangement,
+    settings: &Settings,
+    scratch: &Scratch,
+) -> Result<Arrangement> {
+    let holds_out = settings.holds_out() && settings.split_by != SplitBy::Sequence;
+    if !holds_out && !settings.shuffle.has_documents() {
+        return Ok(Arrangement { train, val });
+    }
+    let all = Documents::new(train, settings, scratch)?;
+    let (rule, val) = if holds_out {
+        let rule = all.rule()?;
+        (rule, all.chosen(rule, true)?.finish()?)
+    } else {
+        let val = Documents::new(val, settings, scratch)?.chosen(Rule::Below(0), false)?;
+        (Rule::Below(0), val.finish()?)
+    };
+    let train = all.chosen(rule, false)?;
+    // The merge needs as much of the disk as this gives back.
+    drop(all);
+    Ok(Arrangement { train: train.finish()?, val })
+}
+
+/// What is held out.
+#[derive(Clone, Copy)]
+enum Rule {
+    /// The documents whose places are below this.
+    Below(u64),
+    /// The tokens from this one on.
+    From(u64),
+}
+
+struct Documents<'a> {
+    layout: Layout,
+    /// For `--split-by numpy`: each one's place in NumPy's order.
+    ranks: Option<Tape<u64>>,
+    settings: &'a Settings,
+    scratch: &'a Scratch,
+}
+
+impl<'a> Documents<'a> {
+    fn new(layout: Layout, settings: &'a Settings, scratch: &'a Scratch) -> Result<Self> {
+        let ranks = (settings.split_by == SplitBy::Numpy)
+            .then(|| numpy::ranks(settings.seed, layout.parts, scratch));
+        Ok(Self { ranks: ranks.transpose()?, layout, settings, scratch })
+    }
+
+    /// Calls `visit` with each document, its sort key, and its place for holding out: the top of
+    /// its text's hash, in which the seed has no part; or NumPy's rank.
+    fn each(&self, mut visit: impl FnMut(Placed, u64, u64) -> Result<()>) -> Result<()> {
+        let mut ranks = self.ranks.as_ref().map(Tape::all);
+        for (placed, number) in self.layout.items.all().zip(0..) {
+            let placed = placed?;
+            match ranks.as_mut().and_then(Iterator::next).transpose()? {
+                Some(rank) => visit(placed, rank, rank)?,
+                None => visit(placed, sort_key(self.settings.seed, number), placed.item.hash[1])?,
+            }
+        }
+        Ok(())
+    }
+
+    fn rule(&self) -> Result<Rule> {
+        let Layout { length: tokens, parts: documents, .. } = self.layout;
+        Ok(match (self.settings.split_by, self.settings.val) {
+            (SplitBy::Tail, Val::Fraction(share)) => {
+                Rule::From((tokens as f64 * (1.0 - share)) as u64)
+            }
+            (SplitBy::Tail, Val::Tokens(count)) => Rule::From(tokens.saturating_sub(count)),
+            (SplitBy::Numpy, Val::Fraction(share)) => {
+                Rule::Below((share * documents as f64).ceil() as u64)
+            }
+            (_, Val::Fraction(share)) => Rule::Below((share * 2f64.powi(64)) as u64),
+            (_, Val::Tokens(count)) => Rule::Below(self.place_after(count)?),
+        })
+    }
+
+    /// The first place below which the documents have at least `wanted` tokens.
+    fn place_after(&self, wanted: u64) -> Result<u64> {
+        let mut by_place = Sorter::new(self.scratch, self.layout.parts)?;
+        self.each(|placed, _, place| by_place.push([place, placed.item.length]))?;
+        let (mut sum, mut limit) = (0, u64::MAX);
+        by_place.each(|[place, tokens]| {
+            sum += tokens;
+            if sum >= wanted {
+                limit = limit.min(place.saturating_add(1));
+            }
+            Ok(())
+        })?;
+        Ok(limit)
+    }
+
+    fn chosen(&self, rule: Rule, is_val: bool) -> Result<Ordered> {
+        let shuffles = self.settings.shuffle.has_documents();
+        let mut split = Ordered::new(shuffles, self.layout.parts, self.scratch)?;
+        self.each(|placed, key, place| match rule {
+            // The parts lack half a frame each, so they stay at the seam, where they touch no other.
+            Rule::From(seam) if placed.place().start < seam && seam < placed.end => {
+                let (item, cut) = (placed.item, seam - placed.place().start);
+                match is_val {
+                    true => split.push(0, item.slice(cut..item.length)),
+                    false => split.push(u64::MAX, item.slice(0..cut)),
+                }
+            }
+            Rule::From(seam) if (placed.end > seam) == is_val => split.push(key, placed.item),
+            Rule::Below(limit) if (place < limit) == is_val => split.push(key, placed.item),
+            _ => Ok(()),
+        })?;
+        Ok(split)
+    }
 }
 
 fn sort_key(seed: u64, number: u64) -> u64 {
     // The key has room for several sources and repeated documents, so a mix need not change it.
     let (source, copy) = (0, 0);
     hash::of_words([seed, source, number, copy])
-}
-
-/// The first place below which the documents have at least `wanted` tokens.
-fn place_after(wanted: u64, mut places_and_tokens: Vec<(u64, u64)>) -> u64 {
-    places_and_tokens.par_sort_unstable();
-    let mut sum = 0;
-    let last = places_and_tokens.into_iter().find(|&(_, tokens)| {
-        sum += tokens;
-        sum >= wanted
-    });
-    last.map_or(u64::MAX, |(place, _)| place.saturating_add(1))
-}
-
-/// Leaves the first `floor(tokens * (1 - fraction))` tokens in `train`, and returns the others.
-fn split_off_tail<'a>(
-    train: &mut Vec<Keyed<'a>>,
-    amount: Val,
-    token_bytes: usize,
-) -> Vec<Keyed<'a>> {
-    let length = |item: &Item| item.payload.len() / token_bytes;
-    let tokens = train.iter().map(|(_, item)| length(item)).sum::<usize>();
-    let mut room = match amount {
-        Val::Fraction(share) => (tokens as f64 * (1.0 - share)) as usize,
-        Val::Tokens(count) => (tokens as u64).saturating_sub(count) as usize,
-    };
-    let mut fits = |item: &Item| room.checked_sub(length(item)).map(|left| room = left);
-    let whole = train.iter().take_while(|(_, item)| fits(item).is_some()).count();
-    let mut val = train.split_off(whole);
-    // The two parts lack half a frame each, so they stay at the seam, where they touch no neighbour.
-    if let Some((key, cut)) = val.first_mut().filter(|_| room > 0) {
-        train.push((u64::MAX, cut.slice(0..room, token_bytes)));
-        (*key, *cut) = (0, cut.slice(room..length(cut), token_bytes));
-    }
-    val
-}
-
-/// Shuffles the rows that `bounds` marks in `parts`, if the settings say so. With `may_split`, also
-/// holds some out.
-pub(crate) fn arrange_rows<'a>(
-    parts: &[Item<'a>],
-    bounds: &[usize],
-    settings: &Settings,
-    may_split: bool,
-) -> Arrangement<'a> {
-    let mut rows = Vec::from_iter(0..bounds.len() - 1);
-    let key = |purpose: u64| {
-        move |&row: &usize| hash::of_words([settings.seed, ROWS, row as u64, purpose])
-    };
-    let held_out = match settings.val {
-        _ if !may_split || settings.split_by != SplitBy::Sequence => 0,
-        Val::Fraction(share) => (share * rows.len() as f64) as usize,
-        Val::Tokens(tokens) => {
-            tokens.div_ceil(settings.seq_len.unwrap_or(1)).min(rows.len() as u64) as usize
-        }
-    };
-    if held_out > 0 {
-        rows.par_sort_by_cached_key(key(1));
-    }
-    let (val, train) = rows.split_at_mut(held_out);
-    let [train, val] = [train, val].map(|rows| {
-        rows.par_sort_unstable();
-        if settings.shuffle.has_sequences() {
-            rows.par_sort_by_cached_key(key(0));
-        }
-        rows.iter().flat_map(|&row| &parts[bounds[row]..bounds[row + 1]]).copied().collect()
-    });
-    Arrangement { train, val }
 }

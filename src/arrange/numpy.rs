@@ -2,14 +2,31 @@
 //!
 //! NumPy spreads the seed with its `SeedSequence`, draws from PCG64, and shuffles from the end.
 
+use crate::Result;
+use crate::memory::Slab;
+use crate::spill::{Scratch, Tape};
+
 const PCG_MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
 
-pub(super) fn permutation(seed: u64, count: usize) -> Vec<usize> {
-    let (mut random, mut order) = (Pcg64::new(seed), Vec::from_iter(0..count));
-    for last in (1..count).rev() {
-        order.swap(last, random.up_to(last as u64) as usize);
+/// The shuffle jumps all over its array, so that cannot spill.
+pub(super) fn bytes_for(count: u64) -> u64 {
+    count * size_of::<u64>() as u64
+}
+
+/// The place of each number in the permutation.
+pub(super) fn ranks(seed: u64, count: u64, scratch: &Scratch) -> Result<Tape<u64>> {
+    let (mut random, mut order) = (Pcg64::new(seed), Slab::new(count as usize)?);
+    order.set_len(count as usize);
+    order.iter_mut().skip(1).zip(1..).for_each(|(slot, last)| *slot = last);
+    // Each slot first holds the place that it is swapped with. The same swaps in the other
+    // direction make the inverse, and touch no slot before its turn.
+    order.iter_mut().skip(1).rev().for_each(|slot| *slot = random.up_to(*slot));
+    for last in 0..order.len() {
+        let other = std::mem::replace(&mut order[last], last as u64);
+        order.swap(last, other as usize);
     }
-    order
+    let mut ranks = Tape::new(scratch)?;
+    ranks.extend(&order).map(|()| ranks)
 }
 
 /// A hash whose constant moves on with each use.

@@ -1,25 +1,25 @@
 use super::*;
 use crate::config::Shuffle;
-use crate::segment::Record;
 
-/// One segment of one-byte tokens. A document's `line` is its number.
-fn corpus(lengths: impl IntoIterator<Item = usize>) -> [Segment; 1] {
-    let mut segment = Segment::default();
-    for (payload_bytes, line) in lengths.into_iter().zip(0..) {
-        let hash = hash::of_text(&format!("text {line}"));
-        segment.payload.extend((0..payload_bytes).map(|at| at as u8));
-        segment.records.push(Record { hash, line, payload_bytes, ..Record::default() });
+/// The train and val split. Tokens have their positions for addresses.
+fn arranged(lengths: impl IntoIterator<Item = u64>, settings: &Settings) -> [Vec<Item>; 2] {
+    let scratch = Scratch::of_system().with_room(1 << 20);
+    let [mut train, val] = [(); 2].map(|()| Layout::new(&scratch).unwrap());
+    for (length, number) in lengths.into_iter().zip(0..) {
+        let (hash, address) = (hash::of_text(&format!("text {number}")), train.length);
+        train.push(Item { hash, number, address, length, ..Item::default() }).unwrap();
     }
-    [segment]
+    let Arrangement { train, val } =
+        arrange(Arrangement { train, val }, settings, &scratch).unwrap();
+    [train, val].map(|split| split.items.all().map(|placed| placed.unwrap().item).collect())
 }
 
 fn numbers(items: &[Item]) -> Vec<usize> {
-    items.iter().map(|item| item.record.line as usize).collect()
+    items.iter().map(|item| item.number as usize).collect()
 }
 
 fn shuffled(documents: usize, seed: u64) -> Vec<usize> {
-    let settings = Settings { seed, ..Settings::default() };
-    numbers(&arrange(&corpus(vec![1; documents]), &[], &settings, 1).train)
+    numbers(&arranged(vec![1; documents], &Settings { seed, ..Settings::default() })[0])
 }
 
 /// Whether the counts are as even as chance makes them: within five deviations of chi-square.
@@ -73,17 +73,14 @@ fn the_order_and_the_split_are_pinned() {
     assert_eq!(shuffled(12, 0), [5, 2, 1, 4, 7, 9, 6, 3, 0, 11, 8, 10]);
     assert_eq!(shuffled(12, 2357), [6, 0, 11, 9, 3, 1, 10, 2, 5, 8, 4, 7]);
     let settings = Settings { val: Val::Fraction(0.25), seed: 5, ..Settings::default() };
-    assert_eq!(
-        numbers(&arrange(&corpus([1; 24]), &[], &settings, 1).val),
-        [7, 19, 13, 6, 11, 22, 21, 2]
-    );
+    assert_eq!(numbers(&arranged([1; 24], &settings)[1]), [7, 19, 13, 6, 11, 22, 21, 2]);
 }
 
 #[test]
 fn the_split_holds_for_any_seed_and_as_the_corpus_grows() {
     let held_out = |documents, seed| {
         let settings = Settings { val: Val::Fraction(0.1), seed, ..Settings::default() };
-        let mut val = numbers(&arrange(&corpus(vec![1; documents]), &[], &settings, 1).val);
+        let mut val = numbers(&arranged(vec![1; documents], &settings)[1]);
         val.sort_unstable();
         val
     };
@@ -94,7 +91,7 @@ fn the_split_holds_for_any_seed_and_as_the_corpus_grows() {
 
 #[test]
 fn a_tail_split_holds_out_exactly_the_last_tokens() {
-    let segments = corpus([10, 30, 20, 40]);
+    let lengths = [10, 30, 20, 40];
     for (fraction, val_tokens, divided) in
         [(0.1, 10, true), (0.4, 40, false), (0.65, 65, true), (0.001, 1, true)]
     {
@@ -103,19 +100,19 @@ fn a_tail_split_holds_out_exactly_the_last_tokens() {
             split_by: SplitBy::Tail,
             ..Settings::default()
         };
-        let shuffled = arrange(&segments, &[], &settings, 1);
+        let shuffled = arranged(lengths, &settings);
         settings.shuffle = Shuffle::None;
-        let ordered = arrange(&segments, &[], &settings, 1);
+        let [train, val] = arranged(lengths, &settings);
         let tokens = |items: &[Item]| {
-            items.iter().flat_map(|item| item.payload).copied().collect::<Vec<_>>()
+            Vec::from_iter(items.iter().flat_map(|item| item.address..item.address + item.length))
         };
-        let (train, val) = segments[0].payload.split_at(100 - val_tokens);
-        assert_eq!((&tokens(&ordered.train)[..], &tokens(&ordered.val)[..]), (train, val));
-        assert_eq!(ordered.val[0].offset > 0, divided);
+        assert_eq!(tokens(&train), Vec::from_iter(0..100 - val_tokens));
+        assert_eq!(tokens(&val), Vec::from_iter(100 - val_tokens..100));
+        assert_eq!(val[0].offset > 0, divided);
         if divided {
             assert_eq!(
-                numbers(&shuffled.train).last(),
-                numbers(&shuffled.val).first(),
+                numbers(&shuffled[0]).last(),
+                numbers(&shuffled[1]).first(),
                 "the cut stays at the seam"
             );
         }

@@ -62,19 +62,28 @@ impl<'a> Meter<'a> {
         let label = match phase {
             Phase::Starting => return,
             Phase::Encoding => "encoding",
+            Phase::Checking => "checking",
+            Phase::Sampling => "sampling",
             Phase::Loading => "loading",
+            Phase::Arranging => "arranging",
+            Phase::Spreading => "spreading",
+            Phase::Uploading => "uploading",
             Phase::Writing => "writing",
         };
         if std::mem::replace(&mut self.phase, phase) != phase {
-            self.begin(label, total);
+            self.begin(label, total, phase != Phase::Arranging);
         }
         self.bar.set_position(done);
+        self.bar.tick();
         if self.bar.is_hidden() && !self.quiet && self.last_line.elapsed() >= self.log_wait {
             let (rate, left) =
                 (DecimalBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
             let (share, done) = (100 * done / total.unwrap_or(0).max(1), DecimalBytes(done));
             let line = match total.map(DecimalBytes) {
                 Some(total) => format!("{share}%, {done} of {total}, {rate}/s, {left} left"),
+                None if phase == Phase::Arranging => {
+                    format!("for {}", HumanDuration(self.bar.elapsed()))
+                }
                 None => format!("{done}, {rate}/s"),
             };
             terminal::tell(label, &line);
@@ -82,13 +91,14 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn begin(&self, label: &'static str, total: Option<u64>) {
+    fn begin(&self, label: &'static str, total: Option<u64>, is_counted: bool) {
         let template = match total {
             Some(_) => {
-                "{prefix:8} {wide_bar} {percent:>3}% of {decimal_total_bytes}  \
+                "{prefix:9} {wide_bar} {percent:>3}% of {decimal_total_bytes}  \
                  {decimal_bytes_per_sec:>11}  {eta:>3} left"
             }
-            None => "{prefix:8} {spinner} {decimal_bytes}  {decimal_bytes_per_sec}",
+            None if !is_counted => "{prefix:9} {spinner} {elapsed}",
+            None => "{prefix:9} {spinner} {decimal_bytes}  {decimal_bytes_per_sec}",
         };
         self.bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
         self.bar.set_prefix(label);

@@ -7,6 +7,7 @@ mod inspect;
 mod meter;
 mod output_args;
 mod report;
+mod signals;
 mod terminal;
 mod values;
 
@@ -35,20 +36,21 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     crate::guard::silence();
-    match execute(args.command).and_then(|output| print(&output)) {
+    let progress = Progress::default();
+    match execute(args.command, &progress).and_then(|output| print(&output)) {
         Ok(()) => 0,
         Err(error) => {
-            terminal::tell("error", &error.to_string());
-            terminal::tell("hint", error.hint());
+            terminal::tell_error(&error);
+            signals::pass_on(&progress.interrupt);
             if matches!(error, Error::Usage { .. }) { 2 } else { 1 }
         }
     }
 }
 
-fn execute(command: Command) -> Result<String> {
+fn execute(command: Command, progress: &Progress) -> Result<String> {
     match command {
-        Command::Build(args) => write(Work::Build, args.into_request()),
-        Command::Convert(args) => write(Work::Convert, args.into_request()),
+        Command::Build(args) => write(Work::Build, args.into_request(), progress),
+        Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
         Command::Inspect(args) => inspect::inspect(&open(&args.dataset)?, &args),
         Command::Verify { dataset, json } => verify(&open(&dataset)?, json),
         Command::Completions { shell } => Ok(rendered(|out| {
@@ -59,15 +61,24 @@ fn execute(command: Command) -> Result<String> {
     }
 }
 
-fn write(work: Work, Request { config, is_quiet, as_json }: Request) -> Result<String> {
-    let progress = Progress::default();
-    let summary = meter::watch(&progress, is_quiet, || run::run(work, &config, &progress))?;
+fn write(
+    work: Work,
+    Request { config, is_dry, is_quiet, as_json }: Request,
+    progress: &Progress,
+) -> Result<String> {
+    signals::listen(&progress.interrupt);
+    if is_dry {
+        let estimate = meter::watch(progress, is_quiet, || run::estimate(work, &config, progress))?;
+        return Ok(report::of_estimate(&estimate, as_json));
+    }
+    let summary = meter::watch(progress, is_quiet, || run::run(work, &config, progress))?;
     if !as_json {
         return Ok(report::after_run(work, &summary, &config.output));
     }
     let mut fields = json!(summary.manifest);
     fields["run"] = json!({
         "already_built": summary.already_built,
+        "resumed_documents": summary.resumed_documents,
         "slow_engine_reason": summary.slow_engine_reason,
         "notices": summary.notices,
         "seconds": summary.elapsed.as_secs_f64(),

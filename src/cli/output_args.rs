@@ -3,13 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::values::{choice, count, set, val};
+use super::values::{choice, count, set, size, val};
 use crate::Config;
 use crate::config::{Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
 
 #[derive(clap::Args)]
 pub(super) struct OutputArgs {
-    /// The folder to write to
+    /// The folder to write to, or a URL that begins with s3://, gs:// or az://
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
 
@@ -72,6 +72,15 @@ pub(super) struct OutputArgs {
     /// Threads to use; the output is the same for any number [default: all cores]
     #[arg(short = 'j', long, value_name = "N", help_heading = "Running")]
     threads: Option<NonZeroUsize>,
+    /// The most memory to use, such as 8G; the output is the same for any [default: half of it]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Running")]
+    memory: Option<u64>,
+    /// Where unfinished work is kept [default: in the output folder; for a URL, the current one]
+    #[arg(long, value_name = "FOLDER", help_heading = "Running")]
+    work_dir: Option<PathBuf>,
+    /// Estimate the tokens, disk and time from a sample of the inputs, and write nothing
+    #[arg(long, help_heading = "Running")]
+    dry_run: bool,
     /// Replace a dataset that is already in the folder
     #[arg(long, help_heading = "Running")]
     overwrite: bool,
@@ -86,6 +95,7 @@ pub(super) struct OutputArgs {
 /// A job, and how to show it.
 pub(super) struct Request {
     pub config: Config,
+    pub is_dry: bool,
     pub is_quiet: bool,
     pub as_json: bool,
 }
@@ -95,6 +105,7 @@ impl OutputArgs {
     pub fn apply(self, mut config: Config) -> Request {
         (config.output, config.threads, config.overwrite) =
             (self.output, self.threads, self.overwrite);
+        (config.memory, config.work_dir) = (self.memory, self.work_dir);
         let settings = &mut config.settings;
         if !self.val_input.is_empty() {
             // In place of a preset's share.
@@ -113,6 +124,6 @@ impl OutputArgs {
         set(&mut settings.dtype, self.dtype);
         set(&mut settings.shard_tokens, self.shard_tokens);
         set(&mut settings.name, self.name);
-        Request { config, is_quiet: self.quiet, as_json: self.json }
+        Request { config, is_dry: self.dry_run, is_quiet: self.quiet, as_json: self.json }
     }
 }

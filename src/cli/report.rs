@@ -1,19 +1,22 @@
 //! The summary of a dataset, for people.
 
 use std::path::Path;
+use std::time::Duration;
 
-use indicatif::DecimalBytes;
+use indicatif::{DecimalBytes, HumanDuration};
+use serde_json::json;
 
 use super::terminal;
 use crate::config::{Shuffle, SpecialText};
 use crate::format::{Target, Usage};
 use crate::manifest::{SplitInfo, TokenInfo};
-use crate::run::Work;
+use crate::run::{Estimate, Work};
 use crate::words::{counted, grouped, quoted};
 use crate::{Dataset, Manifest, Summary};
 
 pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String {
-    let Summary { manifest, already_built, slow_engine_reason, elapsed, .. } = summary;
+    let Summary { manifest, already_built, resumed_documents, slow_engine_reason, elapsed, .. } =
+        summary;
     let (name, seconds) = (terminal::line(&folder.to_string_lossy()), elapsed.as_secs_f64());
     let text_bytes = manifest.documents.text_bytes;
     let (text, rate) =
@@ -21,6 +24,12 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
     let title = match work {
         _ if *already_built => {
             format!("{name} is already built from these inputs and settings; nothing to do")
+        }
+        _ if *resumed_documents > 0 => {
+            format!(
+                "Finished {name} in {seconds:.2} s, with {} from an earlier run",
+                counted(*resumed_documents, "document")
+            )
         }
         Work::Build => format!("Built {name} in {seconds:.2} s: {text} of text, at {rate}/s"),
         Work::Convert => format!("Converted to {name} in {seconds:.2} s"),
@@ -30,6 +39,40 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
         None => "fast path".into(),
     };
     render(&title, manifest, folder, (work == Work::Build).then_some(engine), true)
+}
+
+pub(super) fn of_estimate(estimate: &Estimate, as_json: bool) -> String {
+    let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled } = *estimate;
+    if as_json {
+        return terminal::json(&json!({
+            "documents": documents, "tokens": tokens, "output_bytes": output_bytes,
+            "work_bytes": work_bytes, "seconds": time.as_secs_f64(), "sampled": sampled,
+        }));
+    }
+    let is_exact = sampled == 1.0;
+    let count = |count: u64| {
+        let unit = 10_u64.pow(count.max(1).ilog10().saturating_sub(2));
+        if is_exact {
+            grouped(count)
+        } else {
+            format!("about {}", grouped((count + unit / 2) / unit * unit))
+        }
+    };
+    let mut rows = vec![("documents", count(documents))];
+    rows.extend((tokens > 0).then(|| ("tokens", count(tokens))));
+    rows.extend([
+        ("output", format!("about {}", DecimalBytes(output_bytes))),
+        ("work", format!("up to {} of temporary files", DecimalBytes(work_bytes))),
+        (
+            "time",
+            format!(
+                "about {}, if the disks keep up",
+                HumanDuration(time.max(Duration::from_secs(1)))
+            ),
+        ),
+    ]);
+    let basis = if is_exact { "all".into() } else { format!("{:.2}%", 100.0 * sampled) };
+    format!("Nothing was written. Going by {basis} of the input:\n{}", table(&rows))
 }
 
 pub(super) fn of_dataset(dataset: &Dataset) -> String {

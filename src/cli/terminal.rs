@@ -38,3 +38,8 @@ pub(super) fn json(value: &impl serde::Serialize) -> String {
 pub(super) fn tell(label: &str, message: &str) {
     let _ = writeln!(std::io::stderr(), "{label}: {}", line(message));
 }
+
+pub(super) fn tell_error(error: &crate::Error) {
+    tell("error", &error.to_string());
+    tell("hint", error.hint());
+}

@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 
 use super::{Cleaning, Config, FrameToken, InputFormat, Reading, Settings, SplitBy, Tail, Val};
 use crate::format::Cut;
-use crate::remote::without_credentials;
+use crate::remote::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::tokenizer::CHAR_NAME;
 use crate::words::grouped;
 use crate::{Error, Result};
@@ -26,10 +26,22 @@ impl Config {
             "leave it out to use all cores",
         )?;
         let output = self.output.to_string_lossy();
+        let shown = without_credentials(&output);
+        let is_place = scheme(&output).is_none_or(|scheme| BUCKET_SCHEMES.contains(&&*scheme));
         require(
-            !output.is_empty() && output != "-" && !output.contains("://"),
-            &format!("the output {:?} is not a local folder", without_credentials(&output)),
-            "name one, as in -o data",
+            !output.is_empty() && output != "-" && is_place,
+            &format!("the output {shown:?} is neither a folder nor in a bucket"),
+            "name one, as in -o data or -o s3://bucket/data",
+        )?;
+        require(
+            shown == output,
+            &format!("{shown}: credentials cannot be part of this URL"),
+            "set them in the environment, such as AWS_SECRET_ACCESS_KEY",
+        )?;
+        require(
+            self.work_dir.as_ref().is_none_or(|folder| scheme(&folder.to_string_lossy()).is_none()),
+            "--work-dir is not a local folder",
+            "name one on a disk with room for the tokens",
         )
     }
 }

@@ -21,10 +21,16 @@ pub use crate::format::Format;
 pub struct Config {
     /// What the dataset holds.
     pub settings: Settings,
-    /// The folder to write to.
+    /// The folder to write to, or a URL that begins with `s3://`, `gs://` or `az://`.
     pub output: PathBuf,
     /// How many threads to use; all cores if `None`.
     pub threads: Option<NonZeroUsize>,
+    /// The most memory that the run takes, in bytes; if `None`, half of what the machine or its
+    /// control group allows. What the calling program holds already does not count.
+    pub memory: Option<u64>,
+    /// Where unfinished work is kept; if `None`, in the output folder, or for a URL in the current
+    /// folder.
+    pub work_dir: Option<PathBuf>,
     /// Whether to replace a dataset that is already in the folder.
     pub overwrite: bool,
 }
@@ -37,7 +43,8 @@ impl Config {
     ) -> Self {
         let inputs = inputs.into_iter().map(Into::into).collect();
         let settings = Settings { inputs, ..Settings::default() };
-        Self { settings, output: output.into(), threads: None, overwrite: false }
+        let (threads, memory, work_dir) = (None, None, None);
+        Self { settings, output: output.into(), threads, memory, work_dir, overwrite: false }
     }
 
     /// A job for [`convert`](crate::convert) that keeps the inputs' order, splits and rows. The

@@ -1,13 +1,14 @@
 //! Where each document lies, from the index.
 
-use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
+use super::verify::each_block;
 use super::{Dataset, check_position, read_error};
 use crate::format::Kind;
 use crate::index::{self, ENTRY_BYTES, Entry, ORIGINS_PATH, Origins};
+use crate::stored::{self, Cursor};
 use crate::words::grouped;
 use crate::{Error, Result, Split};
 
@@ -71,34 +72,56 @@ impl Dataset {
         })
     }
 
-    /// The whole index of a split, checked to be in order and to fit the split.
-    pub(crate) fn entries(&self, split: Split) -> Result<Vec<Entry>> {
-        if let Some(foreign) = &self.foreign {
-            return Ok(foreign.entries[&split].clone());
-        }
-        let path = self.root.join(index::path(split));
-        let bytes = fs::read(&path).map_err(|error| read_error(&path, error))?;
-        let entries: Vec<_> = bytes.as_chunks().0.iter().copied().map(Entry::from_bytes).collect();
-        let mut end = 0;
-        for (entry, number) in entries.iter().zip(0..) {
-            end = self.checked_place(split, number, end, entry)?.end;
-        }
-        let (units, padding) = (self.units(split)?, self.manifest.tokens.padding);
-        if entries.len() as u64 != self.split(split)?.documents || units - end > padding {
-            return Err(Error::damaged(
-                &path,
-                format!("ends at {}, but the split at {}", grouped(end), grouped(units)),
-            ));
-        }
-        Ok(entries)
+    /// The whole index of a split, each entry with its place. It is checked to be in order and to
+    /// fit the split.
+    pub(crate) fn entries(
+        &self,
+        split: Split,
+    ) -> Result<impl Iterator<Item = Result<(Range<u64>, Entry)>>> {
+        let (path, count) = (self.root.join(index::path(split)), self.split(split)?.documents);
+        let stored: Box<dyn Iterator<Item = Result<Entry>>> = match &self.foreign {
+            Some(foreign) => Box::new(foreign.entries[&split].all()),
+            None => {
+                let (mut file, path) =
+                    (BufReader::with_capacity(64 << 10, open_at(&path, 0)?), path.clone());
+                let stored = file.get_ref().size() / ENTRY_BYTES as u64;
+                Box::new((0..stored).map(move |_| read_entry(&mut file, &path)))
+            }
+        };
+        let (units, mut end) = (self.units(split)?, 0);
+        let checked =
+            stored.map(Some).chain([None]).zip(0..).filter_map(
+                move |(entry, number)| match entry {
+                    Some(entry) => Some(entry.and_then(|entry| {
+                        let place = self.checked_place(split, number, end, &entry)?;
+                        end = place.end;
+                        Ok((place, entry))
+                    })),
+                    None if number == count && units - end <= self.manifest.tokens.padding => None,
+                    None => {
+                        let message = format!(
+                            "ends at {}, but the split at {}",
+                            grouped(end),
+                            grouped(units)
+                        );
+                        Some(Err(Error::damaged(&path, message)))
+                    }
+                },
+            );
+        Ok(checked)
     }
 
-    pub(crate) fn origins(&self) -> Result<Origins> {
-        let path = self.root.join(ORIGINS_PATH);
-        match &self.foreign {
-            Some(foreign) => Ok(foreign.origins.clone()),
-            None => fs::read(&path).map(Origins::from).map_err(|error| read_error(&path, error)),
+    /// Appends the names that its entries point to, and returns where they begin.
+    pub(crate) fn copy_origins(&self, to: &mut Origins) -> Result<u64> {
+        let (path, start) = (self.root.join(ORIGINS_PATH), to.bytes.len());
+        if let Some(foreign) = &self.foreign {
+            return foreign
+                .origins
+                .bytes
+                .each_block(|bytes| to.bytes.extend(bytes), |error| error)
+                .map(|()| start);
         }
+        each_block(&path, |bytes| to.bytes.extend(bytes)).map(|()| start)
     }
 
     fn place(&self, split: Split, number: u64) -> Result<(Range<u64>, Entry)> {
@@ -129,12 +152,13 @@ impl Dataset {
 
     fn entry(&self, split: Split, number: u64) -> Result<Entry> {
         if let Some(foreign) = &self.foreign {
-            return Ok(foreign.entries[&split][number as usize]);
+            return foreign.entries[&split].get(number);
         }
-        let (path, mut bytes) = (self.root.join(index::path(split)), [0; ENTRY_BYTES]);
-        let read =
-            open_at(&path, number.saturating_mul(ENTRY_BYTES as u64))?.read_exact(&mut bytes);
-        read.map(|()| Entry::from_bytes(bytes)).map_err(|error| read_error(&path, error))
+        let (path, start) =
+            (self.root.join(index::path(split)), number.saturating_mul(ENTRY_BYTES as u64));
+        let mut file = open_at(&path, start)?;
+        file.plan(start..start.saturating_add(ENTRY_BYTES as u64));
+        read_entry(file, &path)
     }
 
     /// What the index counts: a split's tokens, or the bytes of its text.
@@ -148,7 +172,7 @@ impl Dataset {
 
     fn origin(&self, offset: u64) -> Result<String> {
         if let Some(foreign) = &self.foreign {
-            return Ok(foreign.origins.name_at(offset));
+            return foreign.origins.name_at(offset);
         }
         let (path, mut line) = (self.root.join(ORIGINS_PATH), Vec::new());
         let read = BufReader::new(open_at(&path, offset)?).read_until(b'\n', &mut line);
@@ -158,8 +182,14 @@ impl Dataset {
     }
 }
 
-fn open_at(path: &Path, offset: u64) -> Result<File> {
+fn read_entry(mut file: impl Read, path: &Path) -> Result<Entry> {
+    let mut bytes = [0; ENTRY_BYTES];
+    file.read_exact(&mut bytes).map_err(|error| read_error(path, error))?;
+    Ok(Entry::from_bytes(bytes))
+}
+
+fn open_at(path: &Path, offset: u64) -> Result<Cursor> {
     let file =
-        File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(offset)).map(|_| file));
+        stored::open(path).and_then(|mut file| file.seek(SeekFrom::Start(offset)).map(|_| file));
     file.map_err(|error| read_error(path, error))
 }

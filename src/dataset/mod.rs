@@ -17,9 +17,10 @@ pub(crate) use verify::check_size;
 use crate::config::Dtype;
 use crate::index::{Entry, Origins};
 use crate::manifest::{SplitInfo, TokenizerInfo};
+use crate::spill::Tape;
 use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATH};
 use crate::words::{counted, grouped};
-use crate::{Error, Manifest, Result, Split, Tokenizer};
+use crate::{Error, Manifest, Result, Split, Tokenizer, remote, stored};
 
 /// A dataset that tokmill built. Opening it reads only its manifest.
 pub struct Dataset {
@@ -33,18 +34,18 @@ pub struct Dataset {
 struct Foreign {
     /// As it was given.
     name: String,
-    entries: BTreeMap<Split, Vec<Entry>>,
+    entries: BTreeMap<Split, Tape<Entry>>,
     origins: Origins,
     /// For files that do not record it.
     dtype: Option<Dtype>,
 }
 
 impl Dataset {
-    /// Opens the dataset in `folder`.
+    /// Opens the dataset in `folder`, which may be a URL that begins with `s3://`, `gs://` or `az://`.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let root = folder.as_ref().to_owned();
         let Some(manifest) = store::read_manifest(&root)? else {
-            let message = match (root.is_dir(), root.exists()) {
+            let message = match (root.is_dir() || is_url(&root), root.exists()) {
                 (true, _) => "has no manifest.json, so it holds no finished dataset",
                 (false, true) => "is a file",
                 (false, false) => "no such folder",
@@ -83,7 +84,10 @@ impl Dataset {
             true => Tokenizer::load(name)?,
             false => Tokenizer::from_json(
                 name,
-                std::fs::read_to_string(&path).map_err(|error| read_error(&path, error))?,
+                String::from_utf8_lossy(
+                    &stored::read(&path).map_err(|error| read_error(&path, error))?,
+                )
+                .into(),
             )?,
         };
         Ok(self.tokenizer.get_or_init(|| tokenizer))
@@ -154,11 +158,19 @@ fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result
     ))
 }
 
+fn is_url(path: &Path) -> bool {
+    remote::scheme(&path.to_string_lossy()).is_some()
+}
+
 fn read_error(path: &Path, error: io::Error) -> Error {
+    let error = match error.downcast() {
+        Ok(ours) => return ours,
+        Err(error) => error,
+    };
     let lacks_side_folder =
         path.parent().is_some_and(|folder| folder.ends_with(SIDE_FOLDER) && !folder.exists());
     match error.kind() {
-        io::ErrorKind::NotFound if lacks_side_folder => {
+        io::ErrorKind::NotFound if lacks_side_folder && !is_url(path) => {
             let message = "is missing with its hidden folder, which `cp data/*` leaves behind; trainers do \
                            not need it, and -t reads the bare files";
             Error::damaged(path, message)

@@ -1,6 +1,5 @@
 //! Checks a dataset's files against its manifest.
 
-use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
@@ -9,6 +8,7 @@ use rayon::prelude::*;
 use super::{Dataset, read_error};
 use crate::hash::Checksum;
 use crate::manifest::FileInfo;
+use crate::stored::{self, Stored};
 use crate::words::{counted, grouped, some_of};
 use crate::{Error, Result};
 
@@ -23,7 +23,8 @@ impl Dataset {
         self.check_each(|file| {
             self.verify_checksum(file).and_then(|()| self.scan_whole(file, &mut |_, _| true))
         })?;
-        self.splits().try_for_each(|split| self.entries(split).map(drop))
+        self.splits()
+            .try_for_each(|split| self.entries(split)?.try_for_each(|entry| entry.map(drop)))
     }
 
     pub(crate) fn verify_checksums(&self) -> Result<()> {
@@ -49,14 +50,11 @@ impl Dataset {
     fn verify_checksum(&self, info: &FileInfo) -> Result<()> {
         check_size(&self.root, info)?;
         let path = self.root.join(&info.path);
-        let unreadable = |error| read_error(&path, error);
-        let mut reader = BufReader::with_capacity(1 << 20, File::open(&path).map_err(unreadable)?);
         let mut checksum = Checksum::default();
-        while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
+        each_block(&path, |bytes| {
             checksum.add(bytes);
-            let read = bytes.len();
-            reader.consume(read);
-        }
+            Ok(())
+        })?;
         if checksum.hex() != info.xxh128 {
             return Err(Error::damaged(&path, "has changed: its checksum is not the manifest's"));
         }
@@ -64,10 +62,22 @@ impl Dataset {
     }
 }
 
+pub(super) fn each_block(path: &Path, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let unreadable = |error| read_error(path, error);
+    let file = Stored::at(path).and_then(|file| file.open(0..u64::MAX)).map_err(unreadable)?;
+    let mut reader = BufReader::with_capacity(1 << 20, file);
+    while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
+        visit(bytes)?;
+        let read = bytes.len();
+        reader.consume(read);
+    }
+    Ok(())
+}
+
 /// Checks that a file is there with the size that the manifest gives.
 pub(crate) fn check_size(root: &Path, info: &FileInfo) -> Result<()> {
     let path = root.join(&info.path);
-    let bytes = fs::metadata(&path).map_err(|error| read_error(&path, error))?.len();
+    let bytes = stored::open(&path).map_err(|error| read_error(&path, error))?.size();
     if bytes == info.bytes {
         return Ok(());
     }

@@ -7,18 +7,17 @@
 //! postscript:             three times the footer's offset and a magic number, in the last block
 //! ```
 
-use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::path::Path;
 
 use super::shared::example;
 use super::shared::read::{invalid, require};
-use super::shared::riegeli::{self, BLOCK_BYTES, records_chunk};
-use super::shared::shard::PIECE_TOKENS;
+use super::shared::riegeli::{self, BLOCK_BYTES, LongChunk, records_chunk};
 use super::shared::wire::{number_in, push_length, push_numbers};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit, in_order};
+use super::shared::write::each_record;
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
+use crate::stored::{self, Cursor};
 use crate::{Result, Split};
 
 const SIGNATURE: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
@@ -54,39 +53,32 @@ impl TokenFormat for ArrayRecord {
         None
     }
 
-    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
-        let chunks = |records: Range<usize>| {
-            let (mut example, mut scratch) = (Vec::new(), Vec::new());
-            let chunk = |number| {
-                example.clear();
-                example::write(
-                    shard.stream,
-                    shard.stream.record(number),
-                    target.has_masks(),
-                    &mut example,
-                    &mut scratch,
-                );
-                (records_chunk(&[&example]), example.len() as u64)
-            };
-            records.map(chunk).collect::<Vec<_>>()
+    fn write(&self, _: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+        let chunk = |piece: &_, tokens, chunks: &mut Vec<_>, scratch: &mut _| {
+            let mut example = Vec::new();
+            example::write(piece, tokens, &mut example, scratch);
+            chunks.push((records_chunk(&[&example]), example.len() as u64));
         };
-        let count = shard.records.len() as u64;
-        let mut about = message(&[1, count, count]);
+        let mut about = message(&[1, shard.record_count(), shard.record_count()]);
         push_length(4, OPTIONS.len(), &mut about);
         about.extend(OPTIONS.as_bytes());
-        let mut footer = vec![Vec::new()];
-        push_length(1, about.len(), &mut footer[0]);
-        footer[0].extend(about);
+        let mut first = Vec::new();
+        push_length(1, about.len(), &mut first);
+        first.extend(about);
+        let scratch = shard.stream.tokens.placing.scratch;
+        let mut footer =
+            LongChunk::new(&scratch.with_room(scratch.room / shard.stream.files_at_once as u64))?;
 
         files.add(path, |out| {
+            footer.push(&first)?;
             let mut file = riegeli::Writer { out, position: 0 };
             file.append(&riegeli::chunk(b's', 0, 0, &[]))?;
-            in_order(shard.runs(PIECE_TOKENS), chunks, |chunks| {
+            each_record(shard, chunk, |chunks| {
                 chunks.into_iter().try_for_each(|(chunk, bytes)| {
-                    file.append(&chunk).map(|offset| footer.push(message(&[offset, bytes, 1])))
+                    footer.push(&message(&[file.append(&chunk)?, bytes, 1]))
                 })
             })?;
-            let postscript = message(&[file.append(&records_chunk(&footer))?, POSTSCRIPT_MAGIC]);
+            let postscript = message(&[file.append_long(&footer)?, POSTSCRIPT_MAGIC]);
             file.pad_to_block()?;
             file.append(&records_chunk(&[&postscript; 3]))?;
             file.pad_to_block()
@@ -106,13 +98,13 @@ impl TokenFormat for ArrayRecord {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let file = File::open(path)?;
+        let file = stored::open(path)?;
         Ok(Opened::Records(Box::new(|first, visit| scan(file, first, visit))))
     }
 }
 
-fn scan(file: File, mut first: u64, visit: Visit) -> io::Result<()> {
-    let size = file.metadata()?.len();
+fn scan(file: Cursor, mut first: u64, visit: Visit) -> io::Result<()> {
+    let size = file.size();
     require(size > BLOCK_BYTES && size.is_multiple_of(BLOCK_BYTES), "it is cut short")?;
     let mut file = riegeli::Reader::new(file);
     let postscript =

@@ -11,8 +11,9 @@ use std::io;
 use std::path::Path;
 
 use super::shared::read::{companion, has_extension, numbers, require};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, ranges};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::config::{Dtype, Shuffle};
+use crate::layout::cut_at_multiples;
 use crate::{Error, Result};
 
 pub(super) struct Datatrove;
@@ -97,13 +98,12 @@ impl TokenFormat for Datatrove {
         files.add(&format!("{path}.index"), |out| {
             let mut write = |end: u64| out.write_all(&(end - shard.tokens.start).to_le_bytes());
             let Some(row) = target.settings.seq_len else {
-                return shard.stream.ends[shard.records.clone()]
-                    .iter()
-                    .try_for_each(|&end| write(end));
+                return shard.places().try_for_each(|place| write(place?.end));
             };
             // The end of a row counts as a document's, so that positions restart there.
-            let parts = ranges(shard.tokens.clone(), row).flat_map(|row| shard.stream.parts(row));
-            parts.map(|(place, _)| place.end).try_for_each(write)
+            shard.stream.parts(shard.tokens.clone())?.try_for_each(|part| {
+                cut_at_multiples(part?.place(), row).try_for_each(|part| write(part.end))
+            })
         })?;
         let (name, bytes, tokens) = (tokenizer_name(target), target.id_bytes(), shard.len());
         files.add(&format!("{path}.metadata"), |out| {

@@ -12,13 +12,12 @@ use std::path::Path;
 use serde_json::json;
 
 use super::shared::read::{IdType, has_extension, index_json, invalid, number, numbers, require};
-use super::shared::write::narrow;
+use super::shared::write::{Out, narrow};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
-use crate::Result;
 use crate::config::Dtype;
-use crate::error::IoContext;
 use crate::hash::Checksum;
 use crate::manifest::FileInfo;
+use crate::{Result, stored};
 
 const CHUNK_BYTES: u64 = 64 << 20;
 /// litdata's names for the types of ids. We write the first two.
@@ -70,9 +69,9 @@ impl TokenFormat for Litdata {
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
-        let sizes = shard.lengths().map(|tokens| tokens * target.id_bytes());
-        let header = offset_table(shard.records.len(), 0, sizes).context("write it", path)?;
-        files.add_array(path, &header, shard, target.dtype)
+        let table =
+            |out: Out| write_offsets(shard, 0, |tokens| Ok(tokens * target.id_bytes()), out);
+        files.add_array_after(path, 4 * (shard.record_count() + 2), table, shard, target.dtype)
     }
 
     fn write_list(
@@ -86,7 +85,7 @@ impl TokenFormat for Litdata {
             let name;
             (folder, name) = file.path.split_once('/').expect("chunks lie in a folder");
             content.add(file.xxh128.as_bytes());
-            chunks.push(json!({"filename": name, "chunk_bytes": file.bytes, "chunk_size": shard.records.len(), "dim": shard.len()}));
+            chunks.push(json!({"filename": name, "chunk_bytes": file.bytes, "chunk_size": shard.record_count(), "dim": shard.len()}));
         }
         let index = json!({
             "chunks": chunks,
@@ -140,8 +139,8 @@ impl TokenFormat for Litdata {
                 )));
             }
         };
-        let file = File::open(path)?;
-        let (items, first) = (number(&file, 4)?, number(&file, 4)?);
+        let mut file = stored::open(path)?;
+        let (items, first) = (number(&mut file, 4)?, number(&mut file, 4)?);
         require(first == 4 * (items + 2), "its first item is not after its offsets")?;
         Opened::array(path, first, id_type, None)
     }
@@ -154,17 +153,20 @@ impl TokenFormat for Litdata {
     }
 }
 
-/// A count, and the offsets of items with these sizes that begin `gap` bytes after the table.
-pub(super) fn offset_table(
-    count: usize,
-    gap: usize,
-    sizes: impl Iterator<Item = u64>,
-) -> io::Result<Vec<u8>> {
-    let mut table = narrow::<u32>(count as u64)?.to_le_bytes().to_vec();
-    let mut offset = (4 * (count + 2) + gap) as u64;
-    for size in std::iter::once(0).chain(sizes) {
-        offset += size;
-        table.extend(narrow::<u32>(offset)?.to_le_bytes());
+/// A count, and the offsets of the records, which begin `gap` bytes after these. `size` gives the
+/// bytes for so many tokens.
+pub(super) fn write_offsets(
+    shard: &Shard,
+    gap: u64,
+    size: impl Fn(u64) -> io::Result<u64>,
+    out: Out,
+) -> io::Result<()> {
+    let mut write = |word| out.write_all(&narrow::<u32>(word)?.to_le_bytes());
+    write(shard.record_count())?;
+    let mut offset = 4 * (shard.record_count() + 2) + gap;
+    for length in shard.lengths() {
+        write(offset)?;
+        offset += size(length?)?;
     }
-    Ok(table)
+    write(offset)
 }

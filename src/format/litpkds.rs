@@ -5,7 +5,6 @@
 //! train/train_NAME_0_0000000000.bin:  | LITPKDS | 1: u64 | type: u8 | tokens: u64 | id | id | ...
 //! ```
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -14,7 +13,7 @@ use super::shared::read::{number, require, take};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, megatron};
 use crate::config::Dtype;
 use crate::words::counted;
-use crate::{Error, Result, Split};
+use crate::{Error, Result, Split, stored};
 
 const MAGIC: &[u8] = b"LITPKDS\x01\0\0\0\0\0\0\0";
 const HEADER_BYTES: usize = 24;
@@ -85,13 +84,16 @@ impl TokenFormat for Litpkds {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let file = File::open(path)?;
-        require(take(&file, MAGIC.len() as u64)? == MAGIC, "its magic word or version is unknown")?;
+        let mut file = stored::open(path)?;
+        require(
+            take(&mut file, MAGIC.len() as u64)? == MAGIC,
+            "its magic word or version is unknown",
+        )?;
         Opened::array(
             path,
             HEADER_BYTES as u64,
-            megatron::read_type(&file)?,
-            Some(number(&file, 8)?),
+            megatron::read_type(&mut file)?,
+            Some(number(file, 8)?),
         )
     }
 }

@@ -5,7 +5,6 @@
 //! | magic: i32 | version: i32 | tokens: i32 | zeros up to byte 1024 | id | id | ...
 //! ```
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -14,7 +13,7 @@ use super::shared::read::{invalid, numbers};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::config::Dtype;
 use crate::words::counted;
-use crate::{Result, Split};
+use crate::{Result, Split, stored};
 
 const HEADER_BYTES: usize = 1024;
 /// The magic number and version for each type. They were made for GPT-2 and Llama 3.
@@ -77,7 +76,7 @@ impl TokenFormat for Llmc {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let header = numbers(File::open(path)?, 3, 4)?;
+        let header = numbers(stored::open(path)?, 3, 4)?;
         let variant = VARIANTS.iter().find(|(_, start)| header.starts_with(start));
         let &(dtype, _) =
             variant.ok_or_else(|| invalid("its magic number or version is unknown"))?;

@@ -7,14 +7,15 @@
 //! train/index.json:       the shards
 //! ```
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::litdata::offset_table;
+use super::litdata::write_offsets;
+use super::shared::piece::Piece;
 use super::shared::read::{
     IdType, has_extension, index_json, invalid, number, numbers, require, take,
 };
@@ -23,7 +24,7 @@ use super::shared::write::each_record;
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
 use crate::manifest::FileInfo;
-use crate::{Error, Result};
+use crate::{Error, Result, stored};
 
 const SHARD_BYTES: u64 = 64 << 20;
 
@@ -92,22 +93,25 @@ impl TokenFormat for Mds {
             elements.iter().map(move |bytes| shape(length).len() as u64 + length * bytes)
         };
         files.add(path, |out| {
-            if shard.lengths().any(|length| length == 0) {
-                return Err(io::Error::other("a document has no tokens, which MDS cannot hold; pass --min-tokens 1 or --seq-len"));
-            }
-            let sizes = shard.lengths().map(|length| value_bytes(length).map(|bytes| 4 + bytes).sum());
-            out.write_all(&offset_table(shard.records.len(), config.len(), sizes)?)?;
+            let sample_bytes = |length| match length {
+                0 => Err(io::Error::other(
+                    "a document has no tokens, which MDS cannot hold; pass --min-tokens 1 or --seq-len",
+                )),
+                _ => Ok(value_bytes(length).map(|bytes| 4 + bytes).sum()),
+            };
+            write_offsets(shard, config.len() as u64, sample_bytes, out)?;
             out.write_all(config.as_bytes())?;
-            each_record(shard, out, |tokens, bytes, _| {
+            let make = |piece: &Piece, tokens: Range<u64>, bytes: &mut Vec<u8>, _: &mut _| {
                 let length = tokens.end - tokens.start;
                 bytes.extend(value_bytes(length).flat_map(|size| (size as u32).to_le_bytes()));
                 if target.has_masks() {
                     bytes.extend(shape(length));
-                    shard.stream.append_mask(tokens.clone(), bytes);
+                    piece.append_mask(tokens.clone(), bytes);
                 }
                 bytes.extend(shape(length));
-                shard.stream.append(tokens, target.dtype, bytes);
-            })
+                piece.append(tokens, target.dtype, bytes);
+            };
+            each_record(shard, make, |bytes| out.write_all(&bytes))
         })
     }
 
@@ -122,7 +126,7 @@ impl TokenFormat for Mds {
             let (mut entry, name) =
                 (config(target), file.path.split_once('/').expect("shards lie in a folder"));
             folder = name.0;
-            entry["samples"] = shard.records.len().into();
+            entry["samples"] = shard.record_count().into();
             entry["raw_data"] = json!({"basename": name.1, "bytes": file.bytes, "hashes": {}});
             entry["zip_data"] = Value::Null;
             entries.push(entry);
@@ -159,7 +163,7 @@ impl TokenFormat for Mds {
     }
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
-        let (file, is_compressed) = (File::open(path)?, has_extension(path, "zstd"));
+        let (file, is_compressed) = (stored::open(path)?, has_extension(path, "zstd"));
         Ok(Opened::Records(Box::new(move |first, visit| match is_compressed {
             true => {
                 let mut shard = Vec::new();

@@ -7,7 +7,6 @@
 //!                           | 0, then the sequences up to each document's end: i64 |
 //! ```
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
@@ -16,6 +15,7 @@ use super::shared::write::narrow;
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::Result;
 use crate::config::Dtype;
+use crate::stored::{self, Cursor};
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0\x01\0\0\0\0\0\0\0";
 /// By their codes, from 1. LITPKDS has the same, but for the two that hold no ids.
@@ -37,8 +37,8 @@ pub(super) fn read_type(header: impl Read) -> io::Result<IdType> {
 }
 
 /// The type, and the index after it.
-fn open_index(path: &Path) -> io::Result<(IdType, BufReader<File>)> {
-    let file = File::open(path.with_extension("idx"))
+fn open_index(path: &Path) -> io::Result<(IdType, BufReader<Cursor>)> {
+    let file = stored::open(&path.with_extension("idx"))
         .map_err(|error| invalid(format!("its .idx: {error}")))?;
     let mut index = BufReader::new(file);
     require(take(&mut index, MAGIC.len() as u64)? == MAGIC, "its .idx is not Megatron's")?;
@@ -71,24 +71,20 @@ impl TokenFormat for Megatron {
         files.add_array(path, &[], shard, target.dtype)?;
         files.add(&format!("{}.idx", path.trim_end_matches(".bin")), |out| {
             // An empty document has no sequence.
-            let lengths = shard.lengths().filter(|&length| length > 0);
-            let counts = [lengths.clone().count(), shard.records.len() + 1]
-                .map(|count| (count as u64).to_le_bytes());
+            let lengths = || shard.lengths().filter(|length| !matches!(length, Ok(0)));
+            let sequences = lengths().try_fold(0, |count, length| length.map(|_| count + 1))?;
+            let counts = [sequences, shard.record_count() + 1].map(u64::to_le_bytes);
             out.write_all(&[MAGIC, &[type_code(target.dtype)], counts.as_flattened()].concat())?;
-            lengths
-                .clone()
-                .try_for_each(|length| out.write_all(&narrow::<i32>(length)?.to_le_bytes()))?;
-            let starts = lengths.scan(0, |end, length| {
-                Some(std::mem::replace(end, *end + length * target.id_bytes()))
-            });
-            let document_ends = shard.lengths().scan(0, |sequences, length| {
-                *sequences += u64::from(length > 0);
-                Some(*sequences)
-            });
-            starts
-                .chain([0])
-                .chain(document_ends)
-                .try_for_each(|word| out.write_all(&word.to_le_bytes()))
+            lengths()
+                .try_for_each(|length| out.write_all(&narrow::<i32>(length?)?.to_le_bytes()))?;
+            let mut write = |word: u64| out.write_all(&word.to_le_bytes());
+            lengths().try_fold(0, |start, length| {
+                write(start).and(length).map(|length| start + length * target.id_bytes())
+            })?;
+            let sequences = shard.lengths().try_fold(0, |sequences, length| {
+                write(sequences).and(length).map(|length| sequences + u64::from(length > 0))
+            })?;
+            write(sequences)
         })
     }
 

@@ -26,7 +26,7 @@ use std::path::Path;
 pub use list::Format;
 pub(crate) use shared::read::{Hint, Opened, Start, Visit};
 pub(crate) use shared::shard::{Place, Shard, Stream};
-pub(crate) use shared::write::{Files, in_order, ranges};
+pub(crate) use shared::write::Files;
 
 use crate::config::{Choice, Dtype, Settings};
 use crate::manifest::{FileInfo, TokenizerInfo};

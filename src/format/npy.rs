@@ -5,14 +5,13 @@
 //! | \x93NUMPY | 1 | 0 | length: u16 | {'descr': '<u2', 'fortran_order': False, 'shape': (N,), } | id | ...
 //! ```
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use super::shared::read::{IdType, invalid, number, require, take};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, llmc};
 use crate::config::Dtype;
-use crate::{Error, Result};
+use crate::{Error, Result, stored};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -74,12 +73,12 @@ impl TokenFormat for Npy {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let file = File::open(path)?;
-        let start = take(&file, 8)?;
+        let mut file = stored::open(path)?;
+        let start = take(&mut file, 8)?;
         require(start.starts_with(MAGIC), "it has no NumPy header")?;
         let length_bytes = if start[6] == 1 { 2 } else { 4 };
-        let length = number(&file, length_bytes)?;
-        let fields = String::from_utf8_lossy(&take(&file, length)?).replace(' ', "");
+        let length = number(&mut file, length_bytes)?;
+        let fields = String::from_utf8_lossy(&take(file, length)?).replace(' ', "");
         let (type_name, tokens) = parse(&fields)
             .ok_or_else(|| invalid("it is no little-endian array of integers in row order"))?;
         Opened::array(

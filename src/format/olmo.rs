@@ -71,16 +71,19 @@ impl TokenFormat for Olmo {
         files.add(&format!("{}.csv.gz", path.trim_end_matches(".npy")), |out| {
             let mut csv = io::BufWriter::new(GzEncoder::new(out, Compression::fast()));
             let mut source = (u64::MAX, String::new());
-            for (place, item) in shard.stream.parts(shard.tokens.clone()) {
+            for part in shard.stream.parts(shard.tokens.clone())? {
+                let (place, item) = part.map(|part| (part.place(), part.item))?;
                 if item.is_padding() || place.is_empty() {
                     continue;
                 }
-                let (record, [start, end]) =
-                    (item.record, [place.start, place.end].map(|at| at - shard.tokens.start));
-                if source.0 != record.origin {
-                    source = (record.origin, cell(&shard.stream.origins.name_at(record.origin)));
+                let [start, end] = [place.start, place.end].map(|at| at - shard.tokens.start);
+                if source.0 != item.origin {
+                    let name =
+                        shard.stream.origins.name_at(item.origin).map_err(io::Error::other)?;
+                    source = (item.origin, cell(&name));
                 }
-                writeln!(csv, "{start},{end},{:032x},{},{}", record.hash, source.1, record.line)?;
+                let [low, high] = item.hash;
+                writeln!(csv, "{start},{end},{high:016x}{low:016x},{},{}", source.1, item.line)?;
             }
             csv.into_inner()?.finish().map(drop)
         })

@@ -7,9 +7,7 @@
 //!   labels:    list of int32      the same; the id, or -100 where it is masked
 //! ```
 
-use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,14 +26,18 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::shared::piece::Piece;
 use super::shared::read::{IdType, has_extension, invalid, require};
-use super::shared::write::narrow;
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit, in_order};
+use super::shared::write::{each_run, narrow};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
 use crate::guard::guarded;
+use crate::stored::{Cursor, Ranges, Stored};
 use crate::{Result, Split};
 
 const ROW_GROUP_TOKENS: u64 = 1 << 20;
+/// The memory that the encoder takes for each token of a row group.
+const TOKEN_BYTES: u64 = 32;
 /// What the Trainer's loss passes over.
 const IGNORED_LABEL: i32 = -100;
 
@@ -62,14 +64,12 @@ fn schema(target: &Target) -> Schema {
 }
 
 /// The columns of `schema` for these records.
-fn columns(target: &Target, shard: &Shard, records: Range<usize>) -> io::Result<Vec<ArrayRef>> {
-    let places = records.clone().map(|number| shard.stream.record(number));
-    let tokens = shard.stream.record(records.start).start..shard.stream.record(records.end - 1).end;
-    narrow::<i32>(tokens.end - tokens.start)?;
-    let offsets =
-        OffsetBuffer::from_lengths(places.map(|place| (place.end - place.start) as usize));
+fn columns(target: &Target, run: &Shard, piece: Piece) -> io::Result<Vec<ArrayRef>> {
+    narrow::<i32>(run.len())?;
+    let lengths: Vec<_> = run.lengths().collect::<io::Result<_>>()?;
+    let offsets = OffsetBuffer::from_lengths(lengths.into_iter().map(|length| length as usize));
     let mut bytes = Vec::new();
-    shard.stream.append(tokens.clone(), Dtype::Uint32, &mut bytes);
+    piece.append(run.tokens.clone(), Dtype::Uint32, &mut bytes);
     let ids = bytes.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id));
     let mut values: Vec<ArrayRef> = vec![match target.dtype {
         Dtype::Uint16 => Arc::new(UInt16Array::from_iter_values(ids.clone().map(|id| id as u16))),
@@ -78,7 +78,7 @@ fn columns(target: &Target, shard: &Shard, records: Range<usize>) -> io::Result<
     }];
     if target.has_masks() {
         let mut mask = Vec::new();
-        shard.stream.append_mask(tokens, &mut mask);
+        piece.append_mask(run.tokens.clone(), &mut mask);
         let labels = ids
             .zip(&mask)
             .map(|(id, &is_trained)| if is_trained == 0 { IGNORED_LABEL } else { id as i32 });
@@ -131,8 +131,8 @@ impl TokenFormat for Parquet {
             let (mut file, factory) =
                 ArrowWriter::try_new_with_options(out, schema.clone(), options)?
                     .into_serialized_writer()?;
-            let encode = |(number, records)| {
-                let columns = schema.fields().iter().zip(columns(target, shard, records)?);
+            let encode = |number, run: &Shard, piece| {
+                let columns = schema.fields().iter().zip(columns(target, run, piece)?);
                 let encoded = factory.create_column_writers(number)?.into_iter().zip(columns).map(
                     |(mut writer, (field, column))| {
                         compute_leaves(field, &column)?
@@ -141,11 +141,12 @@ impl TokenFormat for Parquet {
                         writer.close()
                     },
                 );
-                encoded.collect::<Result<Vec<_>, ParquetError>>()
+                Ok(encoded.collect::<Result<Vec<_>, ParquetError>>()?)
             };
-            in_order(shard.runs(ROW_GROUP_TOKENS).enumerate(), encode, |chunks| {
+            let token_bytes = TOKEN_BYTES + u64::from(target.has_masks()) * TOKEN_BYTES / 2;
+            each_run(shard, ROW_GROUP_TOKENS, token_bytes, encode, |chunks| {
                 let mut group = file.next_row_group()?;
-                chunks?.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
                 Ok(group.close().map(drop)?)
             })?;
             Ok(file.close().map(drop)?)
@@ -168,7 +169,7 @@ impl TokenFormat for Parquet {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let file = File::open(path)?;
+        let file = Ranges::new(&Stored::at(path)?, &[], |cursor| cursor);
         Ok(Opened::Records(Box::new(|first, visit| {
             let (mut batches, rows) = guarded(|| open_at(file, first)).map_err(invalid)?;
             let mut read = 0;
@@ -184,7 +185,10 @@ impl TokenFormat for Parquet {
 }
 
 /// The reader from row `first` on, and the rows that the file lists.
-fn open_at(file: File, mut first: u64) -> Result<(ParquetRecordBatchReader, i64), ParquetError> {
+fn open_at(
+    file: Ranges<Cursor>,
+    mut first: u64,
+) -> Result<(ParquetRecordBatchReader, i64), ParquetError> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)?;
     let (metadata, mut group) = (builder.metadata().clone(), 0);

@@ -4,7 +4,6 @@
 //! train-00000-of-00001.tfrecord:  | length: u64 | its checksum: u32 | example | its checksum: u32 | ...
 //! ```
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
@@ -12,8 +11,8 @@ use super::shared::example;
 use super::shared::read::{has_extension, number, require, take};
 use super::shared::write::each_record;
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
-use crate::Result;
 use crate::config::Dtype;
+use crate::{Result, stored};
 
 pub(super) struct TfRecord;
 
@@ -48,17 +47,18 @@ impl TokenFormat for TfRecord {
         None
     }
 
-    fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
+    fn write(&self, _: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
         files.add(path, |out| {
-            each_record(shard, out, |tokens, bytes, scratch| {
+            let make = |piece: &_, tokens, bytes: &mut Vec<u8>, scratch: &mut _| {
                 let start = bytes.len() + 12;
                 bytes.resize(start, 0);
-                example::write(shard.stream, tokens, target.has_masks(), bytes, scratch);
+                example::write(piece, tokens, bytes, scratch);
                 let length = ((bytes.len() - start) as u64).to_le_bytes();
                 bytes[start - 12..start - 4].copy_from_slice(&length);
                 bytes[start - 4..start].copy_from_slice(&checksum(&length));
                 bytes.extend(checksum(&bytes[start..]));
-            })
+            };
+            each_record(shard, make, |bytes| out.write_all(&bytes))
         })
     }
 
@@ -76,7 +76,7 @@ impl TokenFormat for TfRecord {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let mut file = BufReader::new(File::open(path)?);
+        let mut file = BufReader::new(stored::open(path)?);
         Ok(Opened::Records(Box::new(move |first, visit| {
             for record in 0.. {
                 if file.fill_buf()?.is_empty() {

@@ -8,41 +8,41 @@
 
 use std::collections::BTreeSet;
 
-use crate::segment::Item;
+use crate::Result;
+use crate::config::Tail;
+use crate::layout::{Item, Layout, ranges};
 
 /// Documents are packed so many at a time, which bounds memory and keeps the order roughly as it
 /// was. It is part of what decides a dataset's bytes.
 pub(super) const WINDOW_DOCUMENTS: usize = 1 << 15;
 
-pub(super) fn rows<'a>(window: &[Item<'a>], row: usize, token_bytes: usize) -> Vec<Vec<Item<'a>>> {
-    let cut = |document: &Item<'a>| {
-        let (document, tokens) = (*document, document.payload.len() / token_bytes);
-        (0..tokens)
-            .step_by(row)
-            .map(move |start| document.slice(start..tokens.min(start + row), token_bytes))
+/// A row stands where its longest part did, so that lengths do not fall through the output.
+pub(super) fn pack(window: &[Item], row: u64, packed: &mut Layout) -> Result<()> {
+    let rest = |document: usize| {
+        let length = window[document].length;
+        window[document].slice(length - length % row..length)
     };
-    let parts: Vec<_> = window.iter().flat_map(cut).collect();
-    let mut longest_first: Vec<_> = (0..parts.len()).collect();
-    longest_first.sort_by_key(|&part| usize::MAX - parts[part].payload.len());
+    let mut longest_first = Vec::from_iter((0..window.len()).filter(|&at| rest(at).length > 0));
+    longest_first.sort_by_key(|&document| u64::MAX - rest(document).length);
 
-    let (mut rows, mut by_room) = (Vec::<Vec<usize>>::new(), BTreeSet::new());
-    for part in longest_first {
-        let tokens = parts[part].payload.len() / token_bytes;
-        let (room, chosen) =
-            by_room.range((tokens, 0)..).next().copied().unwrap_or((row, rows.len()));
-        if !by_room.remove(&(room, chosen)) {
-            rows.push(Vec::new());
-        }
-        rows[chosen].push(part);
+    // Each row is listed under the document of its longest part.
+    let (mut rows, mut by_room) = (vec![Vec::new(); window.len()], BTreeSet::new());
+    for (age, document) in longest_first.into_iter().enumerate() {
+        let tokens = rest(document).length;
+        let fullest = by_room.range((tokens, 0, 0)..).next().copied();
+        let chosen @ (room, age, leader) = fullest.unwrap_or((row, age, document));
+        by_room.remove(&chosen);
+        rows[leader].push(document);
         if room > tokens {
-            by_room.insert((room - tokens, chosen));
+            by_room.insert((room - tokens, age, leader));
         }
     }
-    // By where the longest part of each stood, so that lengths do not fall through the output.
-    rows.sort_by_key(|parts| parts[0]);
-    let in_order = |mut row: Vec<usize>| {
-        row.sort_unstable();
-        row.into_iter().map(|part| parts[part]).collect()
-    };
-    rows.into_iter().map(in_order).collect()
+    for (document, mut members) in window.iter().zip(rows) {
+        ranges(0..document.length / row * row, row)
+            .try_for_each(|tokens| packed.push(document.slice(tokens)))?;
+        members.sort_unstable();
+        members.into_iter().try_for_each(|member| packed.push(rest(member)))?;
+        super::end(packed, row, Tail::Pad)?;
+    }
+    Ok(())
 }

@@ -1,28 +1,25 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::segment::{Record, Segment};
+use crate::layout::Item;
 use crate::testing::seeded;
-
-const PACKER: Packer = Packer { token_bytes: 1, padding: b"..." };
 
 /// Rows of text, from documents that are each one letter repeated.
 fn packed(lengths: &[usize], row: usize, how: Pack, tail: Tail) -> Vec<String> {
-    let mut segment = Segment::default();
-    for (&payload_bytes, letter) in lengths.iter().zip(b'a'..) {
-        segment.payload.extend(vec![letter; payload_bytes]);
-        segment.records.push(Record { payload_bytes, ..Record::default() });
+    let scratch = Scratch::of_system();
+    let mut documents = Layout::new(&scratch).unwrap();
+    for (&length, number) in lengths.iter().zip(0..) {
+        documents.push(Item { number, length: length as u64, ..Item::default() }).unwrap();
     }
-    let mut items = PACKER.pack(segment.items().collect(), row, how);
-    PACKER.end(&mut items, row, tail);
-    let (parts, bounds) = PACKER.rows(items, row);
-    let text = |bounds: &[usize]| {
-        parts[bounds[0]..bounds[1]]
-            .iter()
-            .map(|part| str::from_utf8(part.payload).unwrap())
-            .collect()
-    };
-    bounds.windows(2).map(text).collect()
+    let mut packed = pack(documents, row as u64, how, &scratch).unwrap();
+    end(&mut packed, row as u64, tail).unwrap();
+    let letters = packed.items.all().map(|placed| placed.unwrap().item).flat_map(|item| {
+        vec![
+            if item.is_padding() { '.' } else { (b'a' + item.number as u8).into() };
+            item.length as usize
+        ]
+    });
+    Vec::from_iter(letters).chunks(row).map(String::from_iter).collect()
 }
 
 #[test]

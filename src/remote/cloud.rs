@@ -1,20 +1,23 @@
 //! S3, Google Cloud Storage and Azure Blob Storage, set up from the environment.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{BoxStream, TryStreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Body, Fetch, RemoteFile, Tree, http};
+use super::{Body, Fetch, RemoteFile, Tree, http, scheme, without_credentials};
+use crate::paths::shown;
 use crate::{Error, Result};
 
 const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
@@ -25,16 +28,26 @@ const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
     (ClientConfigKey::ReadTimeout, "60s"),
 ];
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().enable_all().build().expect("the system lets threads start")
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    // They only move bytes, and each takes memory.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()
+        .expect("the system lets threads start")
 });
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
-    root: String,
-    store: Arc<dyn ObjectStore>,
-    hint: &'static str,
+    pub(super) root: String,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) hint: &'static str,
 }
+
+pub(super) trait Store: ObjectStore + MultipartStore {}
+
+impl<T: ObjectStore + MultipartStore> Store for T {}
 
 impl Bucket {
     /// The bucket of a URL and the path within it, if the scheme is a store's.
@@ -48,7 +61,7 @@ impl Bucket {
                 for (key, value) in CLIENT_SETTINGS {
                     builder = builder.with_config($key::Client(key), value);
                 }
-                builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+                builder.build().map(|store| Arc::new(store) as Arc<dyn Store>)
             }};
         }
         let (store, hint) = match scheme {
@@ -83,6 +96,41 @@ impl Bucket {
         }
         let store = store.map_err(|error| Error::input(url, describe(&error), hint))?;
         Ok(Some((Self { root: format!("{scheme}://{name}/"), store, hint }, path)))
+    }
+
+    /// The same for a path, with no slash at the end of the path within it.
+    pub fn of_path(path: &std::path::Path) -> Result<Option<(Self, String)>> {
+        // A dataset is many files, and a new client would ask for credentials and connect anew.
+        static LAST: Mutex<Option<(Vec<(OsString, OsString)>, Bucket)>> = Mutex::new(None);
+        let url = without_credentials(&shown(path));
+        let Some(scheme) = scheme(&url) else {
+            return Ok(None);
+        };
+        let (mut last, environment) = (LAST.lock().unwrap(), std::env::vars_os().collect());
+        let known = last.as_ref().filter(|(then, _)| *then == environment);
+        let known =
+            known.and_then(|(_, bucket)| Some((bucket.clone(), url.strip_prefix(&bucket.root)?)));
+        let Some((bucket, key)) =
+            known.map_or_else(|| Self::open(&scheme, &url), |known| Ok(Some(known)))?
+        else {
+            return Err(Error::usage(
+                format!("{url}: a dataset cannot be read from {scheme}://"),
+                "download it, or give a URL that begins with s3://, gs:// or az://",
+            ));
+        };
+        *last = Some((environment, bucket.clone()));
+        Ok(Some((bucket, key.trim_end_matches('/').into())))
+    }
+
+    /// The file at exactly this path, if there is one.
+    pub fn file(&self, path: &str) -> Result<Option<RemoteFile>> {
+        match RUNTIME.block_on(async { self.store.head(&Path::parse(path)?).await }) {
+            Ok(found) => Ok(Some(self.entry(found).1)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => {
+                Err(Error::input(&format!("{}{path}", self.root), describe(&error), self.hint))
+            }
+        }
     }
 
     fn entry(&self, found: ObjectMeta) -> (String, RemoteFile) {
@@ -169,7 +217,7 @@ impl Read for Download {
 }
 
 /// A store's XML answer can repeat keys and signatures, so only its code is kept.
-fn describe(error: &object_store::Error) -> String {
+pub(super) fn describe(error: &object_store::Error) -> String {
     let cause = http::cause(error);
     let code = cause.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
     let words =

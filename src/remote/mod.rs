@@ -6,6 +6,7 @@
 mod cloud;
 mod http;
 pub(crate) mod hub;
+mod put;
 mod web;
 
 use std::io::{self, Read};
@@ -17,6 +18,8 @@ pub(crate) use web::probe;
 
 use crate::{Error, Result};
 use http::Backoff;
+
+pub(crate) const BUCKET_SCHEMES: [&str; 4] = ["s3", "s3a", "gs", "az"];
 
 type Body = Box<dyn Read + Send>;
 

@@ -1,205 +1,233 @@
 //! From tokenized datasets to another.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::destination::Destination;
+use super::forecast::Forecast;
+use super::identity::Identity;
+use super::inherit::{common_tokenizer, inherited};
 use super::ledger::Ledger;
-use super::load::Loader;
-use super::output::Content;
-use super::prefix::Amount;
-use super::rerun::Identity;
+use super::load::{Source, load};
+use super::output::{self, Content};
+use super::prefix::Collector;
+use super::publish::Plan;
 use super::{Job, Summary, Vocabulary};
-use crate::config::{Config, FrameToken, Pack, Settings, SplitBy};
+use crate::arrange::Arrangement;
+use crate::config::{Config, Settings};
 use crate::dataset::Unrecorded;
+use crate::index::Origins;
 use crate::manifest::TokenizerInfo;
+use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
-use crate::store::Folder;
-use crate::{Dataset, Error, Result, Split, Tokenizer};
+use crate::segment::{Amount, Extent, Unit};
+use crate::store::{Folder, SIDE_FOLDER};
+use crate::stored::Stored;
+use crate::work::Log;
+use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer, remote};
 
 pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
-    let asked = &config.settings;
-    asked.check_for_convert()?;
-    let given = (!asked.tokenizer.is_empty())
-        .then(|| Tokenizer::for_dataset(&asked.tokenizer, asked.inputs[0].as_ref()))
-        .transpose()?;
-    let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
-    let open = |typed| Dataset::open_all(typed, unrecorded, progress);
-    let (inputs, val_inputs) = (open(&asked.inputs)?, open(&asked.val_input)?);
-    let all: Vec<_> = inputs.iter().chain(&val_inputs).collect();
+    let mut process = Process::now();
+    let convert = Convert::new(config, progress)?;
+    let (vocabulary, settings) = (convert.vocabulary()?, &convert.settings);
+    let (target, unit) = (output::target(settings, vocabulary.info)?, convert.unit()?);
 
-    let mut info = common_tokenizer(&all, given.as_ref(), progress)?;
-    let tokenizer = given.as_ref().map_or_else(|| all[0].tokenizer(), Ok)?;
-    if let Some(pad) = &asked.pad {
-        info.pad = Some(tokenizer.named_id("--pad", pad, progress)?);
+    let mut destination = Destination::open(config)?;
+    let paths: Vec<_> = convert.datasets.iter().flat_map(Dataset::paths).collect();
+    destination.folder.protect(paths.iter().map(PathBuf::as_path))?;
+    convert.refuse_own_bucket_folder()?;
+    let revisions =
+        convert.datasets.iter().flat_map(|dataset| dataset.manifest().revisions.clone());
+    let mut identity = Identity::new(settings, target.map(|_| vocabulary), revisions.collect());
+    for path in &paths {
+        // One that is missing is named once it is read.
+        identity.add_input(&path.to_string_lossy(), &Stored::at(path).unwrap_or(Stored::Stdin));
     }
-    let (settings, keeps_rows) = inherited(asked, &all, &info);
-    settings.check()?;
+    identity.join_inputs(convert.parts.len());
 
-    let has_parts =
-        |input: &&&Dataset| input.manifest().tokens.cut + input.manifest().documents.divided > 0;
-    if let Some(input) = all
-        .iter()
-        .find(has_parts)
-        .filter(|_| !keeps_rows && (all.len() > 1 || settings.shuffle.has_documents()))
-    {
-        progress.notice(format!(
-            "{} has documents that were cut; a part with no EOS runs into whatever now follows it",
-            input.name()
-        ));
-    }
-    let has_train = inputs.iter().flat_map(Dataset::splits).any(|split| split == Split::Train);
-    if !has_train && !asked.holds_out() {
-        progress.notice("all inputs are named for validation, and are written as train".into());
-    }
-
-    // A new split is made from all the documents.
-    let own_split = |split| if asked.holds_out() || !has_train { Split::Train } else { split };
-    let of_inputs = inputs
-        .iter()
-        .flat_map(|dataset| dataset.splits().map(move |split| (dataset, split, own_split(split))));
-    let of_val_inputs = val_inputs
-        .iter()
-        .flat_map(|dataset| dataset.splits().map(move |split| (dataset, split, Split::Val)));
-    let parts: Vec<_> = of_inputs.chain(of_val_inputs).collect();
-    let has_val = settings.has_val() || parts.iter().any(|&(.., to)| to == Split::Val);
-    let job = Job { config, settings: &settings, has_val, keeps_rows, progress };
-    let (vocabulary, target) = (Vocabulary { tokenizer, info: &info }, job.target(&info)?);
-
-    let mut folder = Folder::lock(&config.output, config.overwrite)?;
-    let paths: Vec<_> = all.iter().flat_map(|dataset| dataset.paths()).collect();
-    folder.protect(paths.iter().map(PathBuf::as_path))?;
-    let identity = Identity {
-        vocabulary: target.map(|_| vocabulary),
-        files: paths.iter().map(|path| describe(path)).collect(),
-        revisions: all.iter().flat_map(|dataset| dataset.manifest().revisions.clone()).collect(),
-    };
-    job.publish(folder, &identity, |folder| {
-        job.check_names(target, folder)?;
-        let (width, mut ledger) = (tokenizer.engine.width(), Ledger::new(&settings));
-        let tokens = all
-            .iter()
-            .fold(0_u64, |sum, dataset| sum.saturating_add(dataset.manifest().tokens.written));
-        progress.begin(Phase::Loading, Some(tokens.saturating_mul(width.bytes() as u64)));
-        all.iter().try_for_each(|dataset| dataset.verify_checksums())?;
-        let mut load = |wanted: Split| {
-            let mut loader = Loader::new(&job, tokenizer);
-            let parts = parts.iter().filter(|&&(.., to)| to == wanted);
-            let segments: Vec<_> = parts
-                .map(|&(dataset, split, _)| loader.load(dataset, split))
-                .collect::<Result<_>>()?;
-            ledger.resolve(segments.into_iter().enumerate(), Amount::UNLIMITED)
-        };
-        let segments = [load(Split::Train)?, load(Split::Val)?];
-        if target.is_some() {
-            ledger.documents.text_bytes = all.iter().fold(0, |sum, dataset| {
-                dataset.manifest().documents.text_bytes.saturating_add(sum)
-            });
+    let budget = Budget::new(config, &mut process)?;
+    let job = convert.job(&budget);
+    job.publish(destination, &Plan { identity, target, unit }, |log, forecast, folder| {
+        progress.begin(
+            Phase::Loading,
+            Some(
+                convert.tokens().saturating_mul(vocabulary.tokenizer.engine.width().bytes() as u64),
+            ),
+        );
+        if !log.is_complete() {
+            convert.datasets.iter().try_for_each(Dataset::verify_checksums)?;
         }
-        job.write(Content { segments, ledger, vocabulary, width }, folder)
+        convert.write(&job, log, Amount::UNLIMITED, Some(forecast), Some(folder))
     })
 }
 
-fn describe(path: &std::path::Path) -> (String, Option<u64>, Option<String>) {
-    let metadata = path.metadata().ok();
-    let modified = metadata.as_ref().and_then(|metadata| metadata.modified().ok());
-    (
-        path.to_string_lossy().into(),
-        metadata.map(|metadata| metadata.len()),
-        Some(format!("{modified:?}")),
-    )
+pub(super) struct Convert<'a> {
+    config: &'a Config,
+    progress: &'a Progress,
+    datasets: Vec<Dataset>,
+    /// The number of a dataset, a split of it, and the split that this becomes. Train comes first.
+    pub parts: Vec<(usize, Split, Split)>,
+    given: Option<Tokenizer>,
+    pub info: TokenizerInfo,
+    settings: Settings,
+    keeps_rows: bool,
 }
 
-/// The settings, with the rows, masks and tokenizer that the inputs have where none are asked for;
-/// and whether those rows stay as they are.
-fn inherited(asked: &Settings, inputs: &[&Dataset], tokenizer: &TokenizerInfo) -> (Settings, bool) {
-    let old = |at: usize| &inputs[at].manifest().settings;
-    let mut settings = Settings { tokenizer: tokenizer.name.clone(), ..asked.clone() };
-    (settings.bos, settings.eos) = (FrameToken::Auto, FrameToken::Auto);
-    settings.reading.loss_mask |=
-        settings.format.is_tokenized() && (0..inputs.len()).any(|at| old(at).reading.loss_mask);
-    let old_rows =
-        old(0).seq_len.filter(|&row| (0..inputs.len()).all(|at| old(at).seq_len == Some(row)));
-    let has_same_rows = old_rows.is_some()
-        && settings.format.is_tokenized()
-        && (asked.seq_len.is_none() || asked.seq_len == old_rows);
-    let moves_documents =
-        asked.shuffle.has_documents() || (asked.holds_out() && asked.split_by != SplitBy::Sequence);
-    settings.seq_len = if has_same_rows { old_rows } else { asked.seq_len.filter(|&row| row > 0) };
-    let are_all = |pack: Option<Pack>| {
-        (0..inputs.len()).all(|at| old(at).pack.unwrap_or_default() == pack.unwrap_or_default())
-    };
-    settings.pack = asked.pack.or(old(0).pack.filter(|_| has_same_rows && are_all(old(0).pack)));
-    // `--dtype` may be there for an input, and mean nothing to this format.
-    if inputs.iter().any(|input| input.is_foreign())
-        && !settings
-            .format
-            .dtype(asked.dtype, tokenizer.vocab_size)
-            .is_ok_and(|dtype| dtype.is_some())
-    {
-        settings.dtype = None;
-    }
-    let keeps_rows =
-        has_same_rows && !moves_documents && (asked.pack.is_none() || are_all(asked.pack));
-    (settings, keeps_rows)
-}
+impl<'a> Convert<'a> {
+    /// Checks the settings, and opens the inputs.
+    pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let asked = &config.settings;
+        asked.check_for_convert()?;
+        let given = (!asked.tokenizer.is_empty())
+            .then(|| Tokenizer::for_dataset(&asked.tokenizer, asked.inputs[0].as_ref()))
+            .transpose()?;
+        let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
+        let mut datasets = Dataset::open_all(&asked.inputs, unrecorded, progress)?;
+        let first_val_input = datasets.len();
+        datasets.extend(Dataset::open_all(&asked.val_input, unrecorded, progress)?);
+        let all: Vec<_> = datasets.iter().collect();
 
-/// Refuses inputs that are known to have different tokenizers.
-fn common_tokenizer(
-    inputs: &[&Dataset],
-    given: Option<&Tokenizer>,
-    progress: &Progress,
-) -> Result<TokenizerInfo> {
-    let infos = inputs.iter().map(|input| input.tokenizer_info()).collect::<Result<Vec<_>>>()?;
-    let refuse = |one: &str, other: &str| {
-        Err(Error::usage(
-            format!("the tokenizers differ: {one}, but {other}"),
-            "ids of different tokenizers cannot be mixed; build the text again with one",
-        ))
-    };
-    let has = |at: usize, name: &str| format!("{} has {name}", inputs[at].name());
-    if let Some(at) = infos.iter().position(|info| info.fingerprint != infos[0].fingerprint) {
-        return refuse(&has(0, &infos[0].name), &has(at, &infos[at].name));
+        let mut info = common_tokenizer(&all, given.as_ref(), progress)?;
+        let tokenizer = given.as_ref().map_or_else(|| all[0].tokenizer(), Ok)?;
+        if let Some(pad) = &asked.pad {
+            info.pad = Some(tokenizer.named_id("--pad", pad, progress)?);
+        }
+        let (settings, keeps_rows) = inherited(asked, &all, &info);
+        settings.check()?;
+
+        let has_parts =
+            |input: &&Dataset| input.manifest().tokens.cut + input.manifest().documents.divided > 0;
+        let moves_parts = !keeps_rows && (all.len() > 1 || settings.shuffle.has_documents());
+        if let Some(input) = datasets.iter().find(has_parts).filter(|_| moves_parts) {
+            progress.notice(format!(
+                "{} has documents that were cut; a part with no EOS runs into whatever now follows it",
+                input.name()
+            ));
+        }
+        let has_train = datasets[..first_val_input]
+            .iter()
+            .flat_map(Dataset::splits)
+            .any(|split| split == Split::Train);
+        if !has_train && !asked.holds_out() {
+            progress.notice("all inputs are named for validation, and are written as train".into());
+        }
+
+        let becomes = |number, split| match number {
+            _ if number >= first_val_input => Split::Val,
+            // A new split is made from all the documents.
+            _ if asked.holds_out() || !has_train => Split::Train,
+            _ => split,
+        };
+        let parts = datasets.iter().enumerate().flat_map(|(number, dataset)| {
+            dataset.splits().map(move |split| (number, split, becomes(number, split)))
+        });
+        let mut parts: Vec<_> = parts.collect();
+        parts.sort_by_key(|&(.., to)| to);
+        Ok(Self { config, progress, datasets, parts, given, info, settings, keeps_rows })
     }
-    if let Some(given) = given.filter(|given| given.fingerprint() != infos[0].fingerprint) {
-        return refuse(&has(0, &infos[0].name), &format!("-t is {}", given.name));
+
+    /// A bucket cannot swap files, so the input would be gone once the upload begins.
+    fn refuse_own_bucket_folder(&self) -> Result<()> {
+        let output = &self.config.output;
+        let is_replaced = |dataset: &Dataset| {
+            dataset.paths().any(|path| path.starts_with(output.join(SIDE_FOLDER)))
+        };
+        if remote::scheme(&output.to_string_lossy()).is_some()
+            && self.datasets.iter().any(is_replaced)
+        {
+            return Err(Error::output(
+                output,
+                "is an input, and would be lost",
+                "write to another folder",
+            ));
+        }
+        Ok(())
     }
-    // Metadata has only a name. `gpt2` and `openai-community/gpt2` are one, and a path may be any.
-    let names = inputs
-        .iter()
-        .enumerate()
-        .flat_map(|(at, input)| input.tokenizer_names().into_iter().map(move |name| (at, name)));
-    let names: Vec<_> = names
-        .filter(|(_, name)| {
-            !name.starts_with(['.', '/'])
-                && name.matches('/').count() < 2
-                && !name.ends_with(".json")
+
+    fn vocabulary(&self) -> Result<Vocabulary<'_>> {
+        let tokenizer = self.given.as_ref().map_or_else(|| self.datasets[0].tokenizer(), Ok)?;
+        Ok(Vocabulary { tokenizer, info: &self.info })
+    }
+
+    pub fn unit(&self) -> Result<Unit> {
+        Ok(Unit::new(self.vocabulary()?.tokenizer.engine.width(), &self.settings))
+    }
+
+    /// In all inputs, with no padding.
+    pub fn tokens(&self) -> u64 {
+        let counts = self.datasets.iter().map(|dataset| &dataset.manifest().tokens);
+        counts.fold(0, |sum, tokens| {
+            sum.saturating_add(tokens.written.saturating_sub(tokens.padding))
         })
-        .collect();
-    let model = |name: &str| {
-        name.split('@').next().and_then(|id| id.rsplit('/').next()).unwrap_or(name).to_lowercase()
-    };
-    let is_unlike_first = |(at, name): &&(usize, String)| {
-        (inputs[*at].is_foreign() || inputs[names[0].0].is_foreign())
-            && model(name) != model(&names[0].1)
-    };
-    if let Some((at, name)) = names.iter().find(is_unlike_first) {
-        return refuse(&has(names[0].0, &names[0].1), &has(*at, name));
-    }
-    if let Some(((at, name), given)) = names
-        .first()
-        .zip(given)
-        .filter(|((at, name), given)| inputs[*at].is_foreign() && model(name) != model(&given.name))
-    {
-        progress.notice(format!("{}, but is read as {}", has(*at, name), given.name));
     }
 
-    let mut info = infos[0].clone();
-    if infos.iter().any(|other| (&other.before, &other.after) != (&info.before, &info.after)) {
-        progress.notice(
-            "the inputs have different BOS or EOS around their documents, and each keeps its own"
-                .into(),
-        );
-        info =
-            TokenizerInfo { bos: None, eos: None, before: Vec::new(), after: Vec::new(), ..info };
+    pub fn job<'j>(&'j self, budget: &'j Arc<Budget>) -> Job<'j> {
+        let Self { config, progress, keeps_rows, ref settings, .. } = *self;
+        let has_val = settings.has_val() || self.parts.iter().any(|&(.., to)| to == Split::Val);
+        Job { config, settings, has_val, keeps_rows, budget, progress }
     }
-    Ok(info)
+
+    /// Loads each split up to `limit`, and writes them. Also returns how many documents an earlier
+    /// run loaded.
+    pub fn write(
+        &self,
+        job: &Job,
+        log: &Log,
+        limit: Amount,
+        forecast: Option<&Forecast>,
+        folder: Option<&Folder>,
+    ) -> Result<(Manifest, u64)> {
+        let (vocabulary, progress) = (self.vocabulary()?, job.progress);
+        let mut origins = Origins::new(&log.scratch(progress).with_room(16 << 20))?;
+        let first_origins = self.datasets.iter().map(|dataset| dataset.copy_origins(&mut origins));
+        let first_origins = first_origins.collect::<Result<Vec<_>>>()?;
+        let first_val = self.parts.partition_point(|&(.., to)| to == Split::Train);
+        let splits =
+            [0..first_val, first_val..if job.has_val { self.parts.len() } else { first_val }];
+        for numbers in splits.clone() {
+            let collector = Collector::new(
+                log,
+                &Extent::of_inputs(numbers.clone()),
+                limit,
+                forecast,
+                progress,
+            )?;
+            let mut padding_owed = 0;
+            for number in numbers {
+                let ((at, split, _), extent) =
+                    (self.parts[number], Extent::of_inputs(number..number + 1));
+                let (dataset, first_origin) = (&self.datasets[at], first_origins[at]);
+                if collector.wants(&extent) {
+                    let source = Source { dataset, split, first_origin, padding_owed };
+                    load(job, vocabulary.tokenizer, source, &extent, &collector)?;
+                }
+                padding_owed = self.padding_at_end(dataset, split)?;
+            }
+            collector.finish()?;
+        }
+
+        progress.begin(Phase::Arranging, None);
+        let mut ledger = Ledger::new(job.settings, origins, log.scratch(progress))?;
+        let [train, val] =
+            splits.map(|numbers| ledger.resolve(log, &Extent::of_inputs(numbers), limit, None));
+        if job.settings.format.is_tokenized() {
+            let counts =
+                self.datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
+            ledger.documents.text_bytes = counts.fold(0, u64::saturating_add);
+        }
+        let (documents, resumed) = (Arrangement { train: train?, val: val? }, ledger.resumed);
+        Ok((
+            job.write(Content { documents, ledger, vocabulary, alphabet: None }, log, folder)?,
+            resumed,
+        ))
+    }
+
+    fn padding_at_end(&self, dataset: &Dataset, split: Split) -> Result<u32> {
+        let last = dataset.split(split)?.documents.checked_sub(1);
+        let Some((row, last)) = self.settings.seq_len.filter(|_| self.keeps_rows).zip(last) else {
+            return Ok(0);
+        };
+        let end = dataset.document(split, last)?.tokens.end;
+        Ok((end.next_multiple_of(row) - end) as u32)
+    }
 }

@@ -1,34 +1,30 @@
-//! Turns batches of records into a segment: cleans, filters and tokenizes them.
+//! Turns batches of records into segments: cleans, filters and tokenizes them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use rayon::prelude::*;
-use tokmill_encode::{Encoder, Width};
+use tokmill_encode::Width;
 
-use super::{Vocabulary, mask};
+use super::characters::Seen;
+use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
+use super::{Job, Vocabulary, mask};
 use crate::config::{OnError, Settings};
 use crate::format::Kind;
 use crate::manifest::TokenInfo;
-use crate::segment::{Reason, Record, Segment};
-use crate::source::{Fault, Outcome, Piece, RawRecord, Reader, Text};
+use crate::memory::Claim;
+use crate::segment::{Reason, Record, Segment, Skipped, Unit};
+use crate::source::{DOCUMENT, Fault, Outcome, Piece, RawRecord, Reader, Text};
 use crate::{Error, Result, Tokenizer, clean, hash};
 
-/// A document that is longer than two parts is encoded on all threads.
-const PART_BYTES: usize = 1 << 20;
-/// Half a million pre-tokens. On English prose, half this is 6% slower and twice this 6% faster.
-const MAX_CACHE_BYTES: u64 = 16 << 20;
-
 pub(super) struct SegmentEncoder<'a> {
-    reader: &'a Reader<'a>,
+    pub reader: &'a Reader<'a>,
     settings: &'a Settings,
     /// `None` for `-t char`, where each code point stands for itself at first.
-    tokenizer: Option<&'a Tokenizer>,
+    tokenizer: Option<(&'a Tokenizer, Encoders<'a>)>,
     /// What goes before each document, and what after.
     frame: [&'a [TokenInfo]; 2],
-    pub width: Width,
+    width: Width,
+    unit: Unit,
     needs_tokens: bool,
-    /// One for each thread of the pool, so no lock is ever contended.
-    encoders: Vec<OwnCacheLine<Mutex<Encoder>>>,
 }
 
 enum Verdict {
@@ -36,48 +32,55 @@ enum Verdict {
     Drop(Reason),
 }
 
-/// What makes a record bad, and a hint.
-type Problem = (String, &'static str);
+/// The memory for a long document: for copies of its text, and for its ids.
+struct Claims {
+    copies: Claim,
+    ids: Claim,
+}
 
-#[repr(align(128))]
-struct OwnCacheLine<T>(T);
-
-fn cannot_encode(error: tokmill_encode::Error) -> Problem {
-    (
-        format!("the tokenizer cannot encode this text: {error}"),
-        "use another tokenizer, or pass --on-error skip",
-    )
+pub(super) fn width_of(vocabulary: Option<Vocabulary>) -> Width {
+    vocabulary.map_or(Width::Four, |used| used.tokenizer.engine.width())
 }
 
 impl<'a> SegmentEncoder<'a> {
     pub fn new(
-        settings: &'a Settings,
+        Job { settings, budget, progress, .. }: &Job<'a>,
         reader: &'a Reader,
         vocabulary: Option<Vocabulary<'a>>,
         input_bytes: Option<u64>,
     ) -> Self {
-        // Clearing a large cache would take a small job longer than all its work.
-        let cache_bytes = input_bytes.unwrap_or(u64::MAX).clamp(1 << 20, MAX_CACHE_BYTES);
-        let encoder = |_| OwnCacheLine(Mutex::new(Encoder::new(cache_bytes as usize)));
+        let with_encoders = |Vocabulary { tokenizer, .. }| {
+            (tokenizer, Encoders::new(&tokenizer.engine, input_bytes, budget, &progress.interrupt))
+        };
         Self {
             reader,
             settings,
-            tokenizer: vocabulary.map(|used| used.tokenizer),
+            tokenizer: vocabulary.map(with_encoders),
             frame: vocabulary
                 .map(|used| [&used.info.before[..], &used.info.after])
                 .unwrap_or_default(),
-            width: vocabulary.map_or(Width::Four, |used| used.tokenizer.engine.width()),
+            width: width_of(vocabulary),
+            unit: Unit::new(width_of(vocabulary), settings),
             needs_tokens: settings.needs_tokens(),
-            encoders: (0..rayon::current_num_threads()).map(encoder).collect(),
         }
     }
 
-    pub fn encode(&self, pieces: Vec<Piece>) -> Segment {
-        let mut segment = Segment::default();
+    /// Calls `emit` with each segment, and whether it is the last. There is always one.
+    pub fn encode(&self, pieces: Vec<Piece>, emit: &mut dyn FnMut(Segment, bool)) {
+        let (mut segment, mut seen, mut claims) = (Segment::default(), Seen::default(), None);
         let encoded = pieces.into_iter().try_for_each(|piece| match piece {
             Piece::Batch(batch) => {
-                segment.payload.reserve(batch.bytes() / 4 * self.width.bytes());
-                self.reader.records(batch, &mut |record| self.add(record, &mut segment))
+                segment.payload.reserve(batch.bytes() / 4 * self.unit.bytes());
+                let [copies, ids] =
+                    [(); 2].map(|()| self.reader.budget.claim(&batch.origin, DOCUMENT));
+                let claims = claims.insert(Claims { copies, ids });
+                self.reader.records(batch, &mut |record| {
+                    if segment.is_full() {
+                        emit(std::mem::take(&mut segment), false);
+                        seen = Seen::default();
+                    }
+                    self.add(record, &mut segment, &mut seen, claims)
+                })
             }
             Piece::Fault(fault) => self.skip(fault, &mut segment),
             Piece::LineBreaks(count) => {
@@ -87,50 +90,46 @@ impl<'a> SegmentEncoder<'a> {
             Piece::Task(_) => unreachable!("tasks are run, and not encoded"),
         });
         segment.failure = encoded.err();
-        segment.payload.shrink_to_fit();
-        segment.masks.shrink_to_fit();
-        segment.records.shrink_to_fit();
-        segment
+        emit(segment, true);
     }
 
     fn skip(&self, Fault { error, reason }: Fault, segment: &mut Segment) -> Result<()> {
-        match reason.filter(|_| self.settings.reading.on_error == OnError::Skip) {
-            Some(reason) => segment.drop_record(reason, Some(error)),
-            None => return Err(error),
+        match (reason.filter(|_| self.settings.reading.on_error == OnError::Skip), error) {
+            (Some(reason), Error::Input { path, line, message, hint }) => {
+                segment.drop_record(reason, Some(Skipped { path, line, message, hint }));
+                Ok(())
+            }
+            (_, error) => Err(error),
         }
-        Ok(())
     }
 
     fn add(
         &self,
         RawRecord { origin, line, outcome }: RawRecord,
         segment: &mut Segment,
+        seen: &mut Seen,
+        claims: &mut Claims,
     ) -> Result<()> {
         let start = segment.payload.len();
-        let verdict = match outcome {
-            Ok(Outcome::Text(text)) => self.append(text, segment).map_err(|(message, hint)| {
-                Fault {
-                    error: Error::input(origin, message, hint),
-                    reason: Some(Reason::BadRecord),
-                }
-                .on_line(line)
-            }),
-            Ok(Outcome::Dropped(reason)) => Ok(Verdict::Drop(reason)),
-            Err(fault) => Err(fault),
-        };
+        let verdict = outcome.and_then(|outcome| match outcome {
+            Outcome::Text(text) => self
+                .append(text, origin, &mut segment.payload, claims)
+                .map_err(|fault| fault.on_line(line)),
+            Outcome::Dropped(reason) => Ok(Verdict::Drop(reason)),
+        });
         if !matches!(verdict, Ok(Verdict::Keep(_))) {
             segment.payload.truncate(start);
         }
         match verdict {
             Ok(Verdict::Keep(record)) => {
+                if self.tokenizer.is_none() && self.unit.width.is_some() {
+                    seen.note(segment, start, self.unit);
+                }
                 if !segment.origins.last().is_some_and(|last| Arc::ptr_eq(last, origin)) {
                     segment.origins.push(origin.clone());
                 }
-                segment.records.push(Record {
-                    origin: segment.origins.len() as u64 - 1,
-                    line,
-                    ..record
-                });
+                let origin = segment.origins.len() as u64 - 1;
+                segment.records.push(Record { origin, line, ..record });
             }
             Ok(Verdict::Drop(reason)) => segment.drop_record(reason, None),
             Err(fault) => self.skip(fault, segment)?,
@@ -138,8 +137,15 @@ impl<'a> SegmentEncoder<'a> {
         Ok(())
     }
 
-    fn append(&self, raw: Text, segment: &mut Segment) -> Result<Verdict, Problem> {
-        let (cleaning, payload) = (&self.settings.cleaning, &mut segment.payload);
+    fn append(
+        &self,
+        raw: Text,
+        origin: &str,
+        payload: &mut Vec<u8>,
+        claims: &mut Claims,
+    ) -> Result<Verdict, Fault> {
+        let cleaning = &self.settings.cleaning;
+        claims.copies.grow_to(raw.text.len() as u64 * self.copies(&raw))?;
         let text = clean::cleaned(raw.text, &cleaning.clean);
         if text.is_empty() && !self.settings.reading.keep_empty {
             return Ok(Verdict::Drop(Reason::Empty));
@@ -156,79 +162,95 @@ impl<'a> SegmentEncoder<'a> {
         };
         let start = payload.len();
         if self.needs_tokens {
-            self.encode_document(&text, payload).map_err(cannot_encode)?;
+            self.encode_document(&text, origin, &mut claims.ids, payload)?;
             record.tokens = ((payload.len() - start) / self.width.bytes()) as u64;
             record.frame_tokens = (self.frame[0].len() + self.frame[1].len()) as u32;
             if record.tokens - u64::from(record.frame_tokens) < cleaning.min_tokens {
                 return Ok(Verdict::Drop(Reason::MinTokens));
             }
         }
-        if self.settings.reading.loss_mask {
-            segment.masks.extend(self.mask(&text, &raw.no_loss_ranges, &payload[start..])?);
+        if self.unit.has_mask {
+            let ids = payload.split_off(start);
+            let mask = self.mask(&text, origin, &raw.no_loss_ranges, &ids)?;
+            self.unit.extend(&ids, mask.as_deref(), payload);
         }
         match self.settings.format.kind() {
             Kind::Tokens(_) => {
-                record.has_special_text =
-                    self.tokenizer.is_some_and(|used| used.engine.has_special_text(&text))
+                record.has_special_text = self
+                    .tokenizer
+                    .as_ref()
+                    .is_some_and(|(used, _)| used.engine.has_special_text(&text))
             }
             Kind::Text(format) => {
                 payload.truncate(start);
                 record.has_line_breaks_replaced = format.write(&text, payload);
             }
         }
-        Ok(Verdict::Keep(Record { payload_bytes: payload.len() - start, ..record }))
+        let length = ((payload.len() - start) / self.unit.bytes()) as u64;
+        Ok(Verdict::Keep(Record { length, ..record }))
     }
 
-    /// A byte for each of `ids`. The frame is in no range.
-    fn mask(&self, text: &str, ranges: &[[i64; 2]], ids: &[u8]) -> Result<Vec<u8>, Problem> {
-        let mut mask = vec![1; ids.len() / self.width.bytes()];
+    /// The memory for each byte of a text, besides what the tokenizer claims.
+    fn copies(&self, raw: &Text) -> u64 {
+        let needs = [
+            (!self.settings.cleaning.clean.is_empty(), 2),
+            (self.unit.width.is_none(), 2),
+            (self.tokenizer.is_none() && self.needs_tokens, 4),
+            (self.unit.has_mask, if self.tokenizer.is_none() { 5 } else { 2 }),
+            (!raw.no_loss_ranges.is_empty(), SPANS_FACTOR),
+        ];
+        needs.into_iter().map(|(is_needed, factor)| u64::from(is_needed) * factor).sum()
+    }
+
+    /// A byte for each of `ids`, unless all are 1. The frame is in no range.
+    fn mask(
+        &self,
+        text: &str,
+        origin: &str,
+        ranges: &[[i64; 2]],
+        ids: &[u8],
+    ) -> Result<Option<Vec<u8>>, Fault> {
         if ranges.is_empty() {
-            return Ok(mask);
+            return Ok(None);
         }
         let hint =
             "ranges count code points, and exclude their end; mend it, or pass --on-error skip";
-        let masked_before = mask::masked_before(text, ranges).map_err(|message| (message, hint))?;
+        let masked_before = mask::masked_before(text, ranges).map_err(|message| Fault {
+            error: Error::input(origin, message, hint),
+            reason: Some(Reason::BadRecord),
+        })?;
         let [before, after] = self.frame.map(|tokens| tokens.len() * self.width.bytes());
-        let spans = match self.tokenizer {
-            Some(used) => used
+        let spans = match &self.tokenizer {
+            Some((used, _)) => used
                 .engine
                 .spans(text, &ids[before..ids.len() - after], used.json.as_deref())
-                .map_err(cannot_encode)?,
+                .map_err(|error| cannot_encode(origin, error))?,
             None => text
                 .char_indices()
                 .map(|(start, character)| start..start + character.len_utf8())
                 .collect(),
         };
+        let mut mask = vec![1; ids.len() / self.width.bytes()];
         mask[self.frame[0].len()..]
             .iter_mut()
             .zip(mask::of_tokens(spans, &masked_before))
             .for_each(|(byte, value)| *byte = value);
-        Ok(mask)
+        Ok(Some(mask))
     }
 
-    fn encode_document(&self, text: &str, out: &mut Vec<u8>) -> Result<(), tokmill_encode::Error> {
-        let Some(Tokenizer { engine, .. }) = self.tokenizer else {
+    fn encode_document(
+        &self,
+        text: &str,
+        origin: &str,
+        claim: &mut Claim,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let Some((_, encoders)) = &self.tokenizer else {
             out.extend(text.chars().flat_map(|character| u32::from(character).to_le_bytes()));
             return Ok(());
         };
-        let threads = self.encoders.len();
-        let encode_here = |text: &str, out: &mut Vec<u8>| {
-            let thread = rayon::current_thread_index().expect("encoding runs in the pool");
-            engine.encode(text, &mut self.encoders[thread].0.lock().unwrap(), out)
-        };
         self.frame[0].iter().for_each(|token| self.width.push(token.id, out));
-        if text.len() > 2 * PART_BYTES && threads > 1 {
-            // A few parts at a time, so that the document's ids are not held twice.
-            for parts in engine.parts(text, PART_BYTES).chunks(8 * threads) {
-                let encoded = parts.par_iter().with_max_len(1).map(|part| {
-                    let mut ids = Vec::new();
-                    encode_here(part, &mut ids).map(|()| ids)
-                });
-                encoded.collect::<Result<Vec<_>, _>>()?.iter().for_each(|ids| out.extend(ids));
-            }
-        } else {
-            encode_here(text, out)?;
-        }
+        encoders.encode(text, origin, claim, out)?;
         self.frame[1].iter().for_each(|token| self.width.push(token.id, out));
         Ok(())
     }

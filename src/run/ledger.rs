@@ -1,27 +1,33 @@
 //! Accounts for every record of the segments, in input order, up to any limit.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
-use tokmill_encode::Width;
-
-use super::prefix::Amount;
 use crate::arrange::Arrangement;
 use crate::config::{Settings, SplitBy};
 use crate::index::Origins;
+use crate::layout::{Item, Layout};
 use crate::manifest::{DocumentCounts, TokenCounts};
 use crate::progress::Progress;
-use crate::segment::{Dropped, Item, Reason, Segment};
+use crate::segment::{Amount, Dropped, Extent, Reason, Record, Segment, Skipped};
+use crate::spill::{Scratch, Sorter, Tape};
 use crate::store::SKIPPED_PATH;
 use crate::words::{counted, grouped};
+use crate::work::{Log, Logged};
 use crate::{Error, Result};
 
 pub(super) struct Ledger<'a> {
     settings: &'a Settings,
+    pub scratch: Scratch,
     pub documents: DocumentCounts,
     pub tokens: TokenCounts,
+    /// The documents that an earlier run encoded.
+    pub resumed: u64,
     pub origins: Origins,
+    /// For `-t char`.
+    pub characters: BTreeSet<char>,
     /// JSON Lines: what `--on-error skip` passed over.
-    pub skipped: Vec<u8>,
+    pub skipped: Tape<u8>,
+    skipped_count: u64,
     first_skipped: Option<Error>,
 }
 
@@ -39,58 +45,79 @@ fn cut_at_limit(segment: &mut Segment, total: &mut Amount, limit: Amount) -> boo
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
-        Self {
+    pub fn new(settings: &'a Settings, origins: Origins, scratch: Scratch) -> Result<Self> {
+        Ok(Self {
             settings,
             documents: DocumentCounts::default(),
             tokens: TokenCounts::default(),
-            origins: Origins::default(),
-            skipped: Vec::new(),
+            resumed: 0,
+            origins,
+            characters: BTreeSet::new(),
+            skipped: Tape::new(&scratch)?,
+            skipped_count: 0,
             first_skipped: None,
-        }
+            scratch,
+        })
     }
 
-    /// The segments up to `limit`, with their lines counted from the start of each file; or the
-    /// first failure before it.
+    /// The documents of `inputs` up to `limit`, with their lines counted from the start of each
+    /// file; or else `failure`, if that comes before it.
     pub fn resolve(
         &mut self,
-        encoded: impl Iterator<Item = (usize, Segment)>,
+        log: &Log,
+        inputs: &Extent,
         limit: Amount,
-    ) -> Result<Vec<Segment>> {
-        let (mut segments, mut total) = (Vec::new(), Amount::default());
+        failure: Option<Error>,
+    ) -> Result<Layout> {
+        let (mut layout, mut total) = (Layout::new(&self.scratch)?, Amount::default());
         let (mut last_input, mut lines_before) = (0, 0);
-        for (input, mut segment) in encoded {
+        log.replay(inputs.positions.clone(), failure, &self.scratch.clone(), |logged| {
+            let Logged { mut segment, input, address, is_from_earlier_run } = logged;
             if std::mem::replace(&mut last_input, input) != input {
                 lines_before = 0;
             }
             let is_last = cut_at_limit(&mut segment, &mut total, limit);
-            self.enter(&mut segment, lines_before)?;
-            lines_before += segment.line_breaks;
-            segments.push(segment);
-            if is_last {
-                break;
-            }
-        }
-        Ok(segments)
+            self.resumed += if is_from_earlier_run { segment.records.len() as u64 } else { 0 };
+            let line_breaks = segment.line_breaks;
+            self.enter(segment, address, lines_before, &mut layout)?;
+            lines_before += line_breaks;
+            Ok(!is_last)
+        })?;
+        Ok(layout)
     }
 
-    fn enter(&mut self, segment: &mut Segment, lines_before: u64) -> Result<()> {
-        let in_file = |mut error: Error| {
+    fn enter(
+        &mut self,
+        segment: Segment,
+        mut address: u64,
+        lines_before: u64,
+        layout: &mut Layout,
+    ) -> Result<()> {
+        if let Some(mut error) = segment.failure {
             if let Error::Input { line: Some(line), .. } = &mut error {
                 *line += lines_before;
             }
-            error
-        };
-        if let Some(error) = segment.failure.take() {
-            return Err(in_file(error));
+            return Err(error);
         }
-        let names = std::mem::take(&mut segment.origins);
-        let offsets: Vec<_> = names.iter().map(|name| self.origins.offset_of(name)).collect();
+        let offsets = segment.origins.iter().map(|name| self.origins.offset_of(name));
+        let offsets = offsets.collect::<Result<Vec<_>>>()?;
+        self.characters.extend(segment.characters.iter().map(|&(character, _)| character));
         let is_tokenized = self.settings.format.is_tokenized();
-        for record in &mut segment.records {
-            record.origin = offsets[record.origin as usize];
-            record.line += lines_before;
-            record.number = self.documents.written as usize;
+        for record in &segment.records {
+            let Record { hash, origin, length, offset, padding_before, .. } = *record;
+            let origin = if offsets.is_empty() { origin } else { offsets[origin as usize] };
+            let (number, line) = (self.documents.written, record.line + lines_before);
+            layout.push(Item {
+                number,
+                address,
+                length,
+                origin,
+                line,
+                hash,
+                offset,
+                padding_before,
+            })?;
+            address += length;
             self.documents.read += 1;
             self.documents.written += 1;
             self.documents.text_bytes += record.text_bytes;
@@ -102,22 +129,24 @@ impl<'a> Ledger<'a> {
                 self.tokens.text += record.tokens - u64::from(record.frame_tokens);
             }
         }
-        for Dropped { reason, count, error, .. } in std::mem::take(&mut segment.drops) {
+        for Dropped { reason, count, skipped, .. } in segment.drops {
             self.documents.read += count;
             *self.documents.dropped.entry(reason.key().into()).or_default() += count;
-            if let Some(error) = error {
-                self.list_skipped(reason.key(), in_file(*error));
+            if let Some(skipped) = skipped {
+                self.list_skipped(reason.key(), *skipped, lines_before)?;
             }
         }
         Ok(())
     }
 
-    fn list_skipped(&mut self, reason: &str, error: Error) {
-        if let Error::Input { path, line, message, .. } = &error {
-            let entry = serde_json::json!({"file": path, "line": line, "reason": reason, "message": message});
-            self.skipped.extend(format!("{entry}\n").as_bytes());
-        }
-        self.first_skipped.get_or_insert(error);
+    fn list_skipped(&mut self, reason: &str, skipped: Skipped, lines_before: u64) -> Result<()> {
+        let Skipped { path, line, message, hint } = skipped;
+        let line = line.map(|line| line + lines_before);
+        let entry =
+            serde_json::json!({"file": path, "line": line, "reason": reason, "message": message});
+        self.first_skipped.get_or_insert(Error::Input { path, line, message, hint });
+        self.skipped_count += 1;
+        self.skipped.extend(format!("{entry}\n").as_bytes())
     }
 
     /// Refuses an empty split, and points out what the user may not expect.
@@ -129,46 +158,71 @@ impl<'a> Ledger<'a> {
     ) -> Result<()> {
         self.refuse_empty(arrangement, has_val)?;
         if let Some(first) = &self.first_skipped {
-            let count = counted(memchr::memchr_iter(b'\n', &self.skipped).count() as u64, "error");
+            let count = counted(self.skipped_count, "error");
             progress
                 .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
         }
-        if !self.settings.val_input.is_empty() {
-            let val: HashSet<_> = arrangement.val.iter().map(|item| item.record.hash).collect();
-            let shared = arrangement.train.iter().filter(|item| val.contains(&item.record.hash));
-            if let count @ 1.. = shared.count() as u64 {
-                progress.notice(format!(
-                    "--val-input also holds the text of {}",
-                    counted(count, "training document")
-                ));
-            }
+        if !self.settings.val_input.is_empty()
+            && let count @ 1.. = self.shared_texts(arrangement)?
+        {
+            let documents = counted(count, "training document");
+            progress.notice(format!("--val-input also holds the text of {documents}"));
         }
         Ok(())
     }
 
-    /// Accounts for what splitting and packing have made of the documents.
-    pub fn close(&mut self, splits: [&[Item]; 2], width: Width) {
-        let (mut is_written, mut parts, tokens) =
-            (vec![false; self.documents.written as usize], 0, &mut self.tokens);
-        let (is_tokenized, has_masks) =
-            (self.settings.format.is_tokenized(), self.settings.reading.loss_mask);
-        for item in splits.into_iter().flatten() {
-            let length = if is_tokenized { (item.payload.len() / width.bytes()) as u64 } else { 0 };
-            tokens.written += length;
-            if item.is_padding() {
-                tokens.padding += length;
-            } else {
-                (is_written[item.record.number], parts) = (true, parts + 1);
-                tokens.masked += memchr::memchr_iter(0, item.mask).count() as u64;
+    /// How many training documents have the text of a validation document.
+    fn shared_texts(&self, Arrangement { train, val }: &Arrangement) -> Result<u64> {
+        let mut hashes = Sorter::new(&self.scratch, train.parts + val.parts)?;
+        for (layout, is_train) in [(val, 0), (train, 1)] {
+            for placed in layout.items.all() {
+                let [low, high] = placed?.item.hash;
+                hashes.push([low, high, is_train])?;
             }
         }
-        tokens.masked += if has_masks { tokens.padding } else { 0 };
-        tokens.cut = tokens.text + tokens.frame + tokens.padding - tokens.written;
-        let written = is_written.into_iter().filter(|&is_written| is_written).count() as u64;
+        let (mut last_of_val, mut shared) = (None, 0);
+        hashes.each(|[hash @ .., is_train]: [u64; 3]| {
+            match is_train {
+                0 => last_of_val = Some(hash),
+                _ => shared += u64::from(last_of_val == Some(hash)),
+            }
+            Ok(())
+        })?;
+        Ok(shared)
+    }
+
+    /// Accounts for what splitting and packing have made of the documents. Without `may_cut`, each
+    /// is one item still.
+    pub fn close(&mut self, splits: &[&Layout], may_cut: bool) -> Result<()> {
+        let sum = |count: fn(&Layout) -> u64| splits.iter().copied().map(count).sum::<u64>();
+        let (parts, tokens) = (sum(|split| split.parts), &mut self.tokens);
+        if self.settings.format.is_tokenized() {
+            (tokens.written, tokens.padding) =
+                (sum(|split| split.length), sum(|split| split.padding));
+            tokens.cut = tokens.text + tokens.frame + tokens.padding - tokens.written;
+        }
+        let written = if may_cut { self.distinct_documents(splits, parts)? } else { parts };
         if let cut @ 1.. = self.documents.written - written {
             self.documents.dropped.insert(Reason::Cut.key().into(), cut);
         }
         (self.documents.written, self.documents.divided) = (written, parts - written);
+        Ok(())
+    }
+
+    fn distinct_documents(&self, splits: &[&Layout], parts: u64) -> Result<u64> {
+        let mut numbers = Sorter::new(&self.scratch, parts)?;
+        for placed in splits.iter().flat_map(|split| split.items.all()) {
+            let item = placed?.item;
+            if !item.is_padding() {
+                numbers.push(item.number)?;
+            }
+        }
+        let (mut last, mut count) = (None, 0);
+        numbers.each(|number| {
+            count += u64::from(last.replace(number) != Some(number));
+            Ok(())
+        })?;
+        Ok(count)
     }
 
     pub fn refuse_no_documents(&self) -> Result<()> {
@@ -176,9 +230,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn refuse_empty(&self, arrangement: &Arrangement, has_val: bool) -> Result<()> {
-        let is_empty = |items: &[Item]| items.iter().all(|item| item.payload.is_empty());
         let (settings, written) = (self.settings, self.documents.written);
-        let split = match (is_empty(&arrangement.train), is_empty(&arrangement.val)) {
+        let split = match (arrangement.train.length == 0, arrangement.val.length == 0) {
             (true, true) => return Err(self.no_documents()),
             (true, false) => "train",
             // Rows are held out later.

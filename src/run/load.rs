@@ -1,123 +1,186 @@
-//! Turns a split of a tokenized dataset back into a segment.
+//! Turns a split of a tokenized dataset back into segments.
 
-use std::collections::HashMap;
+use std::ops::Range;
+
+use tokmill_encode::Width;
 
 use super::Job;
+use super::prefix::Collector;
 use crate::format::Kind;
 use crate::index::Entry;
-use crate::manifest::TokenInfo;
-use crate::segment::{Record, Segment};
+use crate::memory::Claim;
+use crate::segment::{Extent, Record, Segment, Unit};
+use crate::source::DOCUMENT;
 use crate::{Dataset, Result, Split, Tokenizer};
 
-pub(super) struct Loader<'a> {
-    job: &'a Job<'a>,
-    tokenizer: &'a Tokenizer,
-    /// What the last dataset's last row lacked.
-    padding_owed: u32,
+/// A split of an input.
+pub(super) struct Source<'a> {
+    pub dataset: &'a Dataset,
+    pub split: Split,
+    /// Where the dataset's origins begin among all.
+    pub first_origin: u64,
+    /// What the last row of the source before it lacks.
+    pub padding_owed: u32,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(job: &'a Job, tokenizer: &'a Tokenizer) -> Self {
-        Self { job, tokenizer, padding_owed: 0 }
+pub(super) fn load(
+    job: &Job,
+    tokenizer: &Tokenizer,
+    source: Source,
+    extent: &Extent,
+    collector: &Collector,
+) -> Result<()> {
+    let (dataset, split, width) = (source.dataset, source.split, tokenizer.engine.width());
+    let info = dataset.tokenizer_info()?;
+    let frame = [&info.before, &info.after].map(|tokens| {
+        let mut bytes = Vec::new();
+        tokens.iter().for_each(|token| width.push(token.id, &mut bytes));
+        bytes
+    });
+    let (segment, segments, open, ids, mask, place, position) = Default::default();
+    let mut loader = Loader {
+        job,
+        tokenizer,
+        width,
+        unit: Unit::new(width, job.settings),
+        frame,
+        claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
+        entries: Box::new(dataset.entries(split)?),
+        source,
+        extent,
+        collector,
+        segment,
+        segments,
+        open,
+        ids,
+        mask,
+        place,
+        position,
+    };
+    let mut outcome = loader.take(&[], None);
+    let scanned = dataset.scan_all(split, &mut |ids, mask| {
+        job.progress.advance((ids.len() * width.bytes()) as u64);
+        if matches!(outcome, Ok(true)) {
+            outcome = loader.take(ids, mask);
+        }
+        matches!(outcome, Ok(true))
+    });
+    // A scan that is broken off finds its file short.
+    if outcome? {
+        scanned.and_then(|()| loader.close())?;
+        collector.add(&extent.part(loader.segments, true), loader.segment);
     }
+    Ok(())
+}
 
-    pub fn load(&mut self, dataset: &Dataset, split: Split) -> Result<Segment> {
-        let (width, has_masks) =
-            (self.tokenizer.engine.width(), self.job.settings.reading.loss_mask);
-        let (mut segment, info) = (Segment::default(), dataset.tokenizer_info()?);
-        dataset.scan_all(split, &mut |ids, mask| {
-            width.extend(ids, &mut segment.payload);
+struct Loader<'a> {
+    job: &'a Job<'a>,
+    tokenizer: &'a Tokenizer,
+    width: Width,
+    unit: Unit,
+    /// The ids before each document, and those after.
+    frame: [Vec<u8>; 2],
+    claim: Claim,
+    entries: Box<dyn Iterator<Item = Result<(Range<u64>, Entry)>> + 'a>,
+    source: Source<'a>,
+    extent: &'a Extent,
+    collector: &'a Collector<'a>,
+    segment: Segment,
+    /// How many came before it.
+    segments: u32,
+    /// The document that is being read, with its ids and mask so far. The next entry may add to it.
+    open: Option<Record>,
+    ids: Vec<u8>,
+    mask: Vec<u8>,
+    /// Of its last entry.
+    place: Range<u64>,
+    position: u64,
+}
+
+impl Loader<'_> {
+    /// Takes the next tokens of the split, and returns whether more are wanted.
+    fn take(&mut self, mut ids: &[u32], mut mask: Option<&[u8]>) -> Result<bool> {
+        loop {
+            while self.position == self.place.end {
+                self.place = match self.entries.next().transpose()? {
+                    Some((place, entry)) => self.begin(entry).map(|()| place)?,
+                    None => u64::MAX..u64::MAX,
+                };
+            }
+            if ids.is_empty() {
+                return Ok(self
+                    .collector
+                    .goes_on_to(&self.extent.part(self.segments, false).positions.start));
+            }
+            let [start, end] = [self.place.start, self.place.end]
+                .map(|bound| bound.saturating_sub(self.position).min(ids.len() as u64) as usize);
+            // The ids, and then the units or the text that they become.
+            let copies = if self.unit.width.is_some() { 3 } else { 12 };
+            let bytes = |tokens: u64| tokens.saturating_mul(copies * self.width.bytes() as u64);
+            let held = (self.ids.len() / self.width.bytes()) as u64;
+            let left = self.place.end - self.place.start.max(self.position);
+            self.claim.set(bytes(held + left))?;
+            self.width.extend(&ids[start..end], &mut self.ids);
             match mask {
-                _ if !has_masks => {}
-                Some(mask) => segment.masks.extend(mask),
-                None => segment.masks.resize(segment.masks.len() + ids.len(), 1),
+                _ if !self.unit.has_mask => {}
+                Some(mask) => self.mask.extend(&mask[start..end]),
+                None => self.mask.resize(self.mask.len() + end - start, 1),
             }
-            self.job.progress.advance((ids.len() * width.bytes()) as u64);
-            true
-        })?;
-
-        // Documents move forward over the padding between them.
-        let (origins, mut numbers) = (dataset.origins()?, HashMap::new());
-        let (mut last_end, mut kept) = (0, 0);
-        for Entry { end, padding_before, offset, origin, line, hash } in dataset.entries(split)? {
-            let place = std::mem::replace(&mut last_end, end as usize) + padding_before as usize
-                ..end as usize;
-            segment.payload.copy_within(
-                place.start * width.bytes()..place.end * width.bytes(),
-                kept * width.bytes(),
-            );
-            if has_masks {
-                segment.masks.copy_within(place.clone(), kept);
-            }
-            kept += place.len();
-            let origin = *numbers.entry(origin).or_insert_with(|| {
-                segment.origins.push(origins.name_at(origin).into());
-                segment.origins.len() as u64 - 1
-            });
-            let padding_before = if self.job.keeps_rows {
-                padding_before + std::mem::take(&mut self.padding_owed)
-            } else {
-                0
-            };
-            let goes_on = |last: &&mut Record| {
-                (last.hash, last.origin, last.line, u64::from(last.offset) + last.tokens)
-                    == (hash, origin, line, offset.into())
-            };
-            let record = match segment
-                .records
-                .last_mut()
-                .filter(goes_on)
-                .filter(|_| offset > 0 && !self.job.keeps_rows)
-            {
-                Some(last) => last,
-                None => segment.records.push_mut(Record {
-                    hash,
-                    origin,
-                    line,
-                    offset,
-                    padding_before,
-                    ..Record::default()
-                }),
-            };
-            record.tokens += place.len() as u64;
-            record.payload_bytes += place.len() * width.bytes();
+            (ids, mask) = (&ids[end..], mask.map(|mask| &mask[end..]));
+            self.position += end as u64;
         }
-        segment.payload.truncate(kept * width.bytes());
-        segment.masks.truncate(kept);
-        self.padding_owed = self
-            .job
-            .settings
-            .seq_len
-            .map_or(0, |row| (last_end.next_multiple_of(row as usize) - last_end) as u32);
-        self.measure(&mut segment, [&info.before, &info.after])?;
-        Ok(segment)
     }
 
-    /// Counts each document's frame. For an untokenized format, also decodes it.
-    fn measure(&self, segment: &mut Segment, frame: [&[TokenInfo]; 2]) -> Result<()> {
-        let width = self.tokenizer.engine.width();
-        let [before, after] = frame.map(|tokens| {
-            let mut bytes = Vec::new();
-            tokens.iter().for_each(|token| width.push(token.id, &mut bytes));
-            bytes
-        });
-        let (mut rest, mut lines) = (&segment.payload[..], Vec::new());
-        for record in &mut segment.records {
-            let whole = rest.split_off(..record.payload_bytes).expect("records cover the payload");
-            let text =
-                whole.strip_prefix(&before[..]).filter(|_| record.offset == 0).unwrap_or(whole);
-            let text = text.strip_suffix(&after[..]).unwrap_or(text);
-            record.frame_tokens = ((whole.len() - text.len()) / width.bytes()) as u32;
-            if let Kind::Text(format) = self.job.settings.format.kind() {
-                let (text, start) =
-                    (self.tokenizer.decode(&Vec::from_iter(width.ids(text)))?, lines.len());
-                record.has_line_breaks_replaced = format.write(&text, &mut lines);
-                (record.text_bytes, record.payload_bytes, record.offset) =
-                    (text.len() as u64, lines.len() - start, 0);
+    fn begin(&mut self, entry: Entry) -> Result<()> {
+        let Entry { padding_before, offset, origin, line, hash, .. } = entry;
+        let (origin, keeps_rows) =
+            (origin.saturating_add(self.source.first_origin), self.job.keeps_rows);
+        let held = (self.ids.len() / self.width.bytes()) as u64;
+        let goes_on = |last: &Record| {
+            (last.hash, last.origin, last.line, u64::from(last.offset) + held)
+                == (hash, origin, line, offset.into())
+        };
+        if offset > 0 && !keeps_rows && self.open.as_ref().is_some_and(goes_on) {
+            return Ok(());
+        }
+        self.close()?;
+        let padding_before =
+            padding_before.saturating_add(std::mem::take(&mut self.source.padding_owed));
+        let padding_before = if keeps_rows { padding_before } else { 0 };
+        self.open =
+            Some(Record { hash, origin, line, offset, padding_before, ..Record::default() });
+        Ok(())
+    }
+
+    /// Counts the open document's frame. For an untokenized format, also decodes it.
+    fn close(&mut self) -> Result<()> {
+        let Some(mut record) = self.open.take() else {
+            return Ok(());
+        };
+        let (whole, [before, after]) = (&self.ids[..], &self.frame);
+        let text = whole.strip_prefix(&before[..]).filter(|_| record.offset == 0).unwrap_or(whole);
+        let text = text.strip_suffix(&after[..]).unwrap_or(text);
+        record.tokens = (whole.len() / self.width.bytes()) as u64;
+        record.frame_tokens = ((whole.len() - text.len()) / self.width.bytes()) as u32;
+        let (start, payload) = (self.segment.payload.len(), &mut self.segment.payload);
+        match self.job.settings.format.kind() {
+            Kind::Tokens(_) => self.unit.extend(whole, Some(&self.mask), payload),
+            Kind::Text(format) => {
+                let text = self.tokenizer.decode(&Vec::from_iter(self.width.ids(text)))?;
+                record.has_line_breaks_replaced = format.write(&text, payload);
+                (record.text_bytes, record.offset) = (text.len() as u64, 0);
             }
         }
-        if !self.job.settings.format.is_tokenized() {
-            segment.payload = lines;
+        record.length = ((payload.len() - start) / self.unit.bytes()) as u64;
+        self.segment.records.push(record);
+        for held in [&mut self.ids, &mut self.mask] {
+            held.clear();
+            held.shrink_to(Claim::FREE_BYTES as usize);
+        }
+        if self.segment.is_full() {
+            self.collector
+                .add(&self.extent.part(self.segments, false), std::mem::take(&mut self.segment));
+            self.segments += 1;
         }
         Ok(())
     }

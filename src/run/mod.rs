@@ -4,22 +4,36 @@
 mod build;
 mod characters;
 mod convert;
+mod destination;
 mod encode;
+#[cfg(feature = "cli")]
+mod estimate;
+mod forecast;
+mod identity;
+mod inherit;
 mod ledger;
 mod load;
 mod mask;
 mod output;
 mod prefix;
-mod rerun;
+mod publish;
+#[cfg(feature = "cli")]
+mod sample;
 mod schedule;
+mod tokenize;
 mod write;
 
-use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+#[cfg(feature = "cli")]
+pub(crate) use estimate::{Estimate, estimate};
 
 use crate::config::{Config, Settings};
 use crate::manifest::TokenizerInfo;
+use crate::memory::Budget;
 use crate::progress::Progress;
+use crate::words::counted;
 use crate::{Error, Manifest, Result, Tokenizer};
 
 /// What [`build`] or [`convert`] did.
@@ -30,6 +44,8 @@ pub struct Summary {
     pub manifest: Manifest,
     /// Whether the folder held this very dataset already, so that nothing was written.
     pub already_built: bool,
+    /// How many documents an earlier, unfinished run had encoded already.
+    pub resumed_documents: u64,
     /// Why the tokenizer ran on the slower reference engine, if it did.
     pub slow_engine_reason: Option<String>,
     /// What the user should know, such as files that were passed over.
@@ -40,7 +56,8 @@ pub struct Summary {
 
 /// Reads the inputs, tokenizes, splits and shuffles them, and writes the dataset.
 ///
-/// On an error the output folder keeps whatever dataset it had.
+/// On an error the output folder keeps whatever dataset it had. A call that follows one that failed
+/// or was killed takes up its work.
 pub fn build(config: &Config) -> Result<Summary> {
     run(Work::Build, config, &Progress::default())
 }
@@ -60,19 +77,11 @@ pub(crate) enum Work {
 pub(crate) fn run(work: Work, config: &Config, progress: &Progress) -> Result<Summary> {
     let started = Instant::now();
     config.check()?;
-    let summary = thread_pool(config)?.install(|| match work {
+    let summary = match work {
         Work::Build => build::build(config, progress),
         Work::Convert => convert::convert(config, progress),
-    })?;
+    }?;
     Ok(Summary { notices: progress.notices(), elapsed: started.elapsed(), ..summary })
-}
-
-fn thread_pool(config: &Config) -> Result<rayon::ThreadPool> {
-    let threads = config.threads.or(std::thread::available_parallelism().ok());
-    let threads = threads.map_or(1, NonZeroUsize::get);
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
-        Error::usage(format!("cannot start {threads} threads: {error}"), "ask for fewer with -j")
-    })
 }
 
 /// What is to be written.
@@ -84,7 +93,27 @@ struct Job<'a> {
     has_val: bool,
     /// Whether the documents bring their rows and padding along, and are not packed again.
     keeps_rows: bool,
+    budget: &'a Arc<Budget>,
     progress: &'a Progress,
+}
+
+impl Job<'_> {
+    fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let threads = self.budget.threads();
+        if self.config.threads.is_some_and(|asked| asked.get() > threads) {
+            let threads = counted(threads as u64, "thread");
+            self.progress
+                .notice(format!("using {threads}, since the memory allows no more; see --memory"));
+        }
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
+                Error::usage(
+                    format!("cannot start {threads} threads: {error}"),
+                    "ask for fewer with -j",
+                )
+            })?;
+        pool.install(work)
+    }
 }
 
 /// A tokenizer, with the frame and pad token that a dataset uses.

@@ -1,64 +1,86 @@
 //! From segments to staged files: arrange, pack, account, write.
 
-use tokmill_encode::Width;
+use std::io::Write;
 
 use super::ledger::Ledger;
-use super::{Job, Vocabulary};
-use crate::arrange::{Arrangement, arrange, arrange_rows};
-use crate::config::{Format, Pack, SplitBy, Tail};
-use crate::format::{Cut, Stream, Target};
-use crate::manifest::{FORMAT_VERSION, TokenizerInfo};
-use crate::pack::Packer;
-use crate::segment::Segment;
-use crate::store::{Folder, SKIPPED_PATH, TOKENIZER_PATH};
+use super::{Job, Vocabulary, characters};
+use crate::arrange::{self, Arrangement, arrange, arrange_rows};
+use crate::config::{Format, Pack, Settings, SplitBy, Tail};
+use crate::format::{Cut, Target};
+use crate::layout::Layout;
+use crate::manifest::{FORMAT_VERSION, FileInfo, TokenizerInfo};
+use crate::segment::Unit;
+use crate::spill::Scratch;
+use crate::store::{self, Folder, SKIPPED_PATH, TOKENIZER_PATH};
 use crate::tokenizer::{CHAR_NAME, META_PATH};
 use crate::words::counted;
-use crate::{Error, Manifest, Result, Split, index};
-
-/// Longer padding is several items.
-const PADDING_TOKENS: usize = 1 << 16;
+use crate::work::{Log, Placing};
+use crate::{Error, Manifest, Result, Split, index, pack};
 
 pub(super) struct Content<'a> {
     /// In input order: those to split or train on, and those that came as validation.
-    pub segments: [Vec<Segment>; 2],
+    pub documents: Arrangement,
     pub ledger: Ledger<'a>,
     pub vocabulary: Vocabulary<'a>,
-    /// Of the ids in the segments.
-    pub width: Width,
+    /// For `-t char`, where the log has code points: the character of each id.
+    pub alphabet: Option<&'a [char]>,
 }
 
-impl<'a> Job<'a> {
-    /// What the format is asked to write, if it can; `None` for text.
-    pub(super) fn target(&self, tokenizer: &'a TokenizerInfo) -> Result<Option<Target<'a>>> {
-        let settings = self.settings;
-        let Some(dtype) = settings.format.dtype(settings.dtype, tokenizer.vocab_size)? else {
-            return Ok(None);
-        };
-        if tokenizer.pad.is_none()
-            && (settings.pack.is_some_and(|pack| pack != Pack::Concat)
-                || settings.tail == Tail::Pad)
-        {
-            let message =
-                format!("{} declares neither a pad token nor an EOS to pad with", tokenizer.name);
-            return Err(Error::usage(message, "give --pad the text of a token"));
-        }
-        let target = Target { settings, tokenizer, dtype };
-        target.format().check(&target).map(|()| Some(target))
+impl Content<'_> {
+    /// The unit for padding, as it would stand in the log.
+    fn padding(&self, unit: Unit) -> Vec<u8> {
+        let (pad, mut bytes) = (self.vocabulary.info.pad.unwrap_or(0), Vec::new());
+        let pad = self.alphabet.map_or(pad, |alphabet| alphabet[pad as usize].into());
+        unit.width.inspect(|width| width.push(pad, &mut bytes));
+        bytes.resize(unit.bytes(), 0);
+        bytes
     }
+}
 
-    pub(super) fn write(&self, content: Content, folder: &Folder) -> Result<Manifest> {
-        let Content { segments, mut ledger, vocabulary: Vocabulary { tokenizer, info }, width } =
-            content;
-        let (settings, target) = (self.settings, self.target(info)?);
-        let mut padding = Vec::new();
-        info.pad.into_iter().for_each(|id| width.push(id, &mut padding));
-        let padding = padding.repeat(PADDING_TOKENS);
-        let packer = Packer { token_bytes: width.bytes(), padding: &padding };
+/// What the format is asked to write, if it can; `None` for text.
+pub(super) fn target<'a>(
+    settings: &'a Settings,
+    tokenizer: &'a TokenizerInfo,
+) -> Result<Option<Target<'a>>> {
+    let Some(dtype) = settings.format.dtype(settings.dtype, tokenizer.vocab_size)? else {
+        return Ok(None);
+    };
+    if tokenizer.pad.is_none()
+        && (settings.pack.is_some_and(|pack| pack != Pack::Concat) || settings.tail == Tail::Pad)
+    {
+        let message =
+            format!("{} declares neither a pad token nor an EOS to pad with", tokenizer.name);
+        return Err(Error::usage(message, "give --pad the text of a token"));
+    }
+    let target = Target { settings, tokenizer, dtype };
+    target.format().check(&target).map(|()| Some(target))
+}
 
-        let documents = arrange(&segments[0], &segments[1], settings, width.bytes());
+impl Job<'_> {
+    /// With no folder, the files are only measured.
+    pub(super) fn write(
+        &self,
+        content: Content,
+        log: &Log,
+        folder: Option<&Folder>,
+    ) -> Result<Manifest> {
+        let padding = content.padding(log.unit);
+        let Content { documents, mut ledger, vocabulary, alphabet } = content;
+        let (settings, info, scratch) = (self.settings, vocabulary.info, &ledger.scratch.clone());
+        let target = target(settings, info)?;
+
+        let count = documents.train.parts.max(documents.val.parts);
+        let what = format!("--split-by {} for {}", settings.split_by, counted(count, "document"));
+        self.budget.check_room(scratch.room, &what, arrange::unspilled_bytes(settings, count))?;
+        let documents = arrange(documents, settings, scratch)?;
         ledger.check_splits(&documents, self.has_val, self.progress)?;
-        let Arrangement { train, val } = self.pack(documents, &packer, target)?;
-        ledger.close([&train, &val], width);
+        let chunk = target
+            .filter(|target| target.format().cut() == Cut::FullChunks)
+            .and_then(|target| target.shard_tokens());
+        let Arrangement { train, val } = self.pack(documents, chunk, scratch)?;
+        let layouts = &[&train, &val][..1 + usize::from(self.has_val)];
+        let may_cut = settings.seq_len.or(chunk).is_some() || settings.split_by == SplitBy::Tail;
+        ledger.close(layouts, may_cut)?;
         if ledger.tokens.padding > 0 && !settings.reading.loss_mask && info.pad == info.eos {
             self.progress.notice(
                 "the padding is EOS, and a trainer cannot tell them apart; --loss-mask marks it"
@@ -66,32 +88,23 @@ impl<'a> Job<'a> {
             );
         }
 
+        folder.filter(|_| log.folder.is_kept()).inspect(|folder| folder.keep_staged());
+        let placing = Placing { layouts, padding: &padding, scratch, progress: self.progress };
+        let ids_of_codes = alphabet.filter(|_| target.is_some()).map(characters::ids_of_codes);
+        let (splits, mut side_files) = log.with_tokens(&placing, |tokens| {
+            if log.unit.has_mask {
+                ledger.tokens.masked = tokens.masked + ledger.tokens.padding;
+            }
+            self.write_splits(tokens, &ledger.origins, ids_of_codes.as_deref(), target, folder)
+        })?;
         if settings.reading.loss_mask && ledger.tokens.masked == 0 {
-            self.progress.notice("the loss mask leaves nothing out: there is no padding, and no input has a mask or no_loss_ranges".into());
+            self.progress.notice(
+                "the loss mask leaves nothing out: there is no padding, and no input has a mask or \
+                 no_loss_ranges"
+                    .into(),
+            );
         }
-
-        let stream = |items| {
-            Stream::new(
-                items,
-                target.map(|_| width),
-                settings.seq_len,
-                &ledger.origins,
-                self.progress,
-            )
-        };
-        let mut streams = vec![(Split::Train, stream(&train))];
-        streams.extend(self.has_val.then(|| (Split::Val, stream(&val))));
-        let (splits, mut side_files) = self.write_splits(&streams, target, width, folder)?;
-        side_files.push(folder.write(index::ORIGINS_PATH, &ledger.origins.bytes)?);
-        if let Some(json) = tokenizer.json.as_ref().filter(|_| target.is_some()) {
-            side_files.push(folder.write(TOKENIZER_PATH, json.as_bytes())?);
-        }
-        if info.name == CHAR_NAME && settings.format == Format::Bin {
-            side_files.push(folder.write(META_PATH, &tokenizer.meta_pickle())?);
-        }
-        if !ledger.skipped.is_empty() {
-            side_files.push(folder.write(SKIPPED_PATH, &ledger.skipped)?);
-        }
+        side_files.extend(self.write_side_files(&ledger, vocabulary, folder)?);
         Ok(Manifest {
             format_version: FORMAT_VERSION,
             format: settings.format,
@@ -107,40 +120,61 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Makes rows, splits and shuffles them, and ends each split where its format needs it to.
-    fn pack<'i>(
+    fn write_side_files(
         &self,
-        mut splits: Arrangement<'i>,
-        packer: &Packer<'i>,
-        target: Option<Target>,
-    ) -> Result<Arrangement<'i>> {
+        ledger: &Ledger,
+        Vocabulary { tokenizer, info }: Vocabulary,
+        folder: Option<&Folder>,
+    ) -> Result<Vec<FileInfo>> {
+        let write = |path, bytes: &[u8]| store::stage(folder, path, |out| out.write_all(bytes));
+        let mut files = vec![store::stage(folder, index::ORIGINS_PATH, |out| {
+            ledger.origins.bytes.write_to(out)
+        })?];
+        if let Some(json) = tokenizer.json.as_ref().filter(|_| self.settings.format.is_tokenized())
+        {
+            files.push(write(TOKENIZER_PATH, json.as_bytes())?);
+        }
+        if info.name == CHAR_NAME && self.settings.format == Format::Bin {
+            files.push(write(META_PATH, &tokenizer.meta_pickle())?);
+        }
+        if ledger.skipped.len() > 0 {
+            files.push(store::stage(folder, SKIPPED_PATH, |out| ledger.skipped.write_to(out))?);
+        }
+        Ok(files)
+    }
+
+    /// Makes rows, splits and shuffles them, and ends each split with a whole `chunk`.
+    fn pack(
+        &self,
+        mut splits: Arrangement,
+        chunk: Option<u64>,
+        scratch: &Scratch,
+    ) -> Result<Arrangement> {
         let settings = self.settings;
-        if let Some(row) = settings.seq_len.map(|row| row as usize) {
-            let [train, val] =
-                [(splits.train, true), (splits.val, false)].map(|(documents, may_split)| {
-                    let (mut items, tail) = match self.keeps_rows {
-                        true => (packer.restore(documents), Tail::Pad),
-                        false => (
-                            packer.pack(documents, row, settings.pack.unwrap_or_default()),
-                            settings.tail,
-                        ),
-                    };
-                    packer.end(&mut items, row, tail);
-                    if !settings.shuffle.has_sequences() && settings.split_by != SplitBy::Sequence {
-                        return Arrangement { train: items, val: Vec::new() };
-                    }
-                    let (parts, bounds) = packer.rows(items, row);
-                    arrange_rows(&parts, &bounds, settings, may_split)
-                });
-            splits = Arrangement { train: train.train, val: [train.val, val.train].concat() };
+        if let Some(row) = settings.seq_len {
+            let rows = |documents: Layout, may_split| {
+                let (mut packed, tail) = match self.keeps_rows {
+                    true => (pack::restore(documents, scratch)?, Tail::Pad),
+                    false => (
+                        pack::pack(documents, row, settings.pack.unwrap_or_default(), scratch)?,
+                        settings.tail,
+                    ),
+                };
+                pack::end(&mut packed, row, tail)?;
+                if !settings.shuffle.has_sequences() && settings.split_by != SplitBy::Sequence {
+                    return Ok(Arrangement { train: packed, val: Layout::new(scratch)? });
+                }
+                arrange_rows(packed, row, settings, may_split, scratch)
+            };
+            let (given, Arrangement { train, val }) =
+                (rows(splits.val, false)?.train, rows(splits.train, true)?);
+            // Validation comes as documents or is held out as rows, and never both.
+            splits = Arrangement { train, val: if val.length > 0 { val } else { given } };
             self.refuse_short(&splits, "row", row, "--seq-len")?;
         }
-        let chunk = target
-            .filter(|target| target.format().cut() == Cut::FullChunks)
-            .and_then(|target| target.shard_tokens());
-        if let Some(chunk) = chunk.map(|chunk| chunk as usize) {
-            packer.end(&mut splits.train, chunk, settings.tail);
-            packer.end(&mut splits.val, chunk, settings.tail);
+        if let Some(chunk) = chunk {
+            pack::end(&mut splits.train, chunk, settings.tail)?;
+            pack::end(&mut splits.val, chunk, settings.tail)?;
             self.refuse_short(&splits, "chunk", chunk, "--shard-tokens")?;
         }
         Ok(splits)
@@ -150,21 +184,19 @@ impl<'a> Job<'a> {
         &self,
         splits: &Arrangement,
         unit: &str,
-        tokens: usize,
+        tokens: u64,
         flag: &str,
     ) -> Result<()> {
-        let split = match [&splits.train, &splits.val]
-            .map(|items| items.iter().all(|item| item.payload.is_empty()))
-        {
-            [true, _] => Split::Train,
-            [_, true] if self.has_val => Split::Val,
+        let split = match [splits.train.length, splits.val.length] {
+            [0, _] => Split::Train,
+            [_, 0] if self.has_val => Split::Val,
             _ => return Ok(()),
         };
         let more = if self.has_val { "change --val, " } else { "" };
         Err(Error::Empty {
             message: format!(
                 "the {split} split would be empty: it has no whole {unit} of {}",
-                counted(tokens as u64, "token")
+                counted(tokens, "token")
             ),
             hint: format!("{more}lower {flag}, or pass --tail pad"),
         })

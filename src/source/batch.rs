@@ -10,8 +10,10 @@ use crate::config::InputFormat;
 use crate::segment::Reason;
 
 pub(crate) struct Batch {
-    origin: Arc<str>,
+    pub origin: Arc<str>,
     content: Content,
+    /// Whether an error has ended it, which another run may not meet.
+    pub is_cut_short: bool,
 }
 
 pub(super) enum Content {
@@ -36,8 +38,8 @@ pub(super) enum Content {
 }
 
 impl Label {
-    pub(super) fn batch(&self, content: Content) -> Piece {
-        Piece::Batch(Batch { origin: self.name.clone(), content })
+    pub(super) fn batch(&self, content: Content, is_cut_short: bool) -> Piece {
+        Piece::Batch(Batch { origin: self.name.clone(), content, is_cut_short })
     }
 }
 

@@ -13,7 +13,6 @@ mod fields;
 mod json;
 mod list;
 mod open;
-mod stored;
 mod stream;
 mod table;
 #[cfg(test)]
@@ -29,23 +28,23 @@ use encoding_rs::Encoding;
 pub(crate) use batch::{Batch, Outcome, RawRecord, Text};
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use list::Listing;
+pub(crate) use stream::DOCUMENT;
 
 use crate::Result;
 use crate::config::{InputFormat, Reading};
+use crate::memory::{Budget, Claim};
 use crate::progress::Progress;
+use crate::stored::Stored;
 use crate::words::quoted;
 use condition::Condition;
 use list::Selection;
-use stored::Stored;
 use stream::Buffers;
 
 /// A file, or standard input.
 #[derive(Clone)]
 pub(crate) struct Input {
     label: Label,
-    stored: Stored,
-    /// Changes when the content does; `None` if there is no telling, as for a pipe.
-    pub version: Option<String>,
+    pub stored: Stored,
 }
 
 impl Input {
@@ -101,6 +100,29 @@ enum Part {
     ZipMembers(archive::ZipMembers),
 }
 
+impl Task {
+    /// Its share of the bytes of the inputs.
+    pub fn counted_bytes(&self) -> u64 {
+        match &self.part {
+            _ if !self.label.is_counted => 0,
+            Part::Whole(stored) => stored.size().unwrap_or(0),
+            Part::Lines(.., range) => range.end - range.start,
+            Part::RowGroup(group) => group.share(group.rows()),
+            Part::ZipMembers(members) => members.bytes.end - members.bytes.start,
+        }
+    }
+
+    /// What stays in memory while it waits.
+    pub fn held_bytes(&self) -> u64 {
+        let stored = match &self.part {
+            Part::Whole(stored) | Part::Lines(stored, ..) => stored,
+            Part::RowGroup(group) => group.stored(),
+            Part::ZipMembers(members) => &members.stored,
+        };
+        if let Stored::Memory(bytes) = stored { bytes.len() as u64 } else { 0 }
+    }
+}
+
 impl From<&Input> for Task {
     fn from(input: &Input) -> Self {
         Self { label: input.label.clone(), part: Part::Whole(input.stored.clone()) }
@@ -126,6 +148,8 @@ pub(crate) struct Reader<'a> {
     conditions: Vec<Condition>,
     selection: Selection,
     progress: &'a Progress,
+    /// It is known only once the inputs are listed.
+    pub budget: Arc<Budget>,
     buffers: Buffers,
     separator_seen: AtomicBool,
     records_seen: AtomicBool,
@@ -140,6 +164,7 @@ impl<'a> Reader<'a> {
             conditions: reading.r#where.iter().map(|text| text.parse()).collect::<Result<_>>()?,
             selection: Selection::new(reading)?,
             progress,
+            budget: Budget::unlimited(),
             buffers: Buffers::default(),
             separator_seen: AtomicBool::new(false),
             records_seen: AtomicBool::new(false),
@@ -156,6 +181,10 @@ impl<'a> Reader<'a> {
             Part::RowGroup(group) => self.read_row_group(&label, &group, emit),
             Part::ZipMembers(members) => self.read_zip_members(&label, members, emit),
         }
+    }
+
+    fn claim(&self, label: &Label, what: &'static str) -> Claim {
+        self.budget.claim(&label.name, what)
     }
 
     /// Tells what was passed over since the last call.

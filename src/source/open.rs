@@ -4,11 +4,13 @@ use std::io::Read;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::stored::Stored;
 use super::stream::{self, Compression, Peeked, Stream, UnifiedNewlines, foreign};
 use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, json, list};
 use crate::Error;
 use crate::config::InputFormat;
+use crate::memory::Claiming;
+use crate::remote;
+use crate::stored::Stored;
 use crate::words::counted;
 
 /// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
@@ -89,6 +91,10 @@ impl Reader<'_> {
             InputFormat::Text if self.reading.separator.is_none() && size > limit => {
                 return Some(Err(Fault::too_long(&label.name, limit).into()));
             }
+            InputFormat::Text if self.reading.separator.is_none() => {
+                let fits = stream::claim_document(size, &mut self.claim(label, stream::DOCUMENT));
+                return fits.err().map(|error| Err(error.into()));
+            }
             InputFormat::Json | InputFormat::Jsonl if json::has_a_record_a_line(head, format) => {}
             InputFormat::Lines => {}
             _ => return None,
@@ -132,7 +138,8 @@ impl Reader<'_> {
     /// Reads bytes that come once, in order.
     pub(super) fn read_stream(&self, label: &Label, bytes: Stream, emit: Emit) -> Result<(), Stop> {
         let name = &*label.name;
-        let content = stream::decompressed(name, bytes)?;
+        let content =
+            stream::decompressed(name, bytes, self.claim(label, "the window of its compression"))?;
         let format = match (Container::of(&content.head, label.expected), label.expected) {
             (Some(Container::Tar), _) => return self.read_tar(label, content.all, emit),
             (Some(Container::ArrowStream), _) => {
@@ -140,7 +147,10 @@ impl Reader<'_> {
             }
             (Some(container), _) => {
                 let label = Label { is_counted: false, ..label.clone() };
-                return self.read_from_end(container, &label, &held(name, content.all)?, emit);
+                let claiming =
+                    Claiming::new(self.claim(&label, "all of it, which is read from its end,"));
+                let held = held(name, claiming.over(content.all, 1))?;
+                return self.read_from_end(container, &label, &held, emit);
             }
             (None, Expected::Format(format)) => format,
             (None, Expected::Archive) => {
@@ -161,11 +171,8 @@ impl Reader<'_> {
             }
         };
         foreign::check(name, &content.head, format).map_err(Fault::unreadable)?;
-        if label.depth == 0
-            && name.starts_with("http")
-            && name.contains("://")
-            && name.ends_with(".txt")
-        {
+        let is_download = remote::scheme(name).is_some_and(|scheme| scheme.starts_with("http"));
+        if label.depth == 0 && is_download && name.ends_with(".txt") {
             foreign::check_download(name, &content.head).map_err(Fault::unreadable)?;
         }
         self.check_has_fields(label, format)?;
@@ -219,7 +226,7 @@ impl Reader<'_> {
     }
 }
 
-fn held(name: &str, stream: Stream) -> Result<Stored, Fault> {
+fn held(name: &str, stream: impl Read) -> Result<Stored, Fault> {
     let mut bytes = Vec::new();
     let read = stream.take(MAX_HELD_BYTES + 1).read_to_end(&mut bytes);
     if read.map_err(|error| Fault::from_io(name, stream::COMPRESSED, error))? as u64

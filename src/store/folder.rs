@@ -2,21 +2,19 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::staged::StagedFile;
-use super::swap::{STAGING_FOLDER, Swap, staged_path};
-use super::{MANIFEST_PATH, SIDE_FOLDER, read_if_present, read_manifest};
+use super::staged::{Journal, STAGING_FOLDER, StagedFile};
+use super::swap::Swap;
+use super::{MANIFEST_PATH, SIDE_FOLDER, STAMP_PATH, disk, replaceable_manifest};
 use crate::error::IoContext;
 use crate::manifest::FileInfo;
+use crate::progress::Interrupt;
 use crate::{Error, Manifest, Result};
 
-const BUFFER_BYTES: usize = 256 << 10;
 const LOCK_PATH: &str = ".tokmill/lock";
-/// Stands for the sizes and times of the inputs, which may not be in the manifest.
-const STAMP_PATH: &str = ".tokmill/stamp";
 
 pub(crate) struct Folder {
     root: PathBuf,
@@ -25,7 +23,10 @@ pub(crate) struct Folder {
     old: Option<Manifest>,
     /// The canonical paths of the inputs that lie in this folder.
     inputs: HashSet<PathBuf>,
-    /// The final path of each staged file, by its number.
+    /// Whether that dataset was put in place just now, for a run that was stopped while it did so.
+    pub has_finished_swap: bool,
+    journal: Option<Journal>,
+    /// The final paths of the staged files.
     staged: Mutex<Vec<String>>,
     /// Folders that this run made, innermost first. They go again if it publishes nothing.
     made: Vec<PathBuf>,
@@ -51,6 +52,8 @@ impl Folder {
             root: root.into(),
             overwrite,
             old: None,
+            has_finished_swap: false,
+            journal: None,
             inputs: HashSet::new(),
             staged: Mutex::default(),
             made,
@@ -59,31 +62,40 @@ impl Folder {
 
         if let Some(swap) = Swap::unfinished(root)? {
             swap.carry_out(root)?;
+            folder.has_finished_swap = true;
+            folder.clear_staged()?;
         }
-        let staging = root.join(STAGING_FOLDER);
-        if staging.exists() {
-            fs::remove_dir_all(&staging).context("remove it", &staging)?;
-        }
-        fs::create_dir(&staging).context("make this folder", &staging)?;
-        folder.old = match read_manifest(root) {
-            Err(Error::Dataset { path, .. }) if !root.join(STAMP_PATH).exists() => {
-                let hint = "write to another folder, or move that file away";
-                return Err(Error::output(&path, "was not written by tokmill", hint));
-            }
-            Err(Error::Dataset { .. }) if overwrite => None,
-            other => other?,
-        };
+        folder.old = replaceable_manifest(root, overwrite)?;
         Ok(folder)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Comes before any file is staged. Those of an earlier run of this very job stay.
+    pub fn begin(&mut self, identity: &str, interrupt: &Interrupt) -> Result<()> {
+        self.staged.get_mut().unwrap().clear();
+        Journal::open(&self.root, identity, interrupt).map(|journal| self.journal = Some(journal))
+    }
+
+    /// Has the files that are staged from now on outlast a run that fails.
+    pub fn keep_staged(&self) {
+        self.journal().begin();
+    }
+
+    pub fn clear_staged(&mut self) -> Result<()> {
+        self.journal = None;
+        disk::remove_folder(&self.root.join(STAGING_FOLDER))
+    }
+
+    fn journal(&self) -> &Journal {
+        self.journal.as_ref().expect("staging has begun")
     }
 
     /// The dataset that is there now.
     pub fn old_manifest(&self) -> Option<&Manifest> {
         self.old.as_ref()
-    }
-
-    /// Whether that dataset was published with this stamp.
-    pub fn has_stamp(&self, stamp: &str) -> Result<bool> {
-        Ok(read_if_present(&self.root.join(STAMP_PATH))?.as_deref() == Some(stamp.as_bytes()))
     }
 
     /// Keeps these files from being replaced or removed, even under `--overwrite`.
@@ -136,33 +148,26 @@ impl Folder {
         Ok(())
     }
 
-    /// Writes and syncs the file that will be `path` in the dataset.
-    pub fn stage(
+    /// Writes and syncs the file that will be `path` in the dataset, unless an earlier run has.
+    pub(super) fn stage(
         &self,
         path: &str,
-        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
+        write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
     ) -> Result<FileInfo> {
         self.check_free(path)?;
-        let number = {
-            let mut staged = self.staged.lock().unwrap();
-            staged.push(path.into());
-            staged.len() - 1
-        };
-        let staged = File::create(staged_path(&self.root, number)).and_then(|file| {
-            let mut out = BufWriter::with_capacity(BUFFER_BYTES, StagedFile::new(file));
-            write(&mut out)?;
-            out.into_inner()?.finish(path)
-        });
-        staged.context("write it", self.root.join(path))
+        self.staged.lock().unwrap().push(path.into());
+        self.journal().stage(&self.root, path, write)
     }
 
-    pub fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
+    fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
         self.stage(path, |out| out.write_all(bytes))
     }
 
     /// Replaces the old dataset with the staged files, which must all be finished.
-    pub fn publish(self, manifest: &Manifest, stamp: &str) -> Result<()> {
-        self.plan_swap(manifest, stamp)?.carry_out(&self.root)
+    pub fn publish(&mut self, manifest: &Manifest, stamp: &str) -> Result<()> {
+        self.plan_swap(manifest, stamp)?.carry_out(&self.root)?;
+        self.old = Some(manifest.clone());
+        self.clear_staged()
     }
 
     fn plan_swap(&self, manifest: &Manifest, stamp: &str) -> Result<Swap> {
@@ -202,8 +207,11 @@ impl Drop for Folder {
         if Swap::is_pending(&self.root) {
             return;
         }
-        let _ = fs::remove_dir_all(self.root.join(STAGING_FOLDER));
-        if !self.made.is_empty() && !self.root.join(STAMP_PATH).exists() {
+        if self.journal.as_ref().is_some_and(|journal| !journal.is_begun()) {
+            let _ = self.clear_staged();
+        }
+        let side_files = fs::read_dir(self.root.join(SIDE_FOLDER)).map_or(0, Iterator::count);
+        if !self.made.is_empty() && side_files == 1 {
             let _ = fs::remove_file(self.root.join(LOCK_PATH));
             let _ = self.made.iter().try_for_each(fs::remove_dir);
         }

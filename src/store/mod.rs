@@ -1,30 +1,36 @@
 //! A dataset's folder on disk: its manifest, its lock, and how new files take their place.
 
+pub(crate) mod disk;
 mod folder;
 mod staged;
 mod swap;
+mod upload;
+mod uploaded;
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path};
 
 pub(crate) use folder::Folder;
+pub(crate) use staged::{StagedFile, stage};
+pub(crate) use upload::Upload;
 
 use crate::error::IoContext;
 use crate::manifest::FORMAT_VERSION;
-use crate::{Error, Manifest, Result};
+use crate::{Error, Manifest, Result, stored};
 
 pub(crate) const MANIFEST_PATH: &str = "manifest.json";
 /// Holds side files and the run's own state. Loaders pass over it, since it is hidden.
 pub(crate) const SIDE_FOLDER: &str = ".tokmill";
 /// The tokenizer, unless it is built in, so that a dataset decodes anywhere.
 pub(crate) const TOKENIZER_PATH: &str = ".tokmill/tokenizer.json";
+/// Stands for the sizes and times of the inputs, which may not be in the manifest.
+const STAMP_PATH: &str = ".tokmill/stamp";
 /// What `--on-error skip` passed over.
 pub(crate) const SKIPPED_PATH: &str = ".tokmill/skipped.jsonl";
 
 /// The content of a file that need not exist.
 pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+    match stored::read(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
@@ -59,6 +65,25 @@ pub(crate) fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
         return Err(Error::damaged(&path, format!("names {:?}, outside its folder", file.path)));
     }
     Ok(Some(manifest))
+}
+
+/// The dataset that a run would replace. With `overwrite`, a damaged one counts as none.
+fn replaceable_manifest(folder: &Path, overwrite: bool) -> Result<Option<Manifest>> {
+    match read_manifest(folder) {
+        Err(Error::Dataset { path, .. })
+            if read_if_present(&folder.join(STAMP_PATH))?.is_none() =>
+        {
+            let hint = "write to another folder, or move that file away";
+            Err(Error::output(&path, "was not written by tokmill", hint))
+        }
+        Err(Error::Dataset { .. }) if overwrite => Ok(None),
+        other => other,
+    }
+}
+
+/// Whether the dataset in `folder` was published with this stamp.
+pub(crate) fn has_stamp(folder: &Path, stamp: &str) -> Result<bool> {
+    Ok(read_if_present(&folder.join(STAMP_PATH))?.as_deref() == Some(stamp.as_bytes()))
 }
 
 /// Whether a path from a manifest is safe to read or remove.

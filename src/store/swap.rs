@@ -5,28 +5,23 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::{self, remove_if_present, sync_folder};
+use super::staged::staged_path;
 use super::{MANIFEST_PATH, read_if_present, stays_inside};
-use crate::error::IoContext;
 use crate::{Error, Result};
 
-pub(super) const STAGING_FOLDER: &str = ".tokmill/staging";
 const PLAN_PATH: &str = ".tokmill/staging/plan";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Swap {
     /// Old files that no new file replaces.
     pub remove: Vec<String>,
-    /// The final paths of the staged files, by their numbers. The last is the manifest.
+    /// The final paths of the staged files. The last is the manifest.
     pub publish: Vec<String>,
-}
-
-pub(super) fn staged_path(root: &Path, number: usize) -> PathBuf {
-    root.join(STAGING_FOLDER).join(number.to_string())
 }
 
 impl Swap {
@@ -51,20 +46,12 @@ impl Swap {
     }
 
     pub fn save(&self, root: &Path) -> Result<()> {
-        let (path, staging) = (root.join(PLAN_PATH), root.join(STAGING_FOLDER));
-        let draft = path.with_extension("draft");
         let json = serde_json::to_vec(self).expect("lists of strings are valid JSON");
-        fs::File::create(&draft)
-            .and_then(|mut file| file.write_all(&json).and_then(|()| file.sync_all()))
-            .context("write it", &draft)?;
-        sync_folder(&staging)?;
-        fs::rename(&draft, &path).context("write it", &path)?;
-        sync_folder(&staging)
+        disk::replace(&root.join(PLAN_PATH), &json, true)
     }
 
     pub fn carry_out(&self, root: &Path) -> Result<()> {
-        let manifest_number = self.publish.len() - 1;
-        if staged_path(root, manifest_number).exists() {
+        if staged_path(root, MANIFEST_PATH).exists() {
             remove_if_present(&root.join(MANIFEST_PATH))?;
             sync_folder(root)?;
             for path in &self.remove {
@@ -75,49 +62,24 @@ impl Swap {
                 let _ = fs::remove_dir(root.join(folder));
             }
             let folders = folders_of(&self.publish);
-            for folder in folders.iter().map(|folder| root.join(folder)) {
-                fs::create_dir_all(&folder).context("make this folder", &folder)?;
-            }
-            (0..manifest_number).try_for_each(|number| self.name_file(root, number))?;
+            folders.iter().try_for_each(|folder| disk::make_folder(&root.join(folder)))?;
+            let mut others = self.publish[..self.publish.len() - 1].iter();
+            others.try_for_each(|path| name_file(root, path))?;
             folders.iter().try_for_each(|folder| sync_folder(&root.join(folder)))?;
             sync_folder(root)?;
-            self.name_file(root, manifest_number)?;
+            name_file(root, MANIFEST_PATH)?;
             sync_folder(root)?;
         }
         remove_if_present(&root.join(PLAN_PATH))
     }
+}
 
-    fn name_file(&self, root: &Path, number: usize) -> Result<()> {
-        let (staged, path) = (staged_path(root, number), root.join(&self.publish[number]));
-        if !staged.exists() && path.exists() {
-            return Ok(());
-        }
-        fs::rename(staged, &path).context("put it in place", &path)
-    }
+fn name_file(root: &Path, path: &str) -> Result<()> {
+    let (staged, path) = (staged_path(root, path), root.join(path));
+    if !staged.exists() && path.exists() { Ok(()) } else { disk::rename(&staged, &path) }
 }
 
 /// The folders that lead to these paths, each before those within it.
 fn folders_of(paths: &[String]) -> BTreeSet<&str> {
     paths.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect()
-}
-
-fn remove_if_present(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        other => other.context("remove it", path),
-    }
-}
-
-/// Makes the names in a folder durable. Windows has no such call, and logs renames itself.
-fn sync_folder(folder: &Path) -> Result<()> {
-    if !cfg!(unix) {
-        return Ok(());
-    }
-    match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
-        // Some network file systems cannot sync a folder.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        other => other.context("sync it", folder),
-    }
 }

@@ -8,10 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use super::{Dataset, Foreign};
+use super::{Dataset, Foreign, is_url};
 use crate::config::{Dtype, Settings};
+use crate::index::Origins;
 use crate::manifest::{FORMAT_VERSION, FileInfo, SplitInfo};
 use crate::progress::Progress;
+use crate::spill::Scratch;
 use crate::store::{self, MANIFEST_PATH};
 use crate::tokenizer::{CHAR_NAME, META_PATH};
 use crate::{Error, Manifest, Result, Tokenizer};
@@ -57,7 +59,7 @@ impl Dataset {
         let has_manifest = path.join(MANIFEST_PATH).exists()
             && (path.join(store::SIDE_FOLDER).exists()
                 || (unrecorded.tokenizer.is_none() && store::read_manifest(path).is_ok()));
-        if has_manifest || store::is_being_replaced(path) {
+        if has_manifest || is_url(path) || store::is_being_replaced(path) {
             return Self::open(path);
         }
         let Found { root, format, splits } = files::find(paths, progress)?;
@@ -109,7 +111,7 @@ impl Dataset {
             settings: Settings { format, tokenizer: tokenizer.name.clone(), ..Settings::default() },
             revisions: BTreeMap::new(),
         };
-        let (entries, origins) = Default::default();
+        let (entries, origins) = (BTreeMap::new(), Origins::new(&Scratch::of_system())?);
         let foreign = Some(Foreign { name, entries, origins, dtype: unrecorded.dtype });
         let mut dataset = Self { root, manifest, tokenizer: OnceLock::new(), foreign };
         if let Some(json) = tokenizer.json.clone().filter(|_| tokenizer.name == CHAR_NAME) {

@@ -5,16 +5,21 @@
 use super::separators::Separators;
 use crate::dataset::{Dataset, read_error};
 use crate::format::{Opened, Start};
-use crate::hash::Checksum;
+use crate::hash::{self, Checksum};
 use crate::index::{Entry, Origins};
 use crate::manifest::{FileInfo, SplitInfo};
 use crate::progress::Progress;
+use crate::spill::{Scratch, Tape};
 use crate::{Error, Result, Tokenizer};
 
 /// Gathers one split's documents from its ids.
-#[derive(Default)]
 struct Documents {
-    entries: Vec<Entry>,
+    entries: Tape<Entry>,
+    /// Once there is one, entries are lost.
+    failure: Option<Error>,
+    /// The end of the last document, and the fewest and the most tokens of any.
+    last_end: u64,
+    lengths: (u64, u64),
     tokens: u64,
     /// Of the open document: its hash so far, its first and last id, and its file and number there.
     hash: Checksum,
@@ -27,6 +32,24 @@ struct Documents {
 }
 
 impl Documents {
+    fn new() -> Result<Self> {
+        let (failure, last_end, tokens, hash, edges, source, file, common_edges) =
+            Default::default();
+        let (entries, lengths) = (Tape::new(&Scratch::of_system())?, (u64::MAX, 0));
+        Ok(Self {
+            entries,
+            failure,
+            last_end,
+            lengths,
+            tokens,
+            hash,
+            edges,
+            source,
+            file,
+            common_edges,
+        })
+    }
+
     fn add(&mut self, ids: &[u32]) {
         let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return };
         if self.edges.is_none() {
@@ -50,22 +73,19 @@ impl Documents {
                 self.source = self.file;
             }
         }
-        let ((origin, line), hash) = (self.source, std::mem::take(&mut self.hash).value());
-        self.entries.push(Entry {
-            end: self.tokens,
-            padding_before: 0,
-            offset: 0,
-            origin,
-            line,
-            hash,
-        });
+        let ((origin, line), end) = (self.source, self.tokens);
+        let hash = hash::halves(std::mem::take(&mut self.hash).value());
+        let length = end - std::mem::replace(&mut self.last_end, end);
+        self.lengths = (self.lengths.0.min(length), self.lengths.1.max(length));
+        if self.failure.is_none() {
+            let entry = Entry { end, padding_before: 0, offset: 0, origin, line, hash };
+            self.failure = self.entries.push(entry).err();
+        }
     }
 
     fn add_separated(&mut self, mut ids: &[u32], separators: Separators) {
         while let [first, ..] = *ids {
-            let open = |documents: &Self| {
-                documents.tokens - documents.entries.last().map_or(0, |last| last.end)
-            };
+            let open = |documents: &Self| documents.tokens - documents.last_end;
             if self.edges.is_some_and(|[_, last]| separators.ends_before(open(self), last, first)) {
                 self.close();
             }
@@ -80,7 +100,6 @@ impl Documents {
 }
 
 /// What all files so far have shown.
-#[derive(Default)]
 struct Survey {
     origins: Origins,
     has_masks: bool,
@@ -90,31 +109,30 @@ struct Survey {
 
 impl Dataset {
     pub(super) fn survey(&mut self, tokenizer: &Tokenizer, progress: &Progress) -> Result<()> {
-        let (mut survey, declared) = (Survey::default(), tokenizer.declared_ends());
+        let (origins, declared) = (Origins::new(&Scratch::of_system())?, tokenizer.declared_ends());
+        let mut survey = Survey { origins, has_masks: false, is_by_separators: false, dtype: None };
         let separators = self.separators(declared)?;
         let (mut splits, mut all) = (self.manifest.splits.clone(), Vec::new());
         for (&split, SplitInfo { files, documents: count, tokens, .. }) in &mut splits {
-            let mut documents = Documents::default();
+            let mut documents = Documents::new()?;
             for file in files {
                 self.survey_file(file, &mut documents, separators, &mut survey)?;
             }
             if documents.edges.is_some() {
                 documents.close();
             }
-            (*count, *tokens) = (documents.entries.len() as u64, documents.tokens);
+            documents.failure.take().map_or(Ok(()), Err)?;
+            (*count, *tokens) = (documents.entries.len(), documents.tokens);
             all.push((split, documents));
         }
 
-        let lengths = all.iter().flat_map(|(_, found)| {
-            found
-                .entries
-                .iter()
-                .scan(0, |last, entry| Some(entry.end - std::mem::replace(last, entry.end)))
-        });
-        let (count, longest) = (lengths.clone().count() as u64, lengths.clone().max().unwrap_or(0));
+        let count: u64 = all.iter().map(|(_, found)| found.entries.len()).sum();
+        let longest = all.iter().map(|(_, found)| found.lengths.1).max().unwrap_or(0);
         let mut settings = self.manifest.settings.clone();
         settings.seq_len = Some(longest).filter(|_| {
-            !survey.is_by_separators && count > 1 && lengths.clone().all(|length| length == longest)
+            !survey.is_by_separators
+                && count > 1
+                && all.iter().all(|(_, found)| found.lengths.0 >= longest)
         });
         settings.seq_len = settings.seq_len.filter(|_| settings.check_rows().is_ok());
         settings.reading.loss_mask = survey.has_masks;
@@ -190,7 +208,7 @@ impl Dataset {
         if !is_by_separators && documents.edges.is_some() {
             documents.close();
         }
-        documents.file = (survey.origins.offset_of(&crate::paths::shown(&path)), 0);
+        documents.file = (survey.origins.offset_of(&crate::paths::shown(&path))?, 0);
 
         let (start, entries_before) = (documents.tokens, documents.entries.len());
         let mut ends = ends.into_iter().flatten().map(|end| start + end).peekable();
@@ -217,7 +235,7 @@ impl Dataset {
         ends.for_each(|_| documents.close());
         file.bytes = path.metadata().map_err(unreadable)?.len();
         file.tokens = Some(documents.tokens - start);
-        file.records = (!is_array).then_some((documents.entries.len() - entries_before) as u64);
+        file.records = (!is_array).then_some(documents.entries.len() - entries_before);
         Ok(())
     }
 }

@@ -7,8 +7,8 @@
 use std::io;
 use std::ops::Range;
 
+use super::piece::Piece;
 use super::read::{Visit, invalid, require};
-use super::shard::Stream;
 use super::wire::{Value, bytes_in, fields, push_length, push_varint, varint, varint_bytes};
 use crate::config::Dtype;
 
@@ -18,20 +18,19 @@ const MASK_FEATURE: &str = "loss_mask";
 
 /// Appends the example for these tokens.
 pub(in crate::format) fn write(
-    stream: &Stream,
+    piece: &Piece,
     tokens: Range<u64>,
-    has_mask: bool,
     out: &mut Vec<u8>,
     scratch: &mut Vec<u8>,
 ) {
     // The ids pass through the end of `out`, and their varints gather in `scratch`.
-    let start = out.len();
-    stream.append(tokens.clone(), Dtype::Uint32, out);
+    let (start, has_mask) = (out.len(), piece.unit.has_mask);
+    piece.append(tokens.clone(), Dtype::Uint32, out);
     pack(&out[start..], scratch);
     out.truncate(start);
     let id_bytes = scratch.len();
     if has_mask {
-        stream.append_mask(tokens, scratch);
+        piece.append_mask(tokens, scratch);
     }
     let (ids, mask) = scratch.split_at(id_bytes);
     let features = &[(ID_FEATURES[0], ids), (MASK_FEATURE, mask)][..1 + usize::from(has_mask)];

@@ -1,6 +1,7 @@
 //! What the formats have in common.
 
 pub(super) mod example;
+pub(super) mod piece;
 pub(super) mod read;
 pub(super) mod riegeli;
 pub(super) mod shard;

@@ -1,12 +1,12 @@
 //! Reading data files. No count in a header is believed before it is checked against the file.
 
 use std::cmp::Ordering;
-use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::write::ranges;
 use crate::config::Dtype;
+use crate::layout::ranges;
+use crate::stored::{self, Cursor};
 
 const RUN_TOKENS: u64 = 1 << 16;
 
@@ -30,7 +30,7 @@ pub(crate) struct Start {
 pub(crate) enum Opened {
     /// Ids back to back, from `offset` on.
     Array {
-        file: File,
+        file: Cursor,
         offset: u64,
         tokens: u64,
         id_type: IdType,
@@ -137,9 +137,8 @@ impl Opened {
         id_type: IdType,
         listed: Option<u64>,
     ) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let bytes =
-            file.metadata()?.len().checked_sub(offset).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let file = stored::open(path)?;
+        let bytes = file.size().checked_sub(offset).ok_or(io::ErrorKind::UnexpectedEof)?;
         let tokens = bytes / id_type.bytes as u64;
         require(bytes.is_multiple_of(id_type.bytes as u64), "it is cut short within an id")?;
         if let Some(listed) = listed.filter(|&listed| listed != tokens) {
@@ -156,9 +155,9 @@ impl Opened {
         };
         let first = start.token.min(tokens);
         file.seek(SeekFrom::Start(offset + first * id_type.bytes as u64))?;
-        let mut mask_file = mask.map(File::open).transpose()?;
+        let mut mask_file = mask.map(stored::open).transpose()?;
         if let Some(mask_file) = &mut mask_file {
-            require(mask_file.metadata()?.len() == tokens, "its loss mask has another length")?;
+            require(mask_file.size() == tokens, "its loss mask has another length")?;
             mask_file.seek(SeekFrom::Start(first))?;
         }
         let mut ids = Vec::new();
@@ -203,7 +202,7 @@ pub(in crate::format) fn numbers(
 
 /// The content of a file that goes with a data file. An error names it.
 pub(in crate::format) fn companion(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+    match stored::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(io::Error::other(format!("{}: {error}", path.display()))),
         Ok(bytes) => Ok(Some(bytes)),

@@ -9,20 +9,26 @@
 //! A block header stands at every multiple of 64 KiB, and interrupts whatever is there.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use highway::{HighwayHash, HighwayHasher, Key};
 
 use super::read::{invalid, number, require, take};
 use super::wire::{push_varint, split_off, varint};
 use super::write::Out;
+use crate::spill::{Scratch, Tape};
 
 pub(in crate::format) const BLOCK_BYTES: u64 = 1 << 16;
 const BLOCK_HEADER_BYTES: u64 = 24;
 const CHUNK_HEADER_BYTES: u64 = 40;
 
-fn hash(bytes: &[u8]) -> u64 {
+fn hasher() -> HighwayHasher {
     let (first, second) = (u64::from_le_bytes(*b"Riegeli/"), u64::from_le_bytes(*b"records\n"));
-    HighwayHasher::new(Key([first, second, first, second])).hash64(bytes)
+    HighwayHasher::new(Key([first, second, first, second]))
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    hasher().hash64(bytes)
 }
 
 /// `words` after their hash.
@@ -48,6 +54,37 @@ pub(in crate::format) fn records_chunk(records: &[impl AsRef<[u8]>]) -> Vec<u8> 
     chunk(b'r', records.len() as u64, (data.len() - records_start) as u64, &data)
 }
 
+/// The same, with more records than memory may hold.
+pub(in crate::format) struct LongChunk {
+    sizes: Tape<u8>,
+    records: Tape<u8>,
+    count: u64,
+}
+
+impl LongChunk {
+    pub fn new(scratch: &Scratch) -> crate::Result<Self> {
+        Ok(Self { sizes: Tape::new(scratch)?, records: Tape::new(scratch)?, count: 0 })
+    }
+
+    pub fn push(&mut self, record: &[u8]) -> io::Result<()> {
+        let mut size = Vec::new();
+        push_varint(record.len() as u64, &mut size);
+        self.count += 1;
+        self.sizes
+            .extend(&size)
+            .and_then(|()| self.records.extend(record))
+            .map_err(io::Error::other)
+    }
+
+    fn each_block(&self, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let mut start = vec![0];
+        push_varint(self.sizes.len(), &mut start);
+        visit(&start)?;
+        self.sizes.each_block(&mut visit, io::Error::other)?;
+        self.records.each_block(visit, io::Error::other)
+    }
+}
+
 pub(in crate::format) struct Writer<'a> {
     pub out: Out<'a>,
     pub position: u64,
@@ -55,21 +92,46 @@ pub(in crate::format) struct Writer<'a> {
 
 impl Writer<'_> {
     /// Returns where the chunk starts.
-    pub fn append(&mut self, mut chunk: &[u8]) -> io::Result<u64> {
+    pub fn append(&mut self, chunk: &[u8]) -> io::Result<u64> {
+        let place = self.place(chunk.len() as u64);
+        self.write(chunk, &place).map(|()| place.start)
+    }
+
+    pub fn append_long(&mut self, chunk: &LongChunk) -> io::Result<u64> {
+        let (mut bytes, mut hasher) = (0, hasher());
+        chunk.each_block(|block| {
+            bytes += block.len() as u64;
+            hasher.append(block);
+            Ok(())
+        })?;
+        let place = self.place(CHUNK_HEADER_BYTES + bytes);
+        let kind = chunk.count << 8 | u64::from(b'r');
+        self.write(&sealed(&[bytes, hasher.finalize64(), kind, chunk.records.len()]), &place)?;
+        chunk.each_block(|block| self.write(block, &place)).map(|()| place.start)
+    }
+
+    /// Of the next chunk, with the block headers that will interrupt it.
+    fn place(&self, chunk_bytes: u64) -> Range<u64> {
         let (start, usable) = (self.position, BLOCK_BYTES - BLOCK_HEADER_BYTES);
-        let headers = (chunk.len() as u64 + (start + usable - 1) % BLOCK_BYTES) / usable;
-        let end = start + chunk.len() as u64 + BLOCK_HEADER_BYTES * headers;
-        while !chunk.is_empty() {
+        let headers = (chunk_bytes + (start + usable - 1) % BLOCK_BYTES) / usable;
+        start..start + chunk_bytes + BLOCK_HEADER_BYTES * headers
+    }
+
+    fn write(&mut self, mut bytes: &[u8], chunk: &Range<u64>) -> io::Result<()> {
+        while !bytes.is_empty() {
             if self.position.is_multiple_of(BLOCK_BYTES) {
-                self.out.write_all(&sealed(&[self.position - start, end - self.position]))?;
+                self.out.write_all(&sealed(&[
+                    self.position - chunk.start,
+                    chunk.end - self.position,
+                ]))?;
                 self.position += BLOCK_HEADER_BYTES;
             }
             let part;
-            (part, chunk) = chunk.split_at(chunk.len().min(room(self.position) as usize));
+            (part, bytes) = bytes.split_at(bytes.len().min(room(self.position) as usize));
             self.out.write_all(part)?;
             self.position += part.len() as u64;
         }
-        Ok(start)
+        Ok(())
     }
 
     pub fn pad_to_block(&mut self) -> io::Result<()> {

@@ -1,29 +1,27 @@
 //! A split as a writer sees it: a run of tokens, which is also a run of records.
 
+use std::io;
 use std::ops::Range;
 
-use tokmill_encode::Width;
-
-use super::write::ranges;
-use crate::Split;
-use crate::config::Dtype;
+use super::piece::Piece;
 use crate::format::Cut;
 use crate::index::Origins;
-use crate::progress::Progress;
-use crate::segment::Item;
-
-/// Threads make a file in pieces of about so many tokens.
-pub(in crate::format) const PIECE_TOKENS: u64 = 1 << 19;
+use crate::layout::{Layout, Placed, ranges};
+use crate::memory::Budget;
+use crate::work::Tokens;
+use crate::{Result, Split};
 
 pub(crate) struct Stream<'a> {
-    pub items: &'a [Item<'a>],
-    /// Where each item ends, in tokens; or in bytes, if they are text.
-    pub ends: Vec<u64>,
-    /// Of the ids in the items; `None` if they are text.
-    width: Option<Width>,
-    seq_len: Option<u64>,
+    pub tokens: &'a Tokens<'a>,
+    /// Which of their layouts it is.
+    pub number: usize,
+    pub seq_len: Option<u64>,
     pub origins: &'a Origins,
-    progress: &'a Progress,
+    /// For `-t char`: the id of each code point.
+    pub ids_of_codes: Option<&'a [u32]>,
+    pub budget: &'a Budget,
+    /// So many files share the memory.
+    pub files_at_once: usize,
 }
 
 /// Which file of which split.
@@ -36,147 +34,121 @@ pub(crate) struct Place {
     pub val_count: usize,
 }
 
+/// What goes into one file, or a part of that.
 pub(crate) struct Shard<'a> {
     pub stream: &'a Stream<'a>,
     pub tokens: Range<u64>,
     /// Empty unless the format cuts between records.
-    pub records: Range<usize>,
+    pub records: Range<u64>,
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(
-        items: &'a [Item<'a>],
-        width: Option<Width>,
-        seq_len: Option<u64>,
-        origins: &'a Origins,
-        progress: &'a Progress,
-    ) -> Self {
-        let ends = items.iter().scan(0, |end, item| {
-            *end += (item.payload.len() / width.map_or(1, Width::bytes)) as u64;
-            Some(*end)
-        });
-        Self { items, ends: ends.collect(), width, seq_len, origins, progress }
+    pub fn layout(&self) -> &'a Layout {
+        self.tokens.placing.layouts[self.number]
     }
 
     pub fn len(&self) -> u64 {
-        self.ends.last().copied().unwrap_or(0)
+        self.layout().length
     }
 
-    pub fn item(&self, number: usize) -> Range<u64> {
-        number.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[number]
+    /// No record has more tokens.
+    pub(super) fn longest_record(&self) -> u64 {
+        self.seq_len.unwrap_or(self.layout().longest)
     }
 
-    fn record_count(&self) -> usize {
-        self.seq_len.map_or(self.items.len(), |row| (self.len() / row) as usize)
-    }
-
-    pub fn record(&self, number: usize) -> Range<u64> {
-        self.seq_len
-            .map_or_else(|| self.item(number), |row| number as u64 * row..(number as u64 + 1) * row)
-    }
-
-    /// Run k has the records that start in its k-th `size` tokens. No run is empty.
-    fn runs(&self, records: Range<usize>, size: u64) -> impl Iterator<Item = Range<usize>> {
-        let (origin, mut first) =
-            (if records.is_empty() { 0 } else { self.record(records.start).start }, records.start);
-        std::iter::from_fn(move || {
-            let start = (first < records.end).then(|| self.record(first).start)?;
-            let limit = origin.saturating_add(((start - origin) / size + 1).saturating_mul(size));
-            let after = match self.seq_len {
-                Some(row) => limit.div_ceil(row) as usize,
-                // Empty documents at the very end join the last run.
-                None if limit >= self.len() => records.end,
-                None => self.ends.partition_point(|&end| end < limit) + 1,
-            };
-            let after = if after < records.end && self.record(after).start == self.len() {
-                records.end
-            } else {
-                after
-            };
-            Some(std::mem::replace(&mut first, after.min(records.end))..first)
-        })
+    fn record(&self, number: u64) -> Result<Range<u64>> {
+        match self.seq_len {
+            Some(row) => Ok(number * row..(number + 1) * row),
+            None => Ok(self.layout().items.get(number)?.place()),
+        }
     }
 
     pub fn shards(
         &'a self,
         cut: Cut,
-        shard_tokens: u64,
-    ) -> Box<dyn Iterator<Item = Shard<'a>> + 'a> {
+        size: u64,
+    ) -> Box<dyn Iterator<Item = Result<Shard<'a>>> + 'a> {
         if cut != Cut::Records && self.seq_len.is_none() {
-            return Box::new(ranges(0..self.len(), shard_tokens).map(|tokens| Shard {
-                stream: self,
-                tokens,
-                records: 0..0,
-            }));
+            let shard = |tokens| Ok(Shard { stream: self, tokens, records: 0..0 });
+            return Box::new(ranges(0..self.len(), size).map(shard));
         }
-        Box::new(self.runs(0..self.record_count(), shard_tokens).map(|records| {
-            let tokens = self.record(records.start).start..self.record(records.end - 1).end;
-            Shard { stream: self, tokens, records }
-        }))
+        let records = self.seq_len.map_or(self.layout().items.len(), |row| self.len() / row);
+        Box::new(
+            Shard { stream: self, tokens: 0..self.len(), records: 0..records }.runs(size, u64::MAX),
+        )
     }
 
-    /// The parts of items that make up these tokens, each with its place.
-    pub fn parts(&self, tokens: Range<u64>) -> impl Iterator<Item = (Range<u64>, Item<'a>)> {
-        let first = self.ends.partition_point(|&end| end <= tokens.start);
-        let places =
-            (first..self.items.len()).map(|number| (self.item(number), self.items[number]));
-        places
-            .take_while(move |(place, _)| place.start < tokens.end && tokens.start < tokens.end)
-            .map(move |(place, item)| {
-                let within = place.start.max(tokens.start)..place.end.min(tokens.end);
-                let [start, end] = [within.start, within.end].map(|at| (at - place.start) as usize);
-                (within, item.slice(start..end, self.width.map_or(1, Width::bytes)))
-            })
-    }
-
-    /// Appends these tokens as little-endian `dtype`, or these bytes of text.
-    pub fn append(&self, tokens: Range<u64>, dtype: Dtype, out: &mut Vec<u8>) {
-        self.progress
-            .advance((tokens.end - tokens.start) * self.width.map_or(1, Width::bytes) as u64);
-        out.reserve((tokens.end - tokens.start) as usize * dtype.width().bytes());
-        for (_, Item { payload, .. }) in self.parts(tokens) {
-            match (self.width, dtype.width()) {
-                (Some(Width::Two), Width::Four) => {
-                    out.extend(
-                        payload.as_chunks().0.iter().flat_map(|&[low, high]| [low, high, 0, 0]),
-                    );
-                }
-                (Some(Width::Four), Width::Two) => {
-                    out.extend(
-                        payload.as_chunks().0.iter().flat_map(|&[low, high, _, _]| [low, high]),
-                    );
-                }
-                _ => out.extend_from_slice(payload),
+    pub(in crate::format) fn piece(&self, tokens: Range<u64>) -> io::Result<Piece> {
+        let mut units =
+            self.tokens.gather(self.number, tokens.clone()).map_err(io::Error::other)?;
+        if let Some(ids) = self.ids_of_codes {
+            for unit in units.chunks_exact_mut(self.tokens.unit.bytes()) {
+                let code = unit.first_chunk_mut().expect("a code point has four bytes");
+                *code = ids[u32::from_le_bytes(*code) as usize].to_le_bytes();
             }
         }
+        Ok(Piece { start: tokens.start, unit: self.tokens.unit, units })
     }
 
-    /// Appends a byte for each of these tokens: 1 to train on it, and 0 not to.
-    pub fn append_mask(&self, tokens: Range<u64>, out: &mut Vec<u8>) {
-        for (place, item) in self.parts(tokens) {
-            match item.is_padding() {
-                true => out.resize(out.len() + (place.end - place.start) as usize, 0),
-                false => out.extend_from_slice(item.mask),
-            }
-        }
+    /// The parts of items that make up these tokens.
+    pub(in crate::format) fn parts(
+        &self,
+        tokens: Range<u64>,
+    ) -> io::Result<impl Iterator<Item = io::Result<Placed>>> {
+        let parts = self.layout().parts_of(tokens).map_err(io::Error::other)?;
+        Ok(parts.map(|part| part.map_err(io::Error::other)))
     }
 }
 
-impl Shard<'_> {
+impl<'a> Shard<'a> {
     pub fn len(&self) -> u64 {
         self.tokens.end - self.tokens.start
     }
 
-    /// The tokens in each record.
-    pub fn lengths(&self) -> impl Iterator<Item = u64> + Clone {
-        self.records
-            .clone()
-            .map(|number| self.stream.record(number))
-            .map(|record| record.end - record.start)
+    pub fn record_count(&self) -> u64 {
+        self.records.end - self.records.start
     }
 
-    /// The records, in runs of about `tokens`.
-    pub fn runs(&self, tokens: u64) -> impl Iterator<Item = Range<usize>> {
-        self.stream.runs(self.records.clone(), tokens)
+    /// The tokens of each record.
+    pub(in crate::format) fn places(&self) -> impl Iterator<Item = io::Result<Range<u64>>> {
+        let Stream { seq_len, .. } = *self.stream;
+        let rows = seq_len.map(|row| ranges(self.tokens.clone(), row).map(Ok));
+        let items =
+            self.stream.layout().items.values(seq_len.map_or(self.records.clone(), |_| 0..0));
+        let items = items.map(|placed| Ok(placed.map_err(io::Error::other)?.place()));
+        rows.into_iter().flatten().chain(items)
+    }
+
+    /// How many tokens each record has.
+    pub(in crate::format) fn lengths(&self) -> impl Iterator<Item = io::Result<u64>> {
+        self.places().map(|place| place.map(|place| place.end - place.start))
+    }
+
+    /// Run k has the records that start in the k-th `size` tokens; or is several, if those are more
+    /// than `most_records`. No run is empty.
+    pub(super) fn runs(
+        &self,
+        size: u64,
+        most_records: u64,
+    ) -> impl Iterator<Item = Result<Self>> + use<'a> {
+        let (stream, origin, mut left) = (self.stream, self.tokens.start, self.records.clone());
+        let run = move |left: Range<u64>| {
+            let start = stream.record(left.start)?.start;
+            let limit = origin.saturating_add(((start - origin) / size + 1).saturating_mul(size));
+            let after = match stream.seq_len {
+                Some(row) => limit.div_ceil(row),
+                None => stream.layout().items.partition_point(|placed| placed.end < limit)? + 1,
+            };
+            // Empty documents at the very end join the last run.
+            let is_last = after >= left.end || stream.record(after)?.start == stream.len();
+            let after = if is_last { left.end } else { after };
+            let records = left.start..after.min(left.start.saturating_add(most_records));
+            Ok(Self { stream, tokens: start..stream.record(records.end - 1)?.end, records })
+        };
+        std::iter::from_fn(move || {
+            let run: Result<Self> = (!left.is_empty()).then(|| run(left.clone()))?;
+            left.start = run.as_ref().map_or(left.end, |run| run.records.end);
+            Some(run)
+        })
     }
 }

@@ -9,10 +9,10 @@ pub(super) use self::tar::is_tar;
 pub(super) use self::zip::ZipMembers;
 
 use super::list::{Splits, refuse_unread};
-use super::stored::Stored;
 use super::stream::{COMPRESSED, Compression, Stream};
 use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task};
 use crate::Error;
+use crate::stored::Stored;
 
 const MAX_DEPTH: usize = 4;
 /// A compressed member up to this size is read whole, so that another thread can decode it.
@@ -54,6 +54,8 @@ impl Reader<'_> {
         if !is_slow || size > MAX_HANDED_OVER_BYTES {
             return self.read_stream(&label, bytes, emit);
         }
+        let mut claim = self.claim(&label, "this compressed member");
+        claim.set(size)?;
         let mut held = Vec::with_capacity(size as usize);
         let read = bytes.by_ref().take(size + 1).read_to_end(&mut held);
         if read.map_err(|error| Fault::from_io(&label.name, COMPRESSED, error))? as u64 != size {

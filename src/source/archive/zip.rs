@@ -5,24 +5,29 @@ use std::sync::Arc;
 
 use zip::read::ZipArchiveMetadata;
 use zip::result::ZipError;
-use zip::{ZipArchive, ZipReadOptions};
+use zip::{CompressionMethod as Method, ZipArchive, ZipReadOptions};
 
 use super::{LINKS, check_depth, go_on_after};
+use crate::memory::Claiming;
 use crate::source::fault::{Problem, Watch};
 use crate::source::list::Splits;
-use crate::source::stored::Stored;
 use crate::source::{Emit, Fault, Label, Part, Piece, Reader, Stop, Task};
+use crate::stored::Stored;
 
 const WHAT: &str = "the zip archive";
 /// A task reads about this much of the archive, in one request.
 const TASK_BYTES: u64 = 1 << 20;
+/// The memory for each byte of the list of members.
+const DIRECTORY_FACTOR: u64 = 8;
+/// What the strongest usual settings of LZMA take. The decoder does not tell.
+const WINDOW_BYTES: u64 = 64 << 20;
 
 pub(in crate::source) struct ZipMembers {
-    stored: Stored,
+    pub stored: Stored,
     directory: Arc<ZipArchiveMetadata>,
     members: Vec<(usize, Label)>,
     /// Where they lie in the archive.
-    bytes: Range<u64>,
+    pub bytes: Range<u64>,
 }
 
 impl Reader<'_> {
@@ -36,7 +41,9 @@ impl Reader<'_> {
         let (name, watch) = (&*label.name, Watch::default());
         let damaged =
             |error: ZipError| watch.explain(name, WHAT, format!("{error}; it may be cut short"));
-        let archive = ZipArchive::new(watch.over(stored.cursor())).map_err(damaged)?;
+        let claiming = Claiming::new(self.claim(label, "its list of members"));
+        let bytes = watch.over(claiming.over(stored.cursor(), DIRECTORY_FACTOR));
+        let archive = ZipArchive::new(bytes).map_err(damaged)?;
         watch.check(name, WHAT)?;
         if archive.has_duplicate_names() {
             let problem =
@@ -100,7 +107,16 @@ impl Reader<'_> {
             let read = match entry
                 .and_then(|entry| entry.with_reader(&mut bytes, ZipReadOptions::new()))
             {
-                Ok(file) => self.read_member(member, file.size(), Box::new(file), emit),
+                Ok(file) => {
+                    let mut claim = self.claim(&member, "the window of its compression");
+                    if !matches!(
+                        file.compression(),
+                        Method::Stored | Method::Deflated | Method::Deflate64
+                    ) {
+                        claim.set(file.size().min(WINDOW_BYTES))?;
+                    }
+                    self.read_member(member, file.size(), Box::new(file), emit)
+                }
                 Err(
                     error @ (ZipError::UnsupportedArchive(_)
                     | ZipError::CompressionMethodNotSupported(_)),

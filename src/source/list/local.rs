@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use walkdir::WalkDir;
 
 use super::{Folder, Lister};
 use crate::error::IoContext;
 use crate::paths::{self, shown, walk_error};
-use crate::source::stored::Stored;
 use crate::source::{Input, Label};
 use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER};
+use crate::stored::Stored;
 use crate::{Error, Result};
 
 /// What tokmill wrote to the output folder, which may lie among the inputs. Paths are canonical.
@@ -106,9 +105,7 @@ impl Lister<'_> {
 
 fn input(label: Label, path: &Path, metadata: &Metadata) -> Input {
     let size = metadata.is_file().then_some(metadata.len());
-    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let version = size.map(|_| modified.unwrap_or_default().as_nanos().to_string());
-    Input { label, stored: Stored::File { path: path.into(), size }, version }
+    Input { label, stored: Stored::File { path: path.into(), size } }
 }
 
 fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {

@@ -19,10 +19,10 @@ pub(super) use names::{refuse_unread, unknown_kind};
 pub(super) use select::{Selection, UNKNOWN_KIND};
 pub(super) use splits::Splits;
 
-use super::stored::Stored;
 use super::{Fault, Input, Reader};
 use crate::config::Settings;
 use crate::remote::{scheme, without_credentials};
+use crate::stored::Stored;
 use crate::{Error, Result};
 use card::Card;
 use file_list::Entry;
@@ -82,7 +82,8 @@ impl Mixed {
 }
 
 impl Reader<'_> {
-    pub fn list(&self, settings: &Settings, output: &Path) -> Result<Listing> {
+    /// `work` is a folder with nothing but temporary files.
+    pub fn list(&self, settings: &Settings, output: &Path, work: &Path) -> Result<Listing> {
         let (val_files, val_names, revisions) = Default::default();
         let mut lister = Lister {
             reader: self,
@@ -91,6 +92,7 @@ impl Reader<'_> {
             val_names,
             revisions,
         };
+        lister.output.extend(work.canonicalize());
         let val = lister.all(&settings.val_input)?;
         for input in &val {
             match &input.stored {
@@ -137,7 +139,7 @@ impl Lister<'_> {
             Some(scheme) => self.remote(&scheme, typed)?,
             None if typed == "-" => {
                 let label = self.reader.selection.named("<stdin>", true);
-                vec![Input { label, stored: Stored::Stdin, version: None }]
+                vec![Input { label, stored: Stored::Stdin }]
             }
             None => self.local(typed)?,
         };

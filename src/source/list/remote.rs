@@ -7,8 +7,8 @@ use super::{Folder, Lister, names};
 use crate::paths;
 use crate::remote::hub::Repository;
 use crate::remote::{self, Bucket, RemoteFile, Tree};
-use crate::source::stored::Stored;
 use crate::source::{Expected, Input, Label};
+use crate::stored::Stored;
 use crate::{Error, Result};
 
 impl Lister<'_> {
@@ -17,7 +17,7 @@ impl Lister<'_> {
             return Ok(vec![self.named_remote(remote::probe(url)?)]);
         }
         let shown = remote::without_credentials(url);
-        if shown != url && ["hf", "s3", "s3a", "gs", "az"].contains(&scheme) {
+        if shown != url && (scheme == "hf" || remote::BUCKET_SCHEMES.contains(&scheme)) {
             let hint = "set them in the environment, such as HF_TOKEN or AWS_SECRET_ACCESS_KEY";
             return Err(Error::input(&shown, "credentials cannot be part of this URL", hint));
         }
@@ -109,6 +109,5 @@ impl Lister<'_> {
 }
 
 fn input(label: Label, file: impl Into<Arc<RemoteFile>>) -> Input {
-    let file = file.into();
-    Input { label, version: file.version.clone(), stored: Stored::Remote(file) }
+    Input { label, stored: Stored::Remote(file.into()) }
 }

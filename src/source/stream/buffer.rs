@@ -4,8 +4,11 @@ use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
+use crate::Result;
+use crate::memory::Claim;
+
 /// A buffer that grew for one long document is given up.
-const KEPT_BYTES: RangeInclusive<usize> = 64 << 10..=4 << 20;
+const KEPT_BYTES: RangeInclusive<usize> = 64 << 10..=1 << 20;
 
 #[derive(Default)]
 pub(in crate::source) struct Buffer {
@@ -25,6 +28,11 @@ impl Buffer {
         &mut self.bytes[self.filled..end]
     }
 
+    /// Claims the memory to add `wanted` bytes, and for a copy of it all with its escapes undone.
+    pub fn claim(&self, wanted: usize, claim: &mut Claim) -> Result<()> {
+        claim_document((self.filled + wanted) as u64, claim)
+    }
+
     /// Adds `wanted` bytes, or fewer at the end. What was read before an error is kept.
     pub fn read_from(&mut self, reader: &mut dyn Read, wanted: usize) -> io::Result<usize> {
         let mut read = 0;
@@ -38,6 +46,11 @@ impl Buffer {
         }
         Ok(read)
     }
+}
+
+pub(in crate::source) fn claim_document(bytes: u64, claim: &mut Claim) -> Result<()> {
+    // Its ids will need memory too.
+    claim.set_toward(2 * bytes, 4 * bytes)
 }
 
 #[derive(Default)]

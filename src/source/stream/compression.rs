@@ -4,10 +4,14 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::GzDecoder;
 
+use super::decoders::Windowed;
 use super::{Stream, foreign, skip_zeros};
+use crate::memory::{Claim, Claiming};
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 64 << 10;
+/// The memory for its largest blocks.
+const BZIP2_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::source) enum Compression {
@@ -61,17 +65,16 @@ impl Compression {
         ))
     }
 
-    pub(super) fn decoder(self, compressed: Stream) -> io::Result<Stream> {
+    pub(super) fn decoder(self, compressed: Stream, claim: Claim) -> io::Result<Stream> {
         let compressed = BufReader::with_capacity(READ_BYTES, compressed);
         Ok(match self {
             Self::Gzip => Box::new(PaddedGzip(Some(GzDecoder::new(compressed)))),
-            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
-            Self::Zstd => {
-                let mut decoder = zstd::Decoder::with_buffer(compressed)?;
-                // As `zstd --long=31` needs; such a window does not fit a 32-bit process.
-                decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
-                Box::new(decoder)
+            Self::Xz => Box::new(Windowed::xz(compressed, claim)?),
+            Self::Zstd => Box::new(Windowed::zstd(compressed, claim)?),
+            Self::Bzip2 => {
+                let claiming = Claiming::new(claim);
+                claiming.grow_to(BZIP2_BYTES).map_err(io::Error::other)?;
+                Box::new(claiming.over(bzip2::bufread::MultiBzDecoder::new(compressed), 0))
             }
         })
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memchr::memmem;
 
-use super::{BATCH_BYTES, COMPRESSED, Stream, UnifiedNewlines, line_breaks};
+use super::{BATCH_BYTES, COMPRESSED, DOCUMENT, Stream, UnifiedNewlines, line_breaks};
 use crate::Result;
 use crate::config::InputFormat;
 use crate::source::batch::Content;
@@ -86,8 +86,9 @@ impl Reader<'_> {
         }
         let (divider, limit) = (self.divider(format), self.reading.max_document_bytes);
         let mut buffer = self.buffers.take();
-        let mut line = 1;
+        let (mut line, mut claim) = (1, self.claim(label, DOCUMENT));
         loop {
+            buffer.claim(BATCH_BYTES, &mut claim)?;
             let searched = buffer.filled().len();
             let outcome = buffer.read_from(&mut text, BATCH_BYTES);
             let at_end = matches!(outcome, Ok(read) if read < BATCH_BYTES);
@@ -98,7 +99,10 @@ impl Reader<'_> {
             if let Some(cut) = if at_end { Some(buffer.filled().len()) } else { last_divider } {
                 let (whole, first_line) = (self.buffers.split_front(&mut buffer, cut), line);
                 line += line_breaks(whole.filled());
-                emit(label.batch(Content::Divided { buffer: whole, format, first_line }))?;
+                emit(label.batch(
+                    Content::Divided { buffer: whole, format, first_line },
+                    outcome.is_err(),
+                ))?;
             }
             if at_end {
                 self.buffers.give_back(buffer);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{BATCH_BYTES, Buffer, COMPRESSED, Stream, line_breaks};
+use super::{BATCH_BYTES, Buffer, COMPRESSED, DOCUMENT, Stream, line_breaks};
 use crate::source::batch::Content;
 use crate::source::fault::Problem;
 use crate::source::{Emit, Fault, Label, Reader, Stop};
@@ -42,11 +42,12 @@ impl Reader<'_> {
         emit: Emit,
     ) -> Result<u64, Stop> {
         let (name, limit) = (&*label.name, self.reading.max_document_bytes);
-        let mut buffer = self.buffers.take();
+        let (mut buffer, mut claim) = (self.buffers.take(), self.claim(label, DOCUMENT));
         loop {
             // An unfinished record is parsed again from its start, so reads double.
             let held = buffer.filled().len();
             let wanted = BATCH_BYTES.max(held.min((limit as usize).saturating_sub(held)));
+            buffer.claim(wanted, &mut claim)?;
             let outcome = buffer.read_from(&mut text, wanted);
             let at_end = matches!(outcome, Ok(read) if read < wanted);
             let (mut spans, mut done, mut broken) = (Vec::new(), 0, None);
@@ -68,10 +69,8 @@ impl Reader<'_> {
                 done += length;
             }
             if done > 0 {
-                emit(
-                    label
-                        .batch(framing.content(self.buffers.split_front(&mut buffer, done), spans)),
-                )?;
+                let content = framing.content(self.buffers.split_front(&mut buffer, done), spans);
+                emit(label.batch(content, outcome.is_err()))?;
             }
             outcome.map_err(|error| Fault::from_io(name, COMPRESSED, error).on_line(line))?;
             if let Some(fault) = broken {

@@ -3,6 +3,7 @@
 
 mod buffer;
 mod compression;
+mod decoders;
 mod divided;
 pub(super) mod foreign;
 mod framed;
@@ -16,7 +17,7 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 
-pub(super) use buffer::{Buffer, Buffers};
+pub(super) use buffer::{Buffer, Buffers, claim_document};
 pub(super) use compression::Compression;
 pub(super) use framed::{Frame, Framing, Span};
 pub(super) use newlines::UnifiedNewlines;
@@ -24,6 +25,8 @@ pub(super) use range::lines_beginning_in;
 
 use super::fault::Problem;
 use super::{Fault, Label, Reader};
+use crate::Error;
+use crate::memory::Claim;
 use transcode::Transcoded;
 
 /// Small enough to stay in the second-level cache from being read until it is encoded.
@@ -32,6 +35,9 @@ pub(super) const BATCH_BYTES: usize = 256 << 10;
 pub(super) const HEAD_BYTES: u64 = 512;
 /// What is damaged when a stream of text fails.
 pub(super) const COMPRESSED: &str = "the compressed data";
+
+/// What is too large when a record is.
+pub(crate) const DOCUMENT: &str = "a document";
 
 pub(super) type Stream<'a> = Box<dyn Read + 'a>;
 
@@ -49,8 +55,9 @@ pub(super) fn peek<'s>(
 ) -> Result<Peeked<'s>, Fault> {
     let mut head = Vec::with_capacity(HEAD_BYTES as usize);
     match stream.by_ref().take(bytes).read_to_end(&mut head) {
-        // So little would be taken for some other kind of file.
-        Err(error) if (head.len() as u64) < HEAD_BYTES => {
+        // So little would be taken for some other kind of file. And what follows from the head
+        // must not depend on where the network or the system fails.
+        Err(error) if (head.len() as u64) < HEAD_BYTES || may_pass(&error) => {
             return Err(Fault::from_io(name, COMPRESSED, error));
         }
         Err(error) => stream = Box::new(Failing(Some(error))),
@@ -61,12 +68,20 @@ pub(super) fn peek<'s>(
     Ok(Peeked { head: head.clone(), all: Box::new(Cursor::new(head).chain(stream)) })
 }
 
-pub(super) fn decompressed<'s>(name: &str, stored: Stream<'s>) -> Result<Peeked<'s>, Fault> {
+fn may_pass(error: &io::Error) -> bool {
+    error.raw_os_error().is_some() || error.get_ref().is_some_and(|inner| inner.is::<Error>())
+}
+
+pub(super) fn decompressed<'s>(
+    name: &str,
+    stored: Stream<'s>,
+    claim: Claim,
+) -> Result<Peeked<'s>, Fault> {
     let stored = peek(name, stored, HEAD_BYTES)?;
     let Some(compression) = Compression::of(name, &stored.head).map_err(Fault::unreadable)? else {
         return Ok(stored);
     };
-    let decoder = compression.decoder(stored.all);
+    let decoder = compression.decoder(stored.all, claim);
     peek(name, decoder.map_err(|error| Fault::from_io(name, COMPRESSED, error))?, HEAD_BYTES)
 }
 

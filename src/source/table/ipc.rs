@@ -6,12 +6,16 @@ use arrow_array::RecordBatchReader;
 use arrow_ipc::reader::{FileReader, StreamReader};
 
 use crate::guard::guarded;
+use crate::memory::Claiming;
 use crate::source::fault::{MustGoOn, Watch};
-use crate::source::stored::Stored;
 use crate::source::stream::Stream;
 use crate::source::{Emit, Fault, Label, Reader, Stop};
+use crate::stored::Stored;
 
 const WHAT: &str = "the Arrow data";
+const ROWS: &str = "a batch of its rows";
+/// Other threads may still work on one batch while the next is read.
+const COPIES: u64 = 2;
 
 impl Reader<'_> {
     pub(in crate::source) fn read_arrow_file(
@@ -20,9 +24,16 @@ impl Reader<'_> {
         stored: &Stored,
         emit: Emit,
     ) -> Result<(), Stop> {
-        let watch = Watch::default();
-        let bytes = watch.over(self.progress.counting(stored.cursor(), label.is_counted));
-        self.read_record_batches(label, guarded(|| FileReader::try_new(bytes, None)), &watch, emit)
+        let (watch, claiming) = (Watch::default(), Claiming::new(self.claim(label, ROWS)));
+        let bytes = self.progress.counting(stored.cursor(), label.is_counted);
+        let bytes = watch.over(claiming.over(bytes, COPIES));
+        self.read_record_batches(
+            label,
+            guarded(|| FileReader::try_new(bytes, None)),
+            &watch,
+            &claiming,
+            emit,
+        )
     }
 
     /// The format lets a stream just stop, but then so does a download. Writers mark the end.
@@ -33,9 +44,11 @@ impl Reader<'_> {
         emit: Emit,
     ) -> Result<(), Stop> {
         let (mut bytes, watch) = (BufReader::new(bytes), Watch::default());
+        let claiming = Claiming::new(self.claim(label, ROWS));
         loop {
-            let batches = guarded(|| StreamReader::try_new(watch.over(MustGoOn(&mut bytes)), None));
-            self.read_record_batches(label, batches, &watch, emit)?;
+            let stream = watch.over(claiming.over(MustGoOn(&mut bytes), COPIES));
+            let batches = guarded(|| StreamReader::try_new(stream, None));
+            self.read_record_batches(label, batches, &watch, &claiming, emit)?;
             let more = io::BufRead::fill_buf(&mut bytes);
             if more.map_err(|error| Fault::from_io(&label.name, WHAT, error))?.is_empty() {
                 return Ok(());
@@ -48,6 +61,7 @@ impl Reader<'_> {
         label: &Label,
         batches: Result<impl RecordBatchReader, String>,
         watch: &Watch,
+        claiming: &Claiming,
         emit: Emit,
     ) -> Result<(), Stop> {
         let damaged = |cause| watch.explain(&label.name, WHAT, cause);
@@ -56,6 +70,11 @@ impl Reader<'_> {
         while let Some(batch) = guarded(|| batches.next().transpose())
             .map_err(|cause| damaged(cause).on_line(rows + 1))?
         {
+            claiming.restart();
+            // Only now is the size of a compressed batch known.
+            let columns =
+                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+            claiming.grow_to(COPIES * columns.flatten().sum::<usize>() as u64)?;
             self.emit_rows(label, &batch, &needed, rows, emit)?;
             rows += batch.num_rows() as u64;
         }

@@ -3,7 +3,6 @@
 mod cells;
 mod ipc;
 mod parquet;
-mod ranges;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -145,14 +144,17 @@ impl Reader<'_> {
             bytes += text.bytes(row).len() + 1;
             if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
                 let (text, compared, rows) = (text.clone(), compared.clone(), start..row + 1);
-                emit(label.batch(Content::Columns(Columns {
-                    text,
-                    compared,
-                    ranges: ranges.clone(),
-                    rows,
-                    rows_before,
-                    bytes,
-                })))?;
+                emit(label.batch(
+                    Content::Columns(Columns {
+                        text,
+                        compared,
+                        ranges: ranges.clone(),
+                        rows,
+                        rows_before,
+                        bytes,
+                    }),
+                    false,
+                ))?;
                 (start, bytes) = (row + 1, 0);
             }
         }

@@ -15,20 +15,22 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
     FooterTail, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::ranges::Ranges;
 use super::{Leaf, leaves};
 use crate::guard::guarded;
+use crate::memory::Claiming;
 use crate::source::fault::Watch;
-use crate::source::stored::Stored;
 use crate::source::stream::BATCH_BYTES;
 use crate::source::{Emit, Fault, Label, Part, Piece, Reader, Stop, Task};
+use crate::stored::{Ranges, Stored};
 
 const WHAT: &str = "the Parquet file";
 /// A few bytes of a dictionary column can stand for any amount of text.
 const MAX_BATCH_ROWS: u64 = 1024;
+/// The memory for each byte of a footer or page: as stored, decompressed and decoded.
+const GROWTH: u64 = 6;
 
 pub(in crate::source) struct RowGroup {
     file: Arc<File>,
@@ -50,11 +52,11 @@ impl Reader<'_> {
         stored: &Stored,
         emit: Emit,
     ) -> Result<(), Stop> {
-        let watch = Watch::default();
-        let footer =
-            guarded(|| read_footer(&Ranges::new(stored, &[], &watch))).map_err(|cause| {
-                watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
-            })?;
+        let (watch, claiming) = (Watch::default(), Claiming::new(self.claim(label, "its footer")));
+        let bytes = Ranges::new(stored, &[], |cursor| watch.over(claiming.over(cursor, GROWTH)));
+        let footer = guarded(|| read_footer(&bytes)).map_err(|cause| {
+            watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
+        })?;
         let fields = footer.schema().fields();
         let (needed, leaves) = (self.needed(label, fields)?, leaves(fields));
         let is_wanted = |path: &Vec<usize>| {
@@ -101,16 +103,18 @@ impl Reader<'_> {
         let damaged = |cause: &str, rows: u64| {
             watch.explain(&label.name, WHAT, cause).on_line(group.rows_before + rows + 1)
         };
-        let mut batches = guarded(|| group.open(&watch)).map_err(|cause| damaged(&cause, 0))?;
+        let claiming = Claiming::new(self.claim(label, "a page of its rows"));
+        let mut batches =
+            guarded(|| group.open(&watch, &claiming)).map_err(|cause| damaged(&cause, 0))?;
         let needed = self.needed(label, batches.schema().fields())?;
-        let bytes_per_row = group.file.stored.size().unwrap_or(0) as f64
-            / metadata.file_metadata().num_rows() as f64;
         let mut rows = 0;
         while let Some(batch) =
             guarded(|| batches.next().transpose()).map_err(|cause| damaged(&cause, rows))?
         {
+            claiming.restart();
+            claiming.grow_to(2 * batch.get_array_memory_size() as u64)?;
             self.emit_rows(label, &batch, &needed, group.rows_before + rows, emit)?;
-            self.advance(label, (batch.num_rows() as f64 * bytes_per_row) as u64);
+            self.advance(label, group.share(batch.num_rows() as u64));
             rows += batch.num_rows() as u64;
         }
         if u64::try_from(metadata.row_group(group.index).num_rows()) != Ok(rows) {
@@ -121,7 +125,7 @@ impl Reader<'_> {
 }
 
 /// Strings are read as bytes, so that invalid UTF-8 costs its own row and not the row group.
-fn read_footer(file: &Ranges) -> Result<ArrowReaderMetadata, ParquetError> {
+fn read_footer(file: &impl ChunkReader) -> Result<ArrowReaderMetadata, ParquetError> {
     fn unmarked(column: &TypePtr) -> Result<TypePtr, ParquetError> {
         Ok(Arc::new(match &**column {
             Type::GroupType { basic_info, fields } => {
@@ -159,7 +163,25 @@ fn read_footer(file: &Ranges) -> Result<ArrowReaderMetadata, ParquetError> {
 }
 
 impl RowGroup {
-    fn open(&self, watch: &Watch) -> Result<ParquetRecordBatchReader, ParquetError> {
+    pub fn stored(&self) -> &Stored {
+        &self.file.stored
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.file.footer.metadata().row_group(self.index).num_rows().max(0) as u64
+    }
+
+    /// The bytes of the file that go to so many of its rows.
+    pub fn share(&self, rows: u64) -> u64 {
+        let all_rows = self.file.footer.metadata().file_metadata().num_rows().max(1);
+        (self.stored().size().unwrap_or(0) as f64 * (rows as f64 / all_rows as f64).min(1.0)) as u64
+    }
+
+    fn open(
+        &self,
+        watch: &Watch,
+        claiming: &Claiming,
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
         let File { stored, footer, columns } = &*self.file;
         let group = footer.metadata().row_group(self.index);
         let chunks = columns.iter().map(|&column| group.column(column));
@@ -171,7 +193,7 @@ impl RowGroup {
         let bytes: f64 = chunks.map(|chunk| chunk.uncompressed_size() as f64).sum();
         let batch_rows = (BATCH_BYTES as f64 * group.num_rows() as f64 / bytes) as u64;
         ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Ranges::new(stored, &ranges, watch),
+            Ranges::new(stored, &ranges, |cursor| watch.over(claiming.over(cursor, GROWTH))),
             footer.clone(),
         )
         .with_row_groups(vec![self.index])

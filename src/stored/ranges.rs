@@ -8,25 +8,23 @@ use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::source::fault::{Watch, Watched};
-use crate::source::stored::{Cursor, Stored};
+use super::{Cursor, Stored};
 
 /// The decoder asks for each page by itself. A cursor for each column makes that one request.
-pub(super) struct Ranges {
+pub(crate) struct Ranges<R> {
     size: u64,
     /// The last one takes in the whole file.
-    cursors: Vec<(Range<u64>, SharedCursor)>,
+    cursors: Vec<(Range<u64>, SharedCursor<R>)>,
 }
 
-#[derive(Clone)]
-pub(super) struct SharedCursor(Arc<Mutex<Watched<Cursor>>>);
+pub(crate) struct SharedCursor<R>(Arc<Mutex<R>>);
 
-impl Ranges {
-    pub fn new(stored: &Stored, columns: &[Range<u64>], watch: &Watch) -> Self {
+impl<R> Ranges<R> {
+    pub fn new(stored: &Stored, columns: &[Range<u64>], wrap: impl Fn(Cursor) -> R) -> Self {
         let shared = |planned: Range<u64>| {
             let mut cursor = stored.cursor();
             cursor.plan(planned);
-            SharedCursor(Arc::new(Mutex::new(watch.over(cursor))))
+            SharedCursor(Arc::new(Mutex::new(wrap(cursor))))
         };
         let cursors = columns.iter().map(|range| (range.clone(), shared(range.clone())));
         Self {
@@ -36,20 +34,20 @@ impl Ranges {
     }
 }
 
-impl Length for Ranges {
+impl<R> Length for Ranges<R> {
     fn len(&self) -> u64 {
         self.size
     }
 }
 
-impl ChunkReader for Ranges {
-    type T = SharedCursor;
+impl<R: Read + Seek + Send> ChunkReader for Ranges<R> {
+    type T = SharedCursor<R>;
 
-    fn get_read(&self, start: u64) -> Result<SharedCursor, ParquetError> {
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
         let found = self.cursors.iter().find(|(range, _)| range.contains(&start));
         let (_, cursor) = found.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
         cursor.0.lock().unwrap().seek(SeekFrom::Start(start))?;
-        Ok(cursor.clone())
+        Ok(SharedCursor(cursor.0.clone()))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -62,7 +60,7 @@ impl ChunkReader for Ranges {
     }
 }
 
-impl Read for SharedCursor {
+impl<R: Read> Read for SharedCursor<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.lock().unwrap().read(buffer)
     }

@@ -1,14 +1,19 @@
-//! Where an input's bytes are, and how to get at a range of them.
+//! Where a file's bytes are, and how to get at a range of them.
+
+mod ranges;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use bytes::{Buf, Bytes};
 
-use crate::remote::RemoteFile;
+pub(crate) use ranges::Ranges;
+
+use crate::remote::{Bucket, RemoteFile};
 
 /// What a cursor asks for after a jump, and the most that it asks for as it reads on.
 const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
@@ -18,7 +23,7 @@ const MAX_GAP_BYTES: u64 = 64 << 10;
 type Body = Box<dyn Read + Send>;
 
 #[derive(Clone)]
-pub(super) enum Stored {
+pub(crate) enum Stored {
     Stdin,
     /// A pipe has no size.
     File {
@@ -30,7 +35,28 @@ pub(super) enum Stored {
     Memory(Bytes),
 }
 
+/// The file at a path, which may be a URL in a bucket.
+pub(crate) fn open(path: &Path) -> io::Result<Cursor> {
+    Ok(Stored::at(path)?.cursor())
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    Stored::at(path)?.open(0..u64::MAX)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
 impl Stored {
+    /// `path` may be a URL in a bucket.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        match Bucket::of_path(path).map_err(io::Error::other)? {
+            Some((bucket, key)) => {
+                let file = bucket.file(&key).map_err(io::Error::other)?;
+                Ok(Self::Remote(file.ok_or(io::ErrorKind::NotFound)?.into()))
+            }
+            None => Ok(Self::File { path: path.into(), size: Some(path.metadata()?.len()) }),
+        }
+    }
+
     pub fn size(&self) -> Option<u64> {
         match self {
             Self::Stdin => None,
@@ -42,6 +68,27 @@ impl Stored {
 
     pub fn path(&self) -> Option<&Path> {
         if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Two texts that change when the content does; `None` if there is no telling, as for a pipe.
+    /// The first holds for a copy that keeps its time. The second tells even of an edit that does.
+    pub fn versions(&self) -> Option<[String; 2]> {
+        match self {
+            Self::File { path, size: Some(_) } => {
+                let metadata = path.metadata().ok()?;
+                let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH);
+                #[cfg(unix)]
+                let touched = {
+                    use std::os::unix::fs::MetadataExt;
+                    (metadata.ctime(), metadata.ctime_nsec())
+                };
+                #[cfg(not(unix))]
+                let touched = metadata.created().ok();
+                Some([modified.unwrap_or_default().as_nanos().to_string(), format!("{touched:?}")])
+            }
+            Self::Remote(file) => Some([file.version.clone()?, String::new()]),
+            _ => None,
+        }
     }
 
     /// Whether reading can begin anywhere, and more than once.
@@ -85,7 +132,7 @@ impl Stored {
 }
 
 /// Reads and seeks with few requests: one stays open for as long as reading goes straight on.
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     stored: Stored,
     position: u64,
     /// The range that the body has left to give.
@@ -100,7 +147,7 @@ impl Cursor {
         self.planned = range;
     }
 
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.stored.size().unwrap_or(0)
     }
 

@@ -1,0 +1,88 @@
+//! Changes to a bucket. The client tries each request up to ten times more, with growing waits.
+
+use std::future::Future;
+
+use bytes::Bytes;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+use object_store::multipart::PartId;
+use object_store::path::Path;
+
+use super::Bucket;
+use super::cloud::{RUNTIME, describe};
+use crate::{Error, Result};
+
+type Answer<T> = object_store::Result<T>;
+
+impl Bucket {
+    pub fn wait<T>(request: impl Future<Output = T>) -> T {
+        RUNTIME.block_on(request)
+    }
+
+    /// Runs `start(job)` for each of `jobs`, so many at a time, up to the first error.
+    pub async fn each<J, F: Future<Output = Result<()>>>(
+        jobs: impl IntoIterator<Item = J>,
+        at_once: usize,
+        start: impl FnMut(J) -> F,
+    ) -> Result<()> {
+        stream::iter(jobs).map(start).buffer_unordered(at_once).try_collect().await
+    }
+
+    async fn ask<T>(&self, key: &str, request: impl AsyncFnOnce(&Path) -> Answer<T>) -> Result<T> {
+        let answer = async { request(&Path::parse(key)?).await }.await;
+        answer.map_err(|error| {
+            let message = format!("cannot write it: {}", describe(&error));
+            let hint = format!("run the command again to go on; if that fails too, {}", self.hint);
+            Error::output(format!("{}{key}", self.root).as_ref(), message, &hint)
+        })
+    }
+
+    /// The size of a file and what tells its content from another's, if there is such a file.
+    pub async fn look(&self, key: &str) -> Result<Option<(u64, Option<String>)>> {
+        let found = async |path: &_| match self.store.head(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            other => other.map(|found| Some((found.size, found.e_tag))),
+        };
+        self.ask(key, found).await
+    }
+
+    pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.ask(key, async |path| self.store.put(path, bytes.into()).await.map(drop)).await
+    }
+
+    pub async fn remove_if_present(&self, key: &str) -> Result<()> {
+        let removed = async |path: &_| match self.store.delete(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => other,
+        };
+        self.ask(key, removed).await
+    }
+
+    /// Returns the id of the upload.
+    pub async fn begin_parts(&self, key: &str) -> Result<String> {
+        self.ask(key, async |path| self.store.create_multipart(path).await).await
+    }
+
+    /// Returns the id of the part.
+    pub async fn put_part(
+        &self,
+        key: &str,
+        upload: &String,
+        number: usize,
+        bytes: Bytes,
+    ) -> Result<String> {
+        let put = async |path: &_| self.store.put_part(path, upload, number, bytes.into()).await;
+        Ok(self.ask(key, put).await?.content_id)
+    }
+
+    pub async fn join_parts(&self, key: &str, upload: &String, parts: Vec<String>) -> Result<()> {
+        let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
+        let join = async |path: &_| self.store.complete_multipart(path, upload, parts).await;
+        self.ask(key, join).await.map(drop)
+    }
+
+    /// Parts that are never joined cost money until they are removed.
+    pub async fn drop_parts(&self, key: &str, upload: &String) -> Result<()> {
+        self.ask(key, async |path| self.store.abort_multipart(path, upload).await).await
+    }
+}

@@ -1,0 +1,65 @@
+//! Where a run works, and where its dataset goes.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::IoContext;
+use crate::hash::Checksum;
+use crate::paths::shown;
+use crate::store::{Folder, SIDE_FOLDER, Upload};
+use crate::{Config, Manifest, Result};
+
+pub(super) struct Destination {
+    /// The output folder. For a bucket, the local one that the dataset is built in first.
+    pub folder: Folder,
+    pub upload: Option<Upload>,
+    /// For the log and all other temporary files.
+    pub work: PathBuf,
+}
+
+/// Several jobs can share a `--work-dir`.
+fn own_folder(work_dir: &Path, output: &str) -> PathBuf {
+    work_dir.join(format!("tokmill-work-{}", &Checksum::of(output.as_bytes()).hex()[..16]))
+}
+
+impl Destination {
+    pub fn open(Config { output, work_dir, overwrite, .. }: &Config) -> Result<Self> {
+        let inside = |folder: &Folder| folder.root().join(SIDE_FOLDER).join("work");
+        if let Some(upload) = Upload::open(output, *overwrite)? {
+            let work_dir = work_dir.as_deref().unwrap_or(Path::new(""));
+            let root = own_folder(work_dir, shown(output).trim_end_matches('/'));
+            let folder = Folder::lock(&root, true).map_err(|mut error| {
+                if let crate::Error::Output { path, .. } = &mut error {
+                    path.clone_from(output);
+                }
+                error
+            })?;
+            return Ok(Self { work: inside(&folder), folder, upload: Some(upload) });
+        }
+        let folder = Folder::lock(output, *overwrite)?;
+        let work = match work_dir {
+            Some(work_dir) => {
+                own_folder(work_dir, &shown(&output.canonicalize().context("read it", output)?))
+            }
+            None => inside(&folder),
+        };
+        Ok(Self { folder, upload: None, work })
+    }
+
+    /// The folder that holds nothing but unfinished work.
+    pub fn unfinished(&self) -> &Path {
+        if self.upload.is_some() { self.folder.root() } else { &self.work }
+    }
+
+    /// The dataset that is there now.
+    pub fn old_manifest(&self) -> Option<&Manifest> {
+        self.upload.as_ref().map_or(self.folder.old_manifest(), |upload| upload.old.as_ref())
+    }
+
+    /// Refuses, before any work, to replace somebody else's files.
+    pub fn check_free(&self, paths: &[String]) -> Result<()> {
+        match &self.upload {
+            Some(upload) => upload.check(paths),
+            None => paths.iter().try_for_each(|path| self.folder.check_free(path)),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Takes a job from wherever an earlier run left it to a published dataset.
+
+use super::destination::Destination;
+use super::forecast::Forecast;
+use super::identity::Identity;
+use super::{Job, Summary};
+use crate::format::Target;
+use crate::paths::shown;
+use crate::segment::{Amount, Unit};
+use crate::store::{self, Folder, disk};
+use crate::words::counted;
+use crate::work::{Log, WorkFolder};
+use crate::{Dataset, Error, Manifest, Result};
+
+/// What `build` or `convert` has to do.
+pub(super) struct Plan<'a> {
+    pub identity: Identity<'a>,
+    pub target: Option<Target<'a>>,
+    pub unit: Unit,
+}
+
+impl Job<'_> {
+    /// `stage` fills the log and stages the files, if they are needed. It returns their manifest, and
+    /// how many of the documents were in the log already.
+    pub(super) fn publish(
+        &self,
+        mut destination: Destination,
+        plan: &Plan,
+        stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)> + Send,
+    ) -> Result<Summary> {
+        let finished = self.finished_dataset(&destination, &plan.identity)?;
+        let already_built = finished.is_some();
+        let (manifest, resumed_documents) = match finished {
+            Some(manifest) => {
+                // A run may have been stopped just as it was done.
+                if WorkFolder::has_key(&destination.work, &plan.identity.work_key())? {
+                    destination.folder.clear_staged()?;
+                    disk::remove_folder(&destination.work)?;
+                }
+                destination.upload.iter().try_for_each(store::Upload::remove_list)?;
+                (manifest, 0)
+            }
+            None => {
+                destination.check_free(&self.first_paths(plan.target))?;
+                let destination = &mut destination;
+                self.in_pool(move || self.build_and_upload(destination, plan, stage))?
+            }
+        };
+        if destination.upload.is_some() {
+            let local = destination.folder.root().to_owned();
+            drop(destination);
+            disk::remove_folder(&local)?;
+        }
+        let (slow_engine_reason, notices, elapsed) = Default::default();
+        Ok(Summary {
+            manifest,
+            already_built,
+            resumed_documents,
+            slow_engine_reason,
+            notices,
+            elapsed,
+        })
+    }
+
+    /// The dataset that is there, if it is this one. A different one needs `--overwrite`.
+    fn finished_dataset(
+        &self,
+        destination: &Destination,
+        identity: &Identity,
+    ) -> Result<Option<Manifest>> {
+        let (output, overwrite) = (&self.config.output, self.config.overwrite);
+        let is_just_built = destination.folder.has_finished_swap && destination.upload.is_none();
+        let Some(old) = destination.old_manifest().filter(|_| !overwrite || is_just_built) else {
+            return Ok(None);
+        };
+        let hint =
+            "a folder holds one dataset: write to another, or pass --overwrite to remove this one";
+        match identity.difference(output, old)? {
+            None => Ok(Some(old.clone())),
+            Some(_) if overwrite => Ok(None),
+            Some(how) => Err(Error::output(output, format!("holds a dataset that {how}"), hint)),
+        }
+    }
+
+    fn build_and_upload(
+        &self,
+        destination: &mut Destination,
+        plan: &Plan,
+        stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)>,
+    ) -> Result<(Manifest, u64)> {
+        let identity = &plan.identity;
+        let built = match self.built_for_upload(destination, identity)? {
+            Some(manifest) => (manifest.clone(), manifest.documents.written),
+            None => match self.attempt(destination, plan, &stage)? {
+                Some(built) => built,
+                None => {
+                    self.progress
+                        .notice("starting over: the unfinished work there is damaged".into());
+                    self.attempt(destination, plan, &stage)?.expect("no work is left to take up")
+                }
+            },
+        };
+        if let Some(upload) = &destination.upload {
+            let local = destination.folder.root();
+            upload
+                .publish(local, &built.0, &identity.stamp(), self.budget, self.progress)
+                .inspect_err(|_| self.tell_kept(destination))?;
+        }
+        Ok(built)
+    }
+
+    /// The dataset that an earlier run of this very job built and did not finish uploading.
+    fn built_for_upload(
+        &self,
+        destination: &Destination,
+        identity: &Identity,
+    ) -> Result<Option<Manifest>> {
+        let local = destination.folder.root();
+        if destination.upload.is_none() || !store::has_stamp(local, &identity.of_job())? {
+            return Ok(None);
+        }
+        let whole = Dataset::open(local).ok().filter(|dataset| dataset.verify_checksums().is_ok());
+        if whole.is_some() {
+            self.progress.notice(
+                "resuming: an earlier run has built the dataset, so only the upload is left".into(),
+            );
+        }
+        Ok(whole.map(|dataset| dataset.manifest().clone()))
+    }
+
+    /// `None` if the work that an earlier run left proves to be damaged. That is gone then.
+    fn attempt(
+        &self,
+        destination: &mut Destination,
+        plan @ Plan { identity, unit, .. }: &Plan,
+        stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)>,
+    ) -> Result<Option<(Manifest, u64)>> {
+        let (job, progress) = (identity.of_job(), self.progress);
+        let work = WorkFolder::open(&destination.work, &identity.work_key(), progress)?;
+        destination.folder.begin(&job, &progress.interrupt)?;
+        let log = Log::open(work, identity.sources(), *unit, self.budget, progress)?;
+        self.tell_resumed(&log)?;
+
+        let stamp = if destination.upload.is_some() { job } else { identity.stamp() };
+        let forecast = Forecast::new(self, plan, destination.folder.root());
+        let staged = stage(&log, &forecast, &destination.folder);
+        let published = staged.and_then(|(manifest, resumed)| {
+            let manifest = Manifest { revisions: identity.revisions.clone(), ..manifest };
+            progress.interrupt.check()?;
+            destination.folder.publish(&manifest, &stamp).map(|()| (manifest, resumed))
+        });
+        match &published {
+            Ok(_) => log.folder.keep(false),
+            Err(_) if log.folder.is_damaged() => {
+                destination.folder.clear_staged()?;
+                if log.is_resumed() {
+                    return disk::remove_folder(log.folder.path()).map(|()| None);
+                }
+            }
+            Err(error) => {
+                if matches!(error, Error::Interrupted) {
+                    log.save()?;
+                    self.tell_unversioned(identity);
+                }
+                if log.folder.is_kept() {
+                    self.tell_kept(destination);
+                }
+            }
+        }
+        published.map(Some)
+    }
+
+    fn tell_resumed(&self, log: &Log) -> Result<()> {
+        let mut kept = Amount::default();
+        log.each_done(|_, amount| kept = kept.plus(amount))?;
+        if log.is_resumed() {
+            let tokens =
+                (kept.tokens > 0).then(|| format!(" and {}", counted(kept.tokens, "token")));
+            let documents = counted(kept.documents, "document") + &tokens.unwrap_or_default();
+            self.progress.notice(format!("resuming: kept {documents} from an earlier run"));
+        }
+        Ok(())
+    }
+
+    fn tell_kept(&self, destination: &Destination) {
+        let folder = shown(destination.unfinished());
+        self.progress
+            .notice(format!("the work so far is kept in {folder}, for the next run to take up"));
+    }
+
+    pub(super) fn tell_unversioned(&self, identity: &Identity) {
+        if let Some(name) = &identity.unversioned {
+            self.progress.notice(format!(
+                "{name} cannot be resumed, since nothing tells whether it is the same next time; \
+                 a run that is stopped reads it all again"
+            ));
+        }
+    }
+}

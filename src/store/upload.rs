@@ -1,0 +1,255 @@
+//! Copies a finished dataset to a bucket, the manifest last.
+//!
+//! A bucket cannot rename, so the old manifest goes first. Meanwhile a list there says which files
+//! are ours, so that a later run on any machine can replace or remove them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use super::uploaded::{Event, Uploaded};
+use super::{
+    MANIFEST_PATH, SIDE_FOLDER, STAMP_PATH, disk, read_if_present, replaceable_manifest,
+    stays_inside,
+};
+use crate::error::IoContext;
+use crate::layout::ranges;
+use crate::manifest::FileInfo;
+use crate::memory::Budget;
+use crate::progress::{Phase, Progress};
+use crate::remote::Bucket;
+use crate::words::{counted, sized};
+use crate::{Error, Manifest, Result};
+
+const LIST_PATH: &str = ".tokmill/uploading";
+/// In the local folder.
+const JOURNAL_PATH: &str = ".tokmill/uploaded";
+/// S3 and Google take no more, and no part but the last below 5 MiB.
+const MAX_PARTS: u64 = 10_000;
+const MIN_PART_BYTES: u64 = 8 << 20;
+const MAX_AT_ONCE: u64 = 8;
+
+fn part_bytes(file_bytes: u64) -> u64 {
+    file_bytes.div_ceil(MAX_PARTS).next_multiple_of(1 << 20).max(MIN_PART_BYTES)
+}
+
+pub(crate) struct Upload {
+    url: PathBuf,
+    bucket: Bucket,
+    /// What the keys begin with.
+    prefix: String,
+    overwrite: bool,
+    /// The dataset that is there now.
+    pub old: Option<Manifest>,
+    /// Its files, and those of any upload that was stopped.
+    ours: BTreeSet<String>,
+}
+
+impl Upload {
+    /// `None` if `output` is no URL.
+    pub fn open(output: &Path, overwrite: bool) -> Result<Option<Self>> {
+        let Some((bucket, key)) = Bucket::of_path(output)? else {
+            return Ok(None);
+        };
+        let old = replaceable_manifest(output, overwrite)?;
+        let list = read_if_present(&output.join(LIST_PATH))?.unwrap_or_default();
+        let mut ours: BTreeSet<String> = serde_json::from_slice(&list).unwrap_or_default();
+        ours.retain(|path| stays_inside(path));
+        ours.extend(old.iter().flat_map(Manifest::files).map(|file| file.path.clone()));
+        let prefix = if key.is_empty() { key } else { key + "/" };
+        Ok(Some(Self { url: output.into(), bucket, prefix, overwrite, old, ours }))
+    }
+
+    fn key(&self, path: &str) -> String {
+        format!("{}{path}", self.prefix)
+    }
+
+    /// Refuses, before any work, a bucket that cannot be written to or names that are taken.
+    pub fn check(&self, paths: &[String]) -> Result<()> {
+        Bucket::wait(async {
+            Bucket::each(paths, MAX_AT_ONCE as usize, |path| self.check_free(path)).await?;
+            self.list(&self.ours).await
+        })
+    }
+
+    async fn check_free(&self, path: &str) -> Result<()> {
+        let may_replace =
+            self.overwrite || self.ours.contains(path) || path.starts_with(SIDE_FOLDER);
+        if may_replace || self.bucket.look(&self.key(path)).await?.is_none() {
+            return Ok(());
+        }
+        let hint = "pass --overwrite to replace it, or write to another folder";
+        Err(Error::output(&self.url.join(path), "exists, and no manifest names it", hint))
+    }
+
+    async fn list(&self, paths: &BTreeSet<String>) -> Result<()> {
+        self.bucket.put(&self.key(LIST_PATH), serde_json::json!(paths).to_string().into()).await
+    }
+
+    /// Once there is a manifest, that says which files are ours.
+    pub fn remove_list(&self) -> Result<()> {
+        Bucket::wait(self.bucket.remove_if_present(&self.key(LIST_PATH)))
+    }
+
+    /// Replaces the old dataset with the one in the folder `local`.
+    pub fn publish(
+        &self,
+        local: &Path,
+        manifest: &Manifest,
+        stamp: &str,
+        budget: &Budget,
+        progress: &Progress,
+    ) -> Result<()> {
+        let largest_part = part_bytes(manifest.files().map(|file| file.bytes).max().unwrap_or(0));
+        let room = budget.room(0);
+        budget.check_room(
+            room,
+            &format!("a part of {} to upload", sized(largest_part)),
+            largest_part,
+        )?;
+        let at_once = (room / 2 / largest_part).min(MAX_AT_ONCE) as usize;
+        let (journal, kept_bytes) = (Uploaded::read(local.join(JOURNAL_PATH))?, AtomicU64::new(0));
+        let transfer = Transfer { upload: self, local, journal, at_once, progress, kept_bytes };
+        let new: BTreeSet<_> = manifest.files().map(|file| file.path.clone()).collect();
+        let remove = async |path: &str| self.bucket.remove_if_present(&self.key(path)).await;
+        let json =
+            fs::read(local.join(MANIFEST_PATH)).context("read it", local.join(MANIFEST_PATH))?;
+
+        progress.begin(Phase::Uploading, Some(manifest.files().map(|file| file.bytes).sum()));
+        Bucket::wait(async {
+            Bucket::each(&new, at_once, |path| self.check_free(path)).await?;
+            self.list(&(&self.ours | &new)).await?;
+            remove(MANIFEST_PATH).await?;
+            Bucket::each(self.ours.difference(&new), at_once, |path| remove(path)).await?;
+            transfer.drop_stale_parts(manifest).await;
+            let (small, large): (Vec<_>, _) =
+                manifest.files().partition(|file| file.bytes <= MIN_PART_BYTES);
+            Bucket::each(small, at_once, |file| transfer.file(file)).await?;
+            Bucket::each(large, 1, |file| transfer.file(file)).await?;
+            self.bucket.put(&self.key(STAMP_PATH), stamp.to_owned().into()).await?;
+            self.bucket.put(&self.key(MANIFEST_PATH), json.into()).await
+        })?;
+        if let kept @ 1.. = transfer.kept_bytes.into_inner() {
+            progress.notice(format!("an earlier run had uploaded {}", counted(kept, "byte")));
+        }
+        self.remove_list()
+    }
+}
+
+struct Transfer<'a> {
+    upload: &'a Upload,
+    local: &'a Path,
+    journal: Uploaded,
+    at_once: usize,
+    progress: &'a Progress,
+    kept_bytes: AtomicU64,
+}
+
+impl Transfer<'_> {
+    /// Those of a dataset that was given up for this one. The store may have dropped them itself.
+    async fn drop_stale_parts(&self, manifest: &Manifest) {
+        for ((path, checksum), earlier) in &self.journal.earlier {
+            if let Some(id) = &earlier.upload
+                && !manifest.files().any(|file| (&file.path, &file.xxh128) == (path, checksum))
+            {
+                let _ = self.upload.bucket.drop_parts(&self.upload.key(path), id).await;
+            }
+        }
+    }
+
+    fn keep(&self, bytes: u64) {
+        self.kept_bytes.fetch_add(bytes, Relaxed);
+        self.progress.advance(bytes);
+    }
+
+    fn read(&self, file: &FileInfo, place: Range<u64>) -> Result<Bytes> {
+        self.progress.interrupt.check()?;
+        let (path, mut bytes) =
+            (self.local.join(&file.path), vec![0; (place.end - place.start) as usize]);
+        let read = File::open(&path).and_then(|file| disk::read_at(&file, place.start, &mut bytes));
+        read.context("read it", &path).map(|()| bytes.into())
+    }
+
+    async fn file(&self, file: &FileInfo) -> Result<()> {
+        let (bucket, key, earlier) =
+            (&self.upload.bucket, self.upload.key(&file.path), self.journal.of(file));
+        if let Some(tag) = earlier.and_then(|earlier| earlier.tag.clone())
+            && bucket.look(&key).await? == Some((file.bytes, Some(tag)))
+        {
+            self.keep(file.bytes);
+            return Ok(());
+        }
+        if file.bytes <= MIN_PART_BYTES {
+            bucket.put(&key, self.read(file, 0..file.bytes)?).await?;
+            self.progress.advance(file.bytes);
+            return self.confirm(file).await;
+        }
+        if let Some((id, earlier)) =
+            earlier.and_then(|earlier| Some((earlier.upload.as_ref()?, earlier)))
+        {
+            match self.in_parts(file, id, earlier.parts.clone()).await {
+                // A store forgets old parts, and each says so in its own way.
+                Err(Error::Output { .. }) => {}
+                other => return other,
+            }
+        }
+        let id = bucket.begin_parts(&key).await?;
+        self.journal.add(file, Event::Begun(id.clone()))?;
+        if let Some(given_up) = earlier.and_then(|earlier| earlier.upload.as_ref()) {
+            let _ = bucket.drop_parts(&key, given_up).await;
+        }
+        self.in_parts(file, &id, BTreeMap::new()).await
+    }
+
+    async fn in_parts(
+        &self,
+        file: &FileInfo,
+        id: &String,
+        done: BTreeMap<usize, String>,
+    ) -> Result<()> {
+        let (bucket, key) = (&self.upload.bucket, self.upload.key(&file.path));
+        let parts = ranges(0..file.bytes, part_bytes(file.bytes)).enumerate();
+        let missing: Vec<_> = parts.filter(|(number, _)| !done.contains_key(number)).collect();
+        let kept =
+            file.bytes - missing.iter().map(|(_, place)| place.end - place.start).sum::<u64>();
+        self.progress.advance(kept);
+        let done = Mutex::new(done);
+        let put = async |(number, place): (usize, Range<u64>)| {
+            let part = bucket.put_part(&key, id, number, self.read(file, place.clone())?).await?;
+            done.lock().unwrap().insert(number, part.clone());
+            self.progress.advance(place.end - place.start);
+            self.journal.add(file, Event::Part(number, part))
+        };
+        Bucket::each(missing, self.at_once, |part| put(part)).await?;
+        bucket.join_parts(&key, id, done.into_inner().unwrap().into_values().collect()).await?;
+        self.confirm(file).await?;
+        self.kept_bytes.fetch_add(kept, Relaxed);
+        Ok(())
+    }
+
+    async fn confirm(&self, file: &FileInfo) -> Result<()> {
+        match self.upload.bucket.look(&self.upload.key(&file.path)).await? {
+            Some((bytes, tag)) if bytes == file.bytes => self.journal.add(file, Event::Done(tag)),
+            _ => Err(Error::output(
+                &self.upload.url.join(&file.path),
+                "the store does not have all that it was sent",
+                "check that no other run writes there, and run the command again",
+            )),
+        }
+    }
+}
+
+#[test]
+fn no_file_has_more_parts_than_a_store_takes() {
+    for bytes in
+        (20..46).flat_map(|power| [(1 << power) - 1, 5 << power >> 2, 10_000 << (power - 14)])
+    {
+        assert!(u64::div_ceil(bytes, part_bytes(bytes)) <= MAX_PARTS, "{bytes}");
+        assert!((5 << 20..=5 << 30).contains(&part_bytes(bytes)), "{bytes}");
+    }
+}

@@ -1,0 +1,155 @@
+//! Files that each take the tokens of one stretch of the output, in any order.
+//!
+//! ```text
+//! bucket:  | frame | frame | ...
+//! frame:   | checksum: u64 | bytes: u64 | run | run | ...
+//! run:     | place in the bucket: 40 bits, bytes: 24 bits | units |
+//! ```
+
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use super::WorkFolder;
+use crate::error::IoContext;
+use crate::failpoint::or_tiny;
+use crate::memory::Slab;
+use crate::store::disk::{self, Output};
+use crate::{Result, hash};
+
+const FRAME_HEADER_BYTES: usize = 16;
+const RUN_HEADER_BYTES: usize = 8;
+const LENGTH_BITS: u32 = 24;
+const MAX_FRAME_BYTES: usize = 256 << 10;
+
+pub(super) struct Buckets {
+    pub folder: PathBuf,
+    /// Of the output, in each bucket.
+    pub units: u64,
+    unit_bytes: usize,
+    /// Of each file. Whatever follows is left from a run that was stopped.
+    lengths: Vec<Mutex<u64>>,
+}
+
+impl Buckets {
+    pub fn new(folder: PathBuf, units: u64, unit_bytes: usize, lengths: &[u64]) -> Result<Self> {
+        disk::make_folder(&folder)?;
+        let lengths = lengths.iter().copied().map(Mutex::new).collect();
+        Ok(Self { folder, units, unit_bytes, lengths })
+    }
+
+    pub fn count(&self) -> usize {
+        self.lengths.len()
+    }
+
+    pub fn lengths(&self) -> Vec<u64> {
+        self.lengths.iter().map(|length| *length.lock().unwrap()).collect()
+    }
+
+    pub fn path(&self, bucket: usize) -> PathBuf {
+        self.folder.join(bucket.to_string())
+    }
+
+    /// A writer that takes about so much memory. Several can work side by side.
+    pub fn writer(&self, memory: u64) -> Result<Writer<'_>> {
+        let frame_bytes =
+            (memory as usize / self.count()).clamp(256, or_tiny(MAX_FRAME_BYTES, 2000));
+        let mut frames = Slab::new(frame_bytes * self.count())?;
+        frames.set_len(frames.capacity());
+        Ok(Writer {
+            buckets: self,
+            frames,
+            frame_bytes,
+            filled: vec![FRAME_HEADER_BYTES; self.count()],
+        })
+    }
+
+    /// Calls `visit` with each run of a bucket, and its place there.
+    pub fn read(
+        &self,
+        bucket: usize,
+        work: &WorkFolder,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (path, mut left) = (self.path(bucket), *self.lengths[bucket].lock().unwrap());
+        if left == 0 {
+            return Ok(());
+        }
+        let unreadable = |error| work.unreadable(&path, error);
+        let mut file = BufReader::with_capacity(64 << 10, File::open(&path).map_err(unreadable)?);
+        let mut frame = Vec::new();
+        while left > 0 {
+            let mut header = [0_u64; 2];
+            file.read_exact(bytemuck::bytes_of_mut(&mut header)).map_err(unreadable)?;
+            frame.resize(header[1].min(MAX_FRAME_BYTES as u64) as usize, 0);
+            file.read_exact(&mut frame).map_err(unreadable)?;
+            if hash::of_bytes(&frame) != header[0] {
+                return Err(work.damaged());
+            }
+            left = left.saturating_sub((FRAME_HEADER_BYTES + frame.len()) as u64);
+            let mut rest = &frame[..];
+            while let Some((&run, after)) = rest.split_first_chunk() {
+                let run = u64::from_ne_bytes(run);
+                let units = &after[..(run % (1 << LENGTH_BITS)) as usize];
+                rest = &after[units.len()..];
+                visit(run >> LENGTH_BITS, units)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Writer<'a> {
+    buckets: &'a Buckets,
+    /// The next frame of each bucket.
+    frames: Slab<u8>,
+    frame_bytes: usize,
+    filled: Vec<usize>,
+}
+
+impl Writer<'_> {
+    /// Takes the units that go to `place` and on.
+    pub fn write(&mut self, mut place: u64, mut units: &[u8]) -> Result<()> {
+        let Buckets { units: bucket_units, unit_bytes, .. } = *self.buckets;
+        while !units.is_empty() {
+            let (bucket, within) = ((place / bucket_units) as usize, place % bucket_units);
+            let at = self.filled[bucket];
+            let room = self.frame_bytes.saturating_sub(at + RUN_HEADER_BYTES);
+            let count = (units.len().min(room) / unit_bytes) as u64;
+            let count = count.min(bucket_units - within);
+            if count == 0 {
+                self.flush(bucket)?;
+                continue;
+            }
+            let run;
+            (run, units) = units.split_at(count as usize * unit_bytes);
+            let header = within << LENGTH_BITS | run.len() as u64;
+            let free = &mut self.frames[bucket * self.frame_bytes + at..];
+            free[..RUN_HEADER_BYTES].copy_from_slice(&header.to_ne_bytes());
+            free[RUN_HEADER_BYTES..][..run.len()].copy_from_slice(run);
+            self.filled[bucket] += RUN_HEADER_BYTES + run.len();
+            place += count;
+        }
+        Ok(())
+    }
+
+    /// The file is open only for this, so that any number of them can be written.
+    fn flush(&mut self, bucket: usize) -> Result<()> {
+        let filled = std::mem::replace(&mut self.filled[bucket], FRAME_HEADER_BYTES);
+        let frame = &mut self.frames[bucket * self.frame_bytes..][..filled];
+        let (header, runs) = frame.split_at_mut(FRAME_HEADER_BYTES);
+        if runs.is_empty() {
+            return Ok(());
+        }
+        header.copy_from_slice(bytemuck::bytes_of(&[hash::of_bytes(runs), runs.len() as u64]));
+        let (path, mut length) =
+            (self.buckets.path(bucket), self.buckets.lengths[bucket].lock().unwrap());
+        let written = Output::after(&path, *length).and_then(|mut file| file.write_all(frame));
+        written.context("write it", &path).map(|()| *length += filled as u64)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        (0..self.filled.len()).try_for_each(|bucket| self.flush(bucket))
+    }
+}

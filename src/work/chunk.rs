@@ -1,0 +1,164 @@
+//! A part of the log: the units of some segments back to back, and a record of each segment.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::IoContext;
+use crate::failpoint::or_tiny;
+use crate::memory::Slab;
+use crate::segment::Position;
+use crate::store::disk::{self, Output};
+use crate::{Result, hash};
+
+/// An address is a chunk's number, and then so many bits for a unit within it.
+pub(super) const OFFSET_BITS: u32 = 40;
+
+/// Stands before the rest of a segment in `N.records`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    /// Of all that follows it, up to the next header.
+    pub checksum: u64,
+    pub body_bytes: u64,
+    pub start: Position,
+    pub end: Position,
+    pub input_stamp: u64,
+    pub documents: u64,
+    pub tokens: u64,
+    pub ids_at: u64,
+    pub ids_bytes: u64,
+    pub ids_checksum: u64,
+    pub has_failed: u32,
+    pub has_skips: u32,
+}
+
+impl Header {
+    pub const BYTES: usize = size_of::<Self>();
+
+    /// Puts this at the start of `record`, whose body is there already.
+    pub fn seal(mut self, record: &mut [u8]) {
+        self.body_bytes = (record.len() - Self::BYTES) as u64;
+        record[..Self::BYTES].copy_from_slice(bytemuck::bytes_of(&self));
+        let checksum = hash::of_bytes(&record[8..]);
+        record[..8].copy_from_slice(&checksum.to_ne_bytes());
+    }
+}
+
+pub(super) struct Chunk {
+    pub number: u64,
+    pub ids: Spool,
+    pub records: Spool,
+}
+
+/// The chunks that have files in `folder`, in order.
+pub(super) fn numbers_in(folder: &Path) -> Result<Vec<u64>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.context("read it", folder)?,
+    };
+    let mut numbers = Vec::new();
+    for entry in entries {
+        let name = entry.context("read it", folder)?.file_name();
+        let number = name.to_str().and_then(|name| name.split_once('.')?.0.parse::<u64>().ok());
+        numbers.extend(number.filter(|number| number.leading_zeros() > OFFSET_BITS));
+    }
+    numbers.sort_unstable();
+    numbers.dedup();
+    Ok(numbers)
+}
+
+impl Chunk {
+    pub fn on_disk(folder: &Path, number: u64) -> Self {
+        let [ids, records] = ["ids", "records"].map(|extension| Spool {
+            path: folder.join(format!("{number}.{extension}")),
+            memory: None,
+            file: None,
+            len: 0,
+            saved: 0,
+        });
+        Self { number, ids, records }
+    }
+
+    /// The bytes of ids and of records that a chunk takes, unless one segment has more.
+    pub fn usual_bytes() -> [usize; 2] {
+        or_tiny([64 << 20, 16 << 20], [6000, 6000])
+    }
+
+    pub fn has_room(&self, ids: &[u8], record: &[u8]) -> bool {
+        let [ids_bytes, records_bytes] = Self::usual_bytes().map(|bytes| bytes as u64);
+        self.ids.len + ids.len() as u64 <= ids_bytes
+            && self.records.len + record.len() as u64 <= records_bytes
+    }
+
+    /// Ids come first, so that a record on disk has them there too.
+    pub fn spools(&mut self) -> [&mut Spool; 2] {
+        [&mut self.ids, &mut self.records]
+    }
+
+    /// The header and body at this offset, if they are whole.
+    pub fn record_at(&self, offset: u64) -> Result<Option<(Header, Vec<u8>)>> {
+        let Some(left) = self.records.len.checked_sub(offset + Header::BYTES as u64) else {
+            return Ok(None);
+        };
+        let mut header = Header::zeroed();
+        self.records.read(offset, bytemuck::bytes_of_mut(&mut header))?;
+        let mut record = vec![0; Header::BYTES + header.body_bytes.min(left) as usize];
+        self.records.read(offset, &mut record)?;
+        let is_whole = hash::of_bytes(&record[8..]) == header.checksum;
+        Ok(is_whole.then(|| (header, record.split_off(Header::BYTES))))
+    }
+}
+
+/// Bytes that are in memory, in a file, or both.
+pub(super) struct Spool {
+    pub path: PathBuf,
+    pub memory: Option<Slab<u8>>,
+    file: Option<Output>,
+    pub len: u64,
+    saved: u64,
+}
+
+impl Spool {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.memory {
+            Some(memory) => memory.extend(bytes),
+            None => write(&mut self.file, &self.path, &mut self.saved, bytes)?,
+        }
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Writes what is only in memory.
+    pub fn save(&mut self) -> Result<()> {
+        let unsaved = self.memory.as_ref().map_or(&[][..], |memory| &memory[self.saved as usize..]);
+        write(&mut self.file, &self.path, &mut self.saved, unsaved)
+    }
+
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let Some(memory) = &self.memory else {
+            let read = File::open(&self.path).and_then(|file| disk::read_at(&file, offset, bytes));
+            return read.context("read it", &self.path);
+        };
+        bytes.copy_from_slice(&memory[offset as usize..][..bytes.len()]);
+        Ok(())
+    }
+}
+
+/// After a failure the file is opened anew, which cuts off whatever part was written.
+fn write(open: &mut Option<Output>, path: &Path, saved: &mut u64, bytes: &[u8]) -> Result<()> {
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    let file = open.take().map_or_else(|| Output::after(path, *saved), Ok);
+    let file = file.and_then(|mut file| file.write_all(bytes).map(|()| file));
+    *open = Some(file.context("write it", path)?);
+    *saved += bytes.len() as u64;
+    Ok(())
+}

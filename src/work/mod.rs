@@ -1,0 +1,109 @@
+//! Unfinished work: where encoded documents wait until they are written, and what a later run can
+//! take up of that.
+//!
+//! ```text
+//! key                 stands for the version, the tokenizer and the settings
+//! N.ids, N.records    a chunk of the log: segments in the order that they were finished
+//! spread.json         which chunks have been moved to the buckets
+//! buckets/N           the tokens of one stretch of the output, in any order
+//! ```
+//!
+//! All of it has checksums, so none of it has to be synced to be safe. Only the version that wrote
+//! it reads it.
+
+mod buckets;
+mod chunk;
+mod log;
+mod recover;
+mod spread;
+mod tokens;
+mod windows;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub(crate) use log::{Log, Logged, Sources};
+pub(crate) use tokens::{Placing, Tokens};
+
+use crate::progress::Progress;
+use crate::store::{disk, read_if_present};
+use crate::{Error, Result};
+
+const KEY_NAME: &str = "key";
+
+/// It is removed when it is dropped, unless it holds something to take up.
+pub(crate) struct WorkFolder {
+    path: PathBuf,
+    is_kept: AtomicBool,
+    is_damaged: AtomicBool,
+}
+
+impl WorkFolder {
+    /// Keeps what is there only if it has this key.
+    pub fn open(path: &Path, key: &str, progress: &Progress) -> Result<Self> {
+        let is_kept = Self::has_key(path, key)?;
+        if !is_kept {
+            if !chunk::numbers_in(path)?.is_empty() {
+                progress.notice(
+                    "starting over: the unfinished work there has other settings, or another \
+                     tokenizer or version"
+                        .into(),
+                );
+            }
+            disk::remove_folder(path)?;
+        }
+        disk::make_folder(path)?;
+        let folder =
+            Self { path: path.into(), is_kept: is_kept.into(), is_damaged: Default::default() };
+        if !is_kept {
+            disk::replace(&path.join(KEY_NAME), key.as_bytes(), false)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn has_key(path: &Path, key: &str) -> Result<bool> {
+        Ok(read_if_present(&path.join(KEY_NAME))?.as_deref() == Some(key.as_bytes()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.is_kept.load(Relaxed) && !self.is_damaged()
+    }
+
+    pub fn keep(&self, is_kept: bool) {
+        self.is_kept.store(is_kept, Relaxed);
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Relaxed)
+    }
+
+    fn unreadable(&self, path: &Path, source: io::Error) -> Error {
+        match source.kind() {
+            ErrorKind::NotFound | ErrorKind::UnexpectedEof => self.damaged(),
+            _ => Error::Io { path: path.into(), action: "read it", source },
+        }
+    }
+
+    fn damaged(&self) -> Error {
+        self.is_damaged.store(true, Relaxed);
+        Error::output(
+            &self.path,
+            "temporary files there have changed or are gone",
+            "check the disk, and that nothing cleans that folder; then run the command again",
+        )
+    }
+}
+
+impl Drop for WorkFolder {
+    fn drop(&mut self) {
+        if !self.is_kept() {
+            // The next run checks whatever is left.
+            let _ = disk::remove_folder(&self.path);
+        }
+    }
+}

@@ -101,6 +101,61 @@ def compare_formats(args: argparse.Namespace, expected: Counter[bytes], text_byt
         print(f"\nBest-fit pads {tokens['padding'] / tokens['written']:.3%} of its tokens.")
 
 
+def compare_scale(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
+    """The plain job under a cap on memory: on one copy, on many, and on very many documents."""
+    with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+        output, tiny = Path(work, "output"), Path(work, "tiny.txt")
+        one = contenders(argparse.Namespace(**{**vars(args), "peers": []}), "plain", Path(work))[
+            0
+        ].command
+        copies = [
+            shutil.copytree(Path(work, "input"), Path(work, f"copy{n}")) for n in range(1, COPIES)
+        ]
+        many = [*one, *map(str, copies)]
+        results = [
+            Contender(f"{COPIES} copies, {CAP[1]}", many + CAP),
+            Contender(f"{COPIES} copies", many),
+        ]
+        single = [Contender(f"one copy, {CAP[1]}", one + CAP), Contender("one copy", one)]
+        for _ in range(args.runs):
+            manifests = set()
+            for contender in results + single:
+                contender.run(output)
+                manifests.add((output / "manifest.json").read_text())
+            if len(manifests) != 2 or exactness.written_documents(output) != expected:
+                sys.exit("the cap changes the files, or the ids are not the reference's")
+        report("plain", results, COPIES * text_bytes)
+        report("plain", single, text_bytes)
+
+        tiny.write_bytes(b"a\n" * TINY_DOCUMENTS)
+        job = [str(TOKMILL), "build", str(tiny), "--input-format", "lines", "-o", str(output)]
+        lines = Contender(f"{TINY_DOCUMENTS:,} documents, {CAP[1]}", job + CAP)
+        lines.run(output)
+        report("lines", [lines], TINY_DOCUMENTS)
+
+        capped, free, capped_one, free_one = (
+            statistics.median(c.seconds) for c in results + single
+        )
+        print(f"\nWith the cap, {COPIES} copies take {capped / free:.2f} times as long as without,")
+        print(
+            f"and {capped / capped_one:.1f} times as long as one ({capped / free_one:.1f} if that has no cap)."
+        )
+        report_estimate(one, output)
+
+
+def report_estimate(job: list[str], output: Path) -> None:
+    estimate, built = (
+        json.loads(subprocess.run([*job, "--json", flag], check=True, capture_output=True).stdout)
+        for flag in ["--dry-run", "--overwrite"]
+    )
+    size = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
+    errors = (
+        estimate["tokens"] / built["tokens"]["written"] - 1,
+        estimate["output_bytes"] / size - 1,
+    )
+    print(f"--dry-run is off by {errors[0]:+.2%} on tokens, and by {errors[1]:+.2%} on size.")
+
+
 def report(form: str, results: list[Contender], text_bytes: int) -> None:
     ours = statistics.median(results[0].seconds)
     for result in results:
@@ -133,6 +188,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--val", default="0.005", help="raise it for a tiny corpus")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--formats", action="store_true", help="time output formats, not peers")
+    parser.add_argument("--scale", action="store_true", help="time --memory, not peers")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
@@ -150,6 +206,8 @@ def main() -> None:
     print("|---|---|---:|---:|---:|---:|", flush=True)
     if args.formats:
         return compare_formats(args, expected, text_bytes)
+    if args.scale:
+        return compare_scale(args, expected, text_bytes)
     for form in args.forms:
         # Not in the system's temporary folder, which may be memory and not a disk.
         with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:

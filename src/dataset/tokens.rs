@@ -100,7 +100,7 @@ impl Dataset {
         let dtype = self.foreign.as_ref().map_or(self.manifest.dtype, |foreign| foreign.dtype);
         Ok((
             self.manifest.format.tokens().expect("it has a tokenizer for its ids"),
-            Hint { dtype, vocab_size },
+            Hint { dtype, vocab_size, is_from_manifest: !self.is_foreign() },
         ))
     }
 

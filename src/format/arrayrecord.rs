@@ -17,7 +17,7 @@ use super::shared::wire::{number_in, push_length, push_numbers};
 use super::shared::write::each_record;
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
-use crate::stored::{self, Cursor};
+use crate::stored::Stored;
 use crate::{Result, Split};
 
 const SIGNATURE: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
@@ -98,19 +98,22 @@ impl TokenFormat for ArrayRecord {
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let file = stored::open(path)?;
-        Ok(Opened::Records(Box::new(|first, visit| scan(file, first, visit))))
+        let file = Stored::at(path)?;
+        Ok(Opened::Records(Box::new(move |first, visit| scan(&file, first, visit))))
     }
 }
 
-fn scan(file: Cursor, mut first: u64, visit: Visit) -> io::Result<()> {
-    let size = file.size();
+fn scan(stored: &Stored, mut first: u64, visit: Visit) -> io::Result<()> {
+    let size = stored.size().unwrap_or(0);
     require(size > BLOCK_BYTES && size.is_multiple_of(BLOCK_BYTES), "it is cut short")?;
-    let mut file = riegeli::Reader::new(file);
+    let mut file = riegeli::Reader::new(stored.cursor());
     let postscript =
         file.records(size - BLOCK_BYTES)?.pop().ok_or_else(|| invalid("it has no postscript"))?;
     require(number_in(&postscript, 2)? == POSTSCRIPT_MAGIC, "it has no postscript")?;
-    for entry in file.records(number_in(&postscript, 1)?)?.iter().skip(1) {
+    let mut footer = riegeli::long_records(stored, number_in(&postscript, 1)?)?;
+    let _counts_and_options = footer.next().transpose()?;
+    for entry in footer {
+        let entry = &entry?;
         let count = number_in(entry, 3)?;
         if first < count {
             for record in file.records(number_in(entry, 1)?)?.iter().skip(first as usize) {

@@ -10,8 +10,8 @@
 use std::io;
 use std::path::Path;
 
-use super::shared::read::{companion, has_extension, numbers, require};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::shared::read::{companion, has_extension, numbers_at, require};
+use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::config::{Dtype, Shuffle};
 use crate::layout::cut_at_multiples;
 use crate::{Error, Result};
@@ -137,12 +137,14 @@ impl TokenFormat for Datatrove {
         )
     }
 
-    fn document_ends(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u64>>> {
-        let read = |index: Vec<u8>| {
-            require(index.len().is_multiple_of(8), "its .index is cut short")?;
-            numbers(&index[..], index.len() as u64 / 8, 8)
-        };
-        companion(&path.with_extension("ds.index"))?.map(read).transpose()
+    fn document_ends(&self, path: &Path, _: u64) -> io::Result<Option<Numbers>> {
+        let path = path.with_extension("ds.index");
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        let bytes = path.metadata()?.len();
+        require(bytes.is_multiple_of(8), "its .index is cut short")?;
+        numbers_at(&path, 0, bytes / 8, 8).map(Some)
     }
 
     fn tokenizer_name(&self, path: &Path) -> Option<String> {

@@ -5,15 +5,16 @@
 //! train/index.json:     the chunks, and the type of their ids
 //! ```
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use serde_json::json;
 
-use super::shared::read::{IdType, has_extension, index_json, invalid, number, numbers, require};
+use super::shared::read::{
+    IdType, has_extension, index_json, invalid, number, numbers_at, require,
+};
 use super::shared::write::{Out, narrow};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::config::Dtype;
 use crate::hash::Checksum;
 use crate::manifest::FileInfo;
@@ -37,6 +38,22 @@ pub(super) struct Litdata;
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
+}
+
+fn listed_type(folder: &Path, hint: Hint) -> io::Result<IdType> {
+    let config = &index_json(folder)?["config"];
+    require(
+        config["compression"].is_null() && config["encryption"].is_null(),
+        "its index.json says that it is compressed or encrypted",
+    )?;
+    match TYPES.iter().find(|(name, _)| config["data_format"] == json!([name])) {
+        Some((_, numpy_name)) => IdType::named(numpy_name),
+        None if config.is_null() => hint.id_type(),
+        None => Err(invalid(format!(
+            "its index.json has the data format {}, which is not bare ids",
+            config["data_format"]
+        ))),
+    }
 }
 
 impl TokenFormat for Litdata {
@@ -124,20 +141,10 @@ impl TokenFormat for Litdata {
     }
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
-        let config = &index_json(folder_of(path))?["config"];
-        require(
-            config["compression"].is_null() && config["encryption"].is_null(),
-            "its index.json says that it is compressed or encrypted",
-        )?;
-        let id_type = match TYPES.iter().find(|(name, _)| config["data_format"] == json!([name])) {
-            Some((_, numpy_name)) => IdType::named(numpy_name)?,
-            None if config.is_null() => hint.id_type()?,
-            None => {
-                return Err(invalid(format!(
-                    "its index.json has the data format {}, which is not bare ids",
-                    config["data_format"]
-                )));
-            }
+        let id_type = match hint.dtype.filter(|_| hint.is_from_manifest) {
+            // The index grows with the chunks, and so is not read again for each of them.
+            Some(dtype) => dtype.into(),
+            None => listed_type(folder_of(path), hint)?,
         };
         let mut file = stored::open(path)?;
         let (items, first) = (number(&mut file, 4)?, number(&mut file, 4)?);
@@ -145,11 +152,12 @@ impl TokenFormat for Litdata {
         Opened::array(path, first, id_type, None)
     }
 
-    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Vec<u64>>> {
-        let file = File::open(path)?;
-        let bounds = numbers(&file, number(&file, 4)? + 1, 4)?;
-        let id_bytes = (file.metadata()?.len().saturating_sub(bounds[0]) / tokens.max(1)).max(1);
-        Ok(Some(bounds[1..].iter().map(|end| end.wrapping_sub(bounds[0]) / id_bytes).collect()))
+    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Numbers>> {
+        let mut file = stored::open(path)?;
+        let (items, first) = (number(&mut file, 4)?, number(&mut file, 4)?);
+        let id_bytes = (file.size().saturating_sub(first) / tokens.max(1)).max(1);
+        let ends = numbers_at(path, 8, items, 4)?;
+        Ok(Some(Box::new(ends.map(move |end| Ok(end?.wrapping_sub(first) / id_bytes)))))
     }
 }
 

@@ -7,7 +7,7 @@
 //! train/index.json:       the shards
 //! ```
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -24,7 +24,8 @@ use super::shared::write::each_record;
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
 use crate::manifest::FileInfo;
-use crate::{Error, Result, stored};
+use crate::stored::Stored;
+use crate::{Error, Result};
 
 const SHARD_BYTES: u64 = 64 << 20;
 
@@ -163,15 +164,16 @@ impl TokenFormat for Mds {
     }
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
-        let (file, is_compressed) = (stored::open(path)?, has_extension(path, "zstd"));
-        Ok(Opened::Records(Box::new(move |first, visit| match is_compressed {
-            true => {
-                let mut shard = Vec::new();
-                zstd::Decoder::new(file)?.take(u32::MAX.into()).read_to_end(&mut shard)?;
-                scan(io::Cursor::new(shard), first, hint, visit)
+        let (file, is_compressed) = (Stored::at(path)?, has_extension(path, "zstd"));
+        let open_at = move |offset| -> io::Result<Box<dyn BufRead>> {
+            if !is_compressed {
+                return Ok(Box::new(BufReader::new(file.open(offset..u64::MAX)?)));
             }
-            false => scan(BufReader::new(file), first, hint, visit),
-        })))
+            let mut shard = BufReader::new(zstd::Decoder::new(file.open(0..u64::MAX)?)?);
+            io::copy(&mut shard.by_ref().take(offset), &mut io::sink())?;
+            Ok(Box::new(shard))
+        };
+        Ok(Opened::Records(Box::new(move |first, visit| scan(open_at, first, hint, visit))))
     }
 }
 
@@ -182,13 +184,21 @@ struct Columns {
     column_sizes: Vec<Option<u64>>,
 }
 
-fn scan(mut shard: impl Read + io::Seek, first: u64, hint: Hint, visit: Visit) -> io::Result<()> {
-    let count = number(&mut shard, 4)?;
-    let bounds = numbers(&mut shard, count + 1, 4)?;
-    let end = bounds[count as usize];
-    require(bounds.is_sorted() && bounds[0] > 4 * (count + 2), "its offsets are out of order")?;
+fn scan(
+    open_at: impl Fn(u64) -> io::Result<Box<dyn BufRead>>,
+    first: u64,
+    hint: Hint,
+    visit: Visit,
+) -> io::Result<()> {
+    const DISORDER: &str = "its offsets are out of order";
+    let [count, first_start] = numbers(open_at(0)?, 2, 4)?[..] else {
+        unreachable!("two were read")
+    };
+    let table_bytes = 4 * (count + 2);
+    require(first_start > table_bytes, DISORDER)?;
     let columns: Columns =
-        serde_json::from_slice(&take(&mut shard, bounds[0] - 4 * (count + 2))?).map_err(invalid)?;
+        serde_json::from_slice(&take(open_at(table_bytes)?, first_start - table_bytes)?)
+            .map_err(invalid)?;
     let Columns { column_names: names, column_encodings: encodings, column_sizes: sizes } = columns;
     let find = |wanted: &str| {
         names.iter().take(encodings.len().min(sizes.len())).position(|name| name == wanted)
@@ -196,13 +206,14 @@ fn scan(mut shard: impl Read + io::Seek, first: u64, hint: Hint, visit: Visit) -
     let ids_column = find("tokens")
         .or(find("input_ids"))
         .ok_or_else(|| invalid("it has no column tokens or input_ids"))?;
-    require(shard.seek(io::SeekFrom::End(0))? == end, "its size is not that of its samples")?;
 
-    let bounds = &bounds[first.min(count) as usize..];
-    shard.seek(io::SeekFrom::Start(bounds[0]))?;
-    let (mut ids, mut mask) = (Vec::new(), Vec::new());
-    for bounds in bounds.windows(2) {
-        let sample = take(&mut shard, bounds[1] - bounds[0])?;
+    let mut bounds = open_at(4 + 4 * first.min(count))?;
+    let mut start = number(&mut bounds, 4)?;
+    let (mut shard, mut ids, mut mask) = (open_at(start)?, Vec::new(), Vec::new());
+    for _ in first..count {
+        let end = number(&mut bounds, 4)?;
+        require(start <= end, DISORDER)?;
+        let sample = take(&mut shard, end - std::mem::replace(&mut start, end))?;
         let sample = &mut &sample[..];
         let sizes: Vec<_> = sizes
             .iter()
@@ -217,10 +228,10 @@ fn scan(mut shard: impl Read + io::Seek, first: u64, hint: Hint, visit: Visit) -
             io::Result::Ok(mask.iter().map(|&value| u8::from(value != 0)).collect::<Vec<_>>())
         });
         if !visit(&ids, mask.transpose()?.as_deref()) {
-            break;
+            return Ok(());
         }
     }
-    Ok(())
+    require(shard.fill_buf()?.is_empty(), "its size is not that of its samples")
 }
 
 fn decode(mut value: &[u8], encoding: &str, hint: Hint, ids: &mut Vec<u32>) -> io::Result<()> {

@@ -10,14 +10,15 @@
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use super::shared::read::{IdType, has_extension, invalid, number, numbers, require, take};
+use super::shared::read::{IdType, has_extension, invalid, number, numbers_at, require, take};
 use super::shared::write::narrow;
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::Result;
 use crate::config::Dtype;
 use crate::stored::{self, Cursor};
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0\x01\0\0\0\0\0\0\0";
+const HEADER_BYTES: u64 = 34;
 /// By their codes, from 1. LITPKDS has the same, but for the two that hold no ids.
 const TYPES: [&str; 8] = ["uint8", "int8", "int16", "int32", "int64", "float", "float", "uint16"];
 
@@ -104,31 +105,36 @@ impl TokenFormat for Megatron {
         Opened::array(path, 0, open_index(path)?.0, None)
     }
 
-    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Vec<u64>>> {
+    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Numbers>> {
         let (_, mut index) = open_index(path)?;
-        let id_bytes = std::fs::metadata(path)?.len() / tokens.max(1);
+        let (id_bytes, path) = (path.metadata()?.len() / tokens.max(1), path.with_extension("idx"));
         let (sequences, documents) = (number(&mut index, 8)?, number(&mut index, 8)?);
-        let lengths = numbers(&mut index, sequences, 4)?;
-        let mut bounds = vec![0];
-        for (length, start) in lengths.into_iter().zip(numbers(&mut index, sequences, 8)?) {
-            let end = bounds[bounds.len() - 1];
-            require(
-                end <= tokens && start == end * id_bytes,
-                "its .idx does not describe its .bin",
-            )?;
-            bounds.push(end + length);
-        }
-        let end_of = |sequence: u64| {
-            bounds
-                .get(sequence as usize)
-                .copied()
-                .ok_or_else(|| invalid("its .idx names a sequence that it lacks"))
+        let part = |bytes_before: u64, count, bytes| {
+            numbers_at(
+                &path,
+                HEADER_BYTES.saturating_add(bytes_before.saturating_mul(sequences)),
+                count,
+                bytes,
+            )
         };
-        numbers(index, documents, 8)?
-            .into_iter()
-            .skip(1)
-            .map(end_of)
-            .collect::<io::Result<_>>()
-            .map(Some)
+        let mut places = part(0, sequences, 4)?.zip(part(4, sequences, 8)?);
+        let (mut read, mut end) = (0, 0);
+        let ends = part(12, documents, 8)?.skip(1).map(move |sequences_before| {
+            let sequences_before = sequences_before?;
+            require(sequences_before >= read, "its .idx is out of order")?;
+            for _ in read..sequences_before {
+                let (length, start) = places
+                    .next()
+                    .ok_or_else(|| invalid("its .idx names a sequence that it lacks"))?;
+                require(
+                    end <= tokens && start? == end * id_bytes,
+                    "its .idx does not describe its .bin",
+                )?;
+                end += length?;
+            }
+            read = sequences_before;
+            Ok(end)
+        });
+        Ok(Some(Box::new(ends)))
     }
 }

@@ -24,7 +24,7 @@ use std::io;
 use std::path::Path;
 
 pub use list::Format;
-pub(crate) use shared::read::{Hint, Opened, Start, Visit};
+pub(crate) use shared::read::{Hint, Numbers, Opened, Start, Visit};
 pub(crate) use shared::shard::{Place, Shard, Stream};
 pub(crate) use shared::write::Files;
 
@@ -134,7 +134,7 @@ pub(crate) trait TokenFormat: Sync {
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened>;
 
     /// Where each document of an array of so many tokens ends, if the format records that.
-    fn document_ends(&self, _: &Path, _tokens: u64) -> io::Result<Option<Vec<u64>>> {
+    fn document_ends(&self, _: &Path, _tokens: u64) -> io::Result<Option<Numbers>> {
         Ok(None)
     }
 

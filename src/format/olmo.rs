@@ -14,10 +14,10 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
 use super::bin::memmap_usage;
-use super::shared::read::{IdType, companion, has_extension, invalid};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::shared::read::{IdType, has_extension, invalid};
+use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::config::Dtype;
-use crate::{Error, Result};
+use crate::{Error, Result, stored};
 
 pub(super) struct Olmo;
 
@@ -101,7 +101,8 @@ impl TokenFormat for Olmo {
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
         let usual = inferred(hint.vocab_size);
         if let Some(dtype) = hint.dtype.filter(|dtype| dtype.to_string() != usual) {
-            let listed = bounds(path)?.and_then(|mut bounds| bounds.pop());
+            let listed =
+                bounds(path)?.into_iter().flatten().try_fold(None, |_, bound| bound.map(Some))?;
             if let opened @ Ok(_) = Opened::array(path, 0, dtype.into(), listed) {
                 return opened;
             }
@@ -110,32 +111,35 @@ impl TokenFormat for Olmo {
     }
 
     /// Padding is in no document, and so stands as one of its own.
-    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Vec<u64>>> {
-        Ok(bounds(path)?.map(|mut bounds| {
-            bounds.extend(
-                Some(tokens).filter(|tokens| bounds.last().is_some_and(|last| last < tokens)),
-            );
-            bounds.dedup();
-            bounds.retain(|&bound| bound > 0);
-            bounds
+    fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Numbers>> {
+        Ok(bounds(path)?.map(|bounds| {
+            let mut last = None;
+            let ends = bounds.map(Some).chain([None]).filter_map(move |bound| match bound {
+                Some(Ok(bound)) => (last.replace(bound).unwrap_or(0) != bound).then_some(Ok(bound)),
+                None => last.filter(|&last| last < tokens).map(|_| Ok(tokens)),
+                error => error,
+            });
+            Box::new(ends) as Numbers
         }))
     }
 }
 
 /// The start and the end of each listed document.
-fn bounds(path: &Path) -> io::Result<Option<Vec<u64>>> {
-    let Some(csv) = companion(&path.with_extension("csv.gz"))? else {
-        return Ok(None);
+fn bounds(path: &Path) -> io::Result<Option<Numbers>> {
+    let csv = match stored::open(&path.with_extension("csv.gz")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other?,
     };
-    let mut bounds = Vec::new();
-    for line in BufReader::new(MultiGzDecoder::new(&csv[..])).lines() {
-        let line = line.map_err(|error| invalid(format!("its .csv.gz is damaged: {error}")))?;
-        for offset in line.split(',').chain([""]).take(2) {
-            bounds
-                .push(offset.parse().map_err(|_| invalid("a line of its .csv.gz has no offsets"))?);
-        }
-    }
-    Ok(Some(bounds))
+    let bounds = BufReader::new(MultiGzDecoder::new(csv)).lines().flat_map(|line| {
+        [0, 1].map(|cell| {
+            let line = line
+                .as_ref()
+                .map_err(|error| invalid(format!("its .csv.gz is damaged: {error}")))?;
+            let offset = line.split(',').nth(cell).and_then(|offset| offset.parse().ok());
+            offset.ok_or_else(|| invalid("a line of its .csv.gz has no offsets"))
+        })
+    });
+    Ok(Some(Box::new(bounds)))
 }
 
 /// With percent escapes for what would end the cell or its line, or make a formula of it.

@@ -11,9 +11,13 @@ use crate::{Config, Split};
 
 /// All of a data file, as `convert` reads one that has no manifest.
 fn read(format: &dyn TokenFormat, path: &Path, dtype: Option<Dtype>) -> io::Result<Vec<u32>> {
-    let opened = format.open(path, Hint { dtype, vocab_size: 50_257 })?;
+    let opened = format.open(path, Hint { dtype, vocab_size: 50_257, is_from_manifest: false })?;
     if let Opened::Array { tokens, .. } = opened {
-        format.document_ends(path, tokens)?;
+        format
+            .document_ends(path, tokens)?
+            .into_iter()
+            .flatten()
+            .try_for_each(|end| end.map(drop))?;
     }
     let mut all = Vec::new();
     opened.scan(Start::default(), None, &mut |ids, _| {

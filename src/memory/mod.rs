@@ -8,6 +8,7 @@
 //! beyond a thread's own buffers. Once all is encoded, the rest of it and the caches' share are the
 //! room for sorting and writing.
 
+mod allocator;
 mod claim;
 mod slab;
 mod system;
@@ -55,12 +56,15 @@ impl Plan {
         // The allocator keeps some of what is freed.
         let free = (cap - cap / 16).saturating_sub(fixed_bytes + PROGRAM_BYTES);
         let each = |cache_bytes| THREAD_BYTES + cache_bytes + cache_bytes / 4;
-        let threads = (free / 2 / each(MIN_CACHE_BYTES)).clamp(1, asked_threads as u64);
+        // So that more memory never gives a smaller pool.
+        let pool_bytes =
+            (free / 2).max(free.saturating_sub(asked_threads as u64 * each(MAX_CACHE_BYTES)));
+        let pool_bytes = pool_bytes.min(free.saturating_sub(each(MIN_CACHE_BYTES)));
+        let threads = ((free - pool_bytes) / each(MIN_CACHE_BYTES)).clamp(1, asked_threads as u64);
         let mut cache_bytes = MAX_CACHE_BYTES;
-        while cache_bytes > MIN_CACHE_BYTES && threads * each(cache_bytes) > free / 2 {
+        while cache_bytes > MIN_CACHE_BYTES && threads * each(cache_bytes) > free - pool_bytes {
             cache_bytes /= 2;
         }
-        let pool_bytes = free.saturating_sub(threads * each(cache_bytes));
         Self { cap, fixed_bytes, asked_threads, threads: threads as usize, cache_bytes, pool_bytes }
     }
 
@@ -72,8 +76,10 @@ impl Plan {
     /// A cap that is enough, with a margin since `fixed_bytes` is measured anew by each run.
     fn enough(self, is_enough: impl Fn(Self) -> bool) -> String {
         let mut cap = self.cap.next_multiple_of(MIB);
-        let plan = |cap| Self::new(cap, self.fixed_bytes + 2 * MIB, self.asked_threads);
-        while !is_enough(plan(cap)) && cap < 1 << 60 {
+        let fixed = [self.fixed_bytes.saturating_sub(2 * MIB), self.fixed_bytes + 2 * MIB];
+        let holds =
+            |cap| fixed.iter().all(|&fixed| is_enough(Self::new(cap, fixed, self.asked_threads)));
+        while !holds(cap) && cap < 1 << 60 {
             cap += (cap / 32).next_multiple_of(MIB).max(MIB);
         }
         sized(cap)
@@ -100,6 +106,9 @@ impl Budget {
                 ),
                 format!("pass --memory {enough} or more"),
             ));
+        }
+        if cap / 16 < plan.threads as u64 * allocator::HOARD_BYTES {
+            allocator::stop_hoarding();
         }
         Ok(Self::of(plan))
     }
@@ -164,6 +173,7 @@ fn no_plan_gives_out_more_than_its_cap() {
     for cap in (6..40).flat_map(|power| [1 << power, 3 << power]).map(|cap: u64| cap * 1024) {
         for threads in [1, 2, 7, 64, 4096] {
             let plan = Plan::new(cap, 9 * MIB, threads);
+            assert!(Plan::new(cap + MIB, 9 * MIB, threads).pool_bytes >= plan.pool_bytes);
             let threads = plan.threads as u64 * (THREAD_BYTES + plan.cache_bytes * 5 / 4);
             assert!(plan.pool_bytes == 0 || 9 * MIB + threads + plan.pool_bytes < cap);
         }

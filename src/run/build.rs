@@ -18,14 +18,18 @@ use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
 use crate::segment::{Amount, Extent, Unit};
 use crate::source::{Input, Listing, Reader};
-use crate::store::Folder;
+use crate::store::{Folder, Upload};
 use crate::work::Log;
 use crate::{Error, Manifest, Result, Tokenizer};
 
 pub(super) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
     let mut build = Build::new(config, progress)?;
     let mut destination = Destination::open(config)?;
-    let inputs = build.list(destination.folder.root(), destination.unfinished())?;
+    let inputs = build.list(
+        destination.folder.root(),
+        destination.unfinished(),
+        destination.upload.as_ref(),
+    )?;
     destination.folder.protect(inputs.all().filter_map(Input::path))?;
     let (settings, vocabulary) = (&config.settings, build.vocabulary());
     let used = vocabulary.filter(|_| settings.needs_tokens());
@@ -96,8 +100,13 @@ impl<'a> Build<'a> {
     }
 
     /// Finds the inputs, and divides the memory that is left then.
-    pub fn list(&mut self, output: &Path, work: &Path) -> Result<Listing> {
-        let inputs = self.reader.list(&self.config.settings, output, work)?;
+    pub fn list(&mut self, output: &Path, work: &Path, upload: Option<&Upload>) -> Result<Listing> {
+        let inputs = self.reader.list(
+            &self.config.settings,
+            output,
+            work,
+            upload.map(Upload::urls).unwrap_or_default(),
+        )?;
         self.reader.budget = Budget::new(self.config, &mut self.process)?;
         Ok(inputs)
     }

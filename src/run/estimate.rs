@@ -17,7 +17,7 @@ use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
 use crate::segment::{Amount, Unit};
 use crate::source::Task;
-use crate::store::TOKENIZER_PATH;
+use crate::store::{TOKENIZER_PATH, Upload};
 use crate::work::{Log, Sources, WorkFolder};
 use crate::{Config, Error, Manifest, Result, remote};
 
@@ -78,7 +78,8 @@ fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> 
 
 fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Needs, Estimate)> {
     let mut build = Build::new(config, progress)?;
-    let inputs = build.list(&config.output, folder)?;
+    let inputs =
+        build.list(&config.output, folder, Upload::open(&config.output, true)?.as_ref())?;
     if let Some(input) = inputs.all().find(|input| input.size().is_none()) {
         let message = format!("--dry-run cannot tell how long {} is", input.name());
         return Err(Error::usage(message, "save it as a file, and give that"));

@@ -3,7 +3,7 @@
 //! A bucket cannot rename, so the old manifest goes first. Meanwhile a list there says which files
 //! are ours, so that a later run on any machine can replace or remove them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use crate::layout::ranges;
 use crate::manifest::FileInfo;
 use crate::memory::Budget;
 use crate::progress::{Phase, Progress};
-use crate::remote::Bucket;
+use crate::remote::{Bucket, Tree};
 use crate::words::{counted, sized};
 use crate::{Error, Manifest, Result};
 
@@ -63,6 +63,12 @@ impl Upload {
         ours.extend(old.iter().flat_map(Manifest::files).map(|file| file.path.clone()));
         let prefix = if key.is_empty() { key } else { key + "/" };
         Ok(Some(Self { url: output.into(), bucket, prefix, overwrite, old, ours }))
+    }
+
+    /// Of the files there that tokmill wrote.
+    pub fn urls(&self) -> HashSet<String> {
+        let paths = self.ours.iter().map(String::as_str).chain([MANIFEST_PATH]);
+        paths.map(|path| format!("{}{}", self.bucket.root(), self.key(path))).collect()
     }
 
     fn key(&self, path: &str) -> String {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -5,6 +6,8 @@ use assert_cmd::Command;
 use serde_json::{Value, json};
 
 pub const EOS: u32 = 50256;
+/// The exit status of a run that `TOKMILL_FAIL` has ended.
+pub const KILLED: i32 = 86;
 
 /// A folder to run commands in. Datasets go to `out` unless a command says otherwise.
 pub struct Sandbox(tempfile::TempDir);
@@ -23,6 +26,15 @@ impl Sandbox {
     pub fn with(texts: &[impl AsRef<str>]) -> Self {
         let sandbox = Self::new();
         sandbox.write("in.jsonl", jsonl(texts));
+        sandbox
+    }
+
+    /// With so many [`numbered`] texts in each of so many files in `in`.
+    pub fn with_files(files: usize, texts_each: usize) -> Self {
+        let sandbox = Self::new();
+        for (number, texts) in numbered(files * texts_each).chunks(texts_each).enumerate() {
+            sandbox.write(&format!("in/{number}.jsonl"), jsonl(texts));
+        }
         sandbox
     }
 
@@ -48,9 +60,33 @@ impl Sandbox {
         names
     }
 
-    /// `arguments` are split at spaces. No test can reach a hub that it did not start.
+    /// Every file below a folder, but for the stamp, which has the times of the inputs.
+    pub fn files(&self, name: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let root = self.path(name);
+        let entries = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap);
+        let files =
+            entries.filter(|entry| entry.file_type().is_file() && entry.file_name() != "stamp");
+        files
+            .map(|file| {
+                (file.path().strip_prefix(&root).unwrap().into(), fs::read(file.path()).unwrap())
+            })
+            .collect()
+    }
+
+    /// With buffers so small that a few documents spill, and fill several of everything.
+    pub fn tiny(&self, arguments: &str) -> Command {
+        let mut command = self.command(arguments);
+        command.env("TOKMILL_TINY", "1");
+        command
+    }
+
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tokmill"));
+        self.process(arguments).into()
+    }
+
+    /// `arguments` are split at spaces. No test can reach a hub that it did not start.
+    pub fn process(&self, arguments: &str) -> std::process::Command {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tokmill"));
         command
             .args(arguments.split(' ').filter(|word| !word.is_empty()))
             .current_dir(self.0.path());

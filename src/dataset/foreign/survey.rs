@@ -2,9 +2,11 @@
 //!
 //! Documents are what the format's own index or records say. Without those, separators tell.
 
+use std::path::Path;
+
 use super::separators::Separators;
 use crate::dataset::{Dataset, read_error};
-use crate::format::{Opened, Start};
+use crate::format::{Numbers, Opened, Start};
 use crate::hash::{self, Checksum};
 use crate::index::{Entry, Origins};
 use crate::manifest::{FileInfo, SplitInfo};
@@ -189,16 +191,11 @@ impl Dataset {
         let (is_array, ends, dtype) = match format.open(&path, hint).map_err(unreadable)? {
             Opened::Array { tokens, id_type, .. } => {
                 let ends = format.document_ends(&path, tokens).map_err(unreadable)?;
-                if ends
-                    .as_ref()
-                    .is_some_and(|ends| !ends.is_sorted() || ends.last().unwrap_or(&0) != &tokens)
-                {
-                    return Err(Error::damaged(
-                        &path,
-                        format!("has {tokens} tokens, which is not what its index says"),
-                    ));
-                }
-                (true, ends, id_type.dtype())
+                (
+                    true,
+                    ends.map(|ends| checked_ends(ends, tokens, &path)).transpose()?,
+                    id_type.dtype(),
+                )
             }
             Opened::Records(_) => (false, None, format.dtypes()[0]),
         };
@@ -211,7 +208,12 @@ impl Dataset {
         documents.file = (survey.origins.offset_of(&crate::paths::shown(&path))?, 0);
 
         let (start, entries_before) = (documents.tokens, documents.entries.len());
-        let mut ends = ends.into_iter().flatten().map(|end| start + end).peekable();
+        let mut failure = None;
+        let ends = ends
+            .iter()
+            .flat_map(Tape::all)
+            .map_while(|end| end.map_err(|error| failure = Some(error)).ok());
+        let mut ends = ends.map(|end| start + end).peekable();
         self.scan_file(file, Start::default(), &mut |mut ids, mask| {
             survey.has_masks |= mask.is_some();
             while let Some(end) = ends.next_if(|&end| end <= documents.tokens + ids.len() as u64) {
@@ -233,9 +235,24 @@ impl Dataset {
         })?;
         // Those of a file with no tokens.
         ends.for_each(|_| documents.close());
+        failure.map_or(Ok(()), Err)?;
         file.bytes = path.metadata().map_err(unreadable)?.len();
         file.tokens = Some(documents.tokens - start);
         file.records = (!is_array).then_some(documents.entries.len() - entries_before);
         Ok(())
     }
+}
+
+fn checked_ends(listed: Numbers, tokens: u64, path: &Path) -> Result<Tape<u64>> {
+    let (mut ends, mut last) = (Tape::new(&Scratch::of_system())?, 0);
+    let differs =
+        || Error::damaged(path, format!("has {tokens} tokens, which is not what its index says"));
+    for end in listed {
+        let end = end.map_err(|error| read_error(path, error))?;
+        if end < std::mem::replace(&mut last, end) {
+            return Err(differs());
+        }
+        ends.push(end)?;
+    }
+    if last == tokens { Ok(ends) } else { Err(differs()) }
 }

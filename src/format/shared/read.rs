@@ -1,7 +1,7 @@
 //! Reading data files. No count in a header is believed before it is checked against the file.
 
 use std::cmp::Ordering;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::config::Dtype;
@@ -15,10 +15,15 @@ const RUN_TOKENS: u64 = 1 << 16;
 pub(crate) struct Hint {
     pub dtype: Option<Dtype>,
     pub vocab_size: u64,
+    /// And not only the user's word.
+    pub is_from_manifest: bool,
 }
 
 /// Takes ids and any mask for them, and returns whether it wants more.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u32], Option<&[u8]>) -> bool;
+
+/// More numbers than memory may hold. None counts after an error.
+pub(crate) type Numbers = Box<dyn Iterator<Item = io::Result<u64>>>;
 
 /// Where reading begins in a file: at this token of an array, or else at this record.
 #[derive(Clone, Copy, Default)]
@@ -198,6 +203,19 @@ pub(in crate::format) fn numbers(
         .chunks(bytes)
         .map(|word| number(word, bytes))
         .collect()
+}
+
+/// The same, one by one, from `offset` on in a file.
+pub(in crate::format) fn numbers_at(
+    path: &Path,
+    offset: u64,
+    count: u64,
+    bytes: usize,
+) -> io::Result<Numbers> {
+    let mut file = stored::open(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    let mut file = BufReader::new(file);
+    Ok(Box::new((0..count).map(move |_| number(&mut file, bytes))))
 }
 
 /// The content of a file that goes with a data file. An error names it.

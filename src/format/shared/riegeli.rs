@@ -14,13 +14,15 @@ use std::ops::Range;
 use highway::{HighwayHash, HighwayHasher, Key};
 
 use super::read::{invalid, number, require, take};
-use super::wire::{push_varint, split_off, varint};
+use super::wire::{push_varint, varint};
 use super::write::Out;
 use crate::spill::{Scratch, Tape};
+use crate::stored::Stored;
 
 pub(in crate::format) const BLOCK_BYTES: u64 = 1 << 16;
 const BLOCK_HEADER_BYTES: u64 = 24;
 const CHUNK_HEADER_BYTES: u64 = 40;
+const WRONG_HASH: &str = "a chunk has the wrong hash";
 
 fn hasher() -> HighwayHasher {
     let (first, second) = (u64::from_le_bytes(*b"Riegeli/"), u64::from_le_bytes(*b"records\n"));
@@ -166,13 +168,20 @@ impl<R: Read> Read for Reader<R> {
     }
 }
 
+/// What a chunk's header says.
+struct Header {
+    data_bytes: u64,
+    data_hash: u64,
+    records: u64,
+}
+
 impl<R: Read + Seek> Reader<R> {
     pub fn new(file: R) -> Self {
         Self { file: BufReader::new(file), position: 0 }
     }
 
-    /// The records of the chunk that starts at `offset`.
-    pub fn records(&mut self, offset: u64) -> io::Result<Vec<Vec<u8>>> {
+    /// Goes to the data of the chunk that starts at `offset`.
+    fn enter(&mut self, offset: u64) -> io::Result<Header> {
         require(offset < 1 << 62, "a chunk lies past the end")?;
         if offset != self.position {
             self.position = self.file.seek(SeekFrom::Start(offset))?;
@@ -181,31 +190,76 @@ impl<R: Read + Seek> Reader<R> {
         let word = |index: usize| number(&header[8 * index..], 8);
         require(word(0)? == hash(&header[8..]), "a chunk's header has the wrong hash")?;
         require(header[24] == b'r', "a chunk is transposed, or holds no records")?;
-        let data = take(&mut *self, word(1)?)?;
-        require(word(2)? == hash(&data), "a chunk has the wrong hash")?;
+        Ok(Header { data_bytes: word(1)?, data_hash: word(2)?, records: word(3)? >> 8 })
+    }
 
-        let data = &mut &data[..];
-        let codec = split_off(data, 1)?[0];
-        let sizes_bytes = varint(data)?;
-        let sizes = decompressed(codec, split_off(data, sizes_bytes)?)?;
-        let joined = decompressed(codec, data)?;
-        let (sizes, joined) = (&mut &sizes[..], &mut &joined[..]);
-        (0..word(3)? >> 8).map(|_| Ok(split_off(joined, varint(sizes)?)?.into())).collect()
+    /// The records of the chunk that starts at `offset`.
+    pub fn records(&mut self, offset: u64) -> io::Result<Vec<Vec<u8>>> {
+        let header = self.enter(offset)?;
+        let data = take(&mut *self, header.data_bytes)?;
+        require(header.data_hash == hash(&data), WRONG_HASH)?;
+        records_in([&data[..]; 2], header.records)?.collect()
     }
 }
 
-fn decompressed(codec: u8, mut part: &[u8]) -> io::Result<Vec<u8>> {
-    if codec == 0 {
-        return Ok(part.into());
-    }
-    let bytes = varint(&mut part)?;
-    match codec {
-        b'z' => take(zstd::Decoder::with_buffer(part)?, bytes),
-        b'b' => take(brotli::Decompressor::new(part, 4096), bytes),
-        // Snappy cannot shrink anything so much, and its decoder allocates all at once.
-        b's' if snap::raw::decompress_len(part)? <= 64 * part.len() => {
-            Ok(snap::raw::Decoder::new().decompress_vec(part)?)
+/// The same for a chunk with more records than memory may hold.
+pub(in crate::format) fn long_records(
+    file: &Stored,
+    offset: u64,
+) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
+    let open = || {
+        let mut reader = Reader::new(file.cursor());
+        reader.enter(offset).map(|header| (reader.take(header.data_bytes), header))
+    };
+    let ((mut data, header), mut hasher) = (open()?, hasher());
+    io::copy(&mut data, &mut hasher)?;
+    require(header.data_hash == hasher.finalize64(), WRONG_HASH)?;
+    records_in([open()?.0, open()?.0], header.records)
+}
+
+/// Takes a chunk's data twice, to read the sizes beside the records.
+fn records_in<'a>(
+    [mut sizes, mut joined]: [impl Read + 'a; 2],
+    count: u64,
+) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+    let start =
+        |data: &mut dyn Read| io::Result::Ok((number(&mut *data, 1)? as u8, read_varint(data)?));
+    let ((codec, sizes_bytes), _) = (start(&mut sizes)?, start(&mut joined)?);
+    io::copy(&mut joined.by_ref().take(sizes_bytes), &mut io::sink())?;
+    let (mut sizes, mut joined) =
+        (decompressed(codec, sizes.take(sizes_bytes))?, decompressed(codec, joined)?);
+    Ok((0..count).map(move |_| take(&mut joined, read_varint(&mut sizes)?)))
+}
+
+fn read_varint(reader: &mut dyn Read) -> io::Result<u64> {
+    let mut bytes = [0; 10];
+    for byte in &mut bytes {
+        *byte = number(&mut *reader, 1)? as u8;
+        if *byte < 0x80 {
+            break;
         }
-        _ => Err(invalid("a chunk has an unknown codec")),
     }
+    varint(&mut &bytes[..])
+}
+
+fn decompressed<'a>(codec: u8, mut part: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    if codec == 0 {
+        return Ok(Box::new(part));
+    }
+    let bytes = read_varint(&mut part)?;
+    Ok(match codec {
+        b'z' => Box::new(BufReader::new(zstd::Decoder::new(part)?.take(bytes))),
+        b'b' => Box::new(BufReader::new(brotli::Decompressor::new(part, 4096).take(bytes))),
+        b's' => {
+            let mut packed = Vec::new();
+            part.read_to_end(&mut packed)?;
+            // Snappy cannot shrink anything so much, and its decoder allocates all at once.
+            require(
+                snap::raw::decompress_len(&packed)? <= 64 * packed.len(),
+                "a chunk is not Snappy's",
+            )?;
+            Box::new(io::Cursor::new(snap::raw::Decoder::new().decompress_vec(&packed)?))
+        }
+        _ => return Err(invalid("a chunk has an unknown codec")),
+    })
 }

@@ -50,6 +50,7 @@ struct Lister<'a> {
     reader: &'a Reader<'a>,
     /// Folders leave out what tokmill wrote, and what `--val-input` names. Paths are canonical.
     output: HashSet<PathBuf>,
+    uploaded: HashSet<String>,
     val_files: HashSet<PathBuf>,
     val_names: HashSet<String>,
     revisions: Mutex<BTreeMap<String, String>>,
@@ -82,12 +83,19 @@ impl Mixed {
 }
 
 impl Reader<'_> {
-    /// `work` is a folder with nothing but temporary files.
-    pub fn list(&self, settings: &Settings, output: &Path, work: &Path) -> Result<Listing> {
+    /// `work` is a folder with nothing but temporary files. `uploaded` has the URLs of the output.
+    pub fn list(
+        &self,
+        settings: &Settings,
+        output: &Path,
+        work: &Path,
+        uploaded: HashSet<String>,
+    ) -> Result<Listing> {
         let (val_files, val_names, revisions) = Default::default();
         let mut lister = Lister {
             reader: self,
             output: local::output_files(output),
+            uploaded,
             val_files,
             val_names,
             revisions,

@@ -64,6 +64,7 @@ impl Lister<'_> {
             let is_hidden = paths::is_hidden(reached.get(fixed.len()..).unwrap_or(""))
                 && !paths::is_hidden(wild);
             match reached == path || (matcher.is_match(&reached) && !is_hidden) {
+                true if file_path != path && self.uploaded.contains(&file.name) => {}
                 true if reached == file_path => inputs.push(self.named_remote(file)),
                 true => folders.entry(reached).or_default().push(file),
                 false => {}

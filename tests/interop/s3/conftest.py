@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import boto3
 import botocore.config
@@ -22,6 +23,35 @@ KEY, SECRET = "made-up-key", "made-up-secret"
 class Store:
     port: int
     client: object
+    command: list
+    folder: Path
+    server: subprocess.Popen = None
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.server = subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log)
+        deadline = time.monotonic() + 120
+        while not has_started(self.client):
+            is_starting = self.server.poll() is None and time.monotonic() < deadline
+            assert is_starting, (self.folder / "log").read_text()
+            time.sleep(0.5)
+
+    def stop(self):
+        self.server.kill()
+        self.server.wait()
+
+    def files(self, prefix):
+        """The content of each object below a prefix."""
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket="corpus", Prefix=prefix
+        )
+        keys = [found["Key"] for page in pages for found in page.get("Contents", [])]
+        return {
+            key.removeprefix(prefix): self.client.get_object(Bucket="corpus", Key=key)[
+                "Body"
+            ].read()
+            for key in keys
+        }
 
     def put(self, key, body):
         self.client.put_object(Bucket="corpus", Key=key, Body=body)
@@ -64,7 +94,7 @@ def store(tmp_path_factory):
     master, volume, filer, s3 = itertools.islice(free_ports(), 4)
     flags = (
         f"-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.port={master} "
-        f"-master.volumeSizeLimitMB=100 -volume.port={volume} -volume.max=30 "
+        f"-master.volumeSizeLimitMB=100 -volume.port={volume} -volume.max=100 "
         f"-volume.minFreeSpace=10MiB -filer.port={filer} -s3 -s3.port={s3} -s3.port.iceberg=0 "
         "-s3.config=s3.json -filer.localSocket=filer.sock -s3.localSocket=s3.sock"
     )
@@ -78,20 +108,12 @@ def store(tmp_path_factory):
             signature_version="s3v4", retries={"max_attempts": 0}, proxies={}
         ),
     )
-    command = [installed_weed(), "server", *flags.split()]
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
-    ):
-        try:
-            deadline = time.monotonic() + 120
-            while not has_started(client):
-                is_starting = server.poll() is None and time.monotonic() < deadline
-                assert is_starting, (folder / "log").read_text()
-                time.sleep(0.5)
-            yield Store(s3, client)
-        finally:
-            server.kill()
+    store = Store(s3, client, [installed_weed(), "server", *flags.split()], folder)
+    try:
+        store.start()
+        yield store
+    finally:
+        store.stop()
 
 
 def has_started(client):

@@ -1,0 +1,73 @@
+//! `--dry-run`.
+
+use serde_json::Value;
+
+use crate::support::*;
+use crate::writers::{compress, parquet};
+
+/// The estimate over the true figure for documents, tokens and bytes; and the share that it read.
+fn ratios(sandbox: &Sandbox, job: &str) -> ([f64; 3], f64) {
+    let estimate = sandbox.json(&format!("{job} -o dry/out --dry-run"));
+    assert!(!sandbox.path("dry").exists());
+    let manifest = sandbox.json(&format!("{job} -o out --overwrite"));
+    let splits = manifest["splits"].as_object().unwrap().values().map(|split| &split["files"]);
+    let files = splits.chain([&manifest["side_files"]]).flat_map(|files| files.as_array().unwrap());
+    let number = |value: &Value| value.as_f64().unwrap();
+    let ratios = [
+        number(&estimate["documents"]) / number(&manifest["documents"]["written"]),
+        number(&estimate["tokens"]) / number(&manifest["tokens"]["written"]),
+        number(&estimate["output_bytes"]) / files.map(|file| number(&file["bytes"])).sum::<f64>(),
+    ];
+    (ratios, number(&estimate["sampled"]))
+}
+
+#[test]
+fn a_small_job_is_read_whole_and_its_figures_are_exact() {
+    let sandbox = Sandbox::with_files(5, 200);
+    sandbox.run("build in -o source --val 0.1");
+    for job in [
+        "build in --val 0.1",
+        "build in --val-input in/2.jsonl -f parquet --seq-len 64 --pack pad",
+        "build in --max-tokens 5000 -f litpkds --shard-tokens 1000",
+        "build in -t char",
+        "convert source -f mds",
+    ] {
+        assert_eq!(ratios(&sandbox, job), ([1.0; 3], 1.0), "{job}");
+    }
+    let summary = sandbox.run("build in -o dry --dry-run").stdout;
+    assert!(
+        summary.contains("Nothing was written") && summary.contains("documents  1,000\n"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn a_large_job_is_sampled_across_inputs_that_differ() {
+    let sandbox = Sandbox::new();
+    let text = |number: usize, word: &str| format!("{number} {}", word.repeat(number * 7919 % 300));
+    let texts = |count, word| Vec::from_iter((0..count).map(|number| text(number, word)));
+    let words = texts(40_000, " internationalization");
+    sandbox.write("in/a.jsonl", jsonl(&words) + &jsonl(&texts(40_000, " 1, 2")));
+    sandbox.write("in/b.jsonl.zst", compress("zst", jsonl(&texts(20_000, " wheel")).as_bytes()));
+    sandbox.write(
+        "in/c.parquet",
+        parquet(&words[..20_000], 1000, parquet::basic::Compression::UNCOMPRESSED),
+    );
+    for job in ["build in --val 0.01", "build in -f mds --seq-len 512 --max-tokens 30M"] {
+        let (ratios, sampled) = ratios(&sandbox, job);
+        let ratios = &ratios[usize::from(job.contains("max"))..];
+        assert!(
+            ratios.iter().all(|ratio| (0.9..1.1).contains(ratio)) && sampled < 0.7,
+            "{job}: {ratios:?} {sampled}"
+        );
+    }
+}
+
+#[test]
+fn it_finds_the_errors_of_what_it_reads_and_refuses_a_pipe() {
+    let sandbox = Sandbox::with(&["one"]);
+    sandbox.write("bad.jsonl", jsonl(&["one"]) + "broken\n");
+    sandbox.build_fails("bad.jsonl --dry-run", 1, &["bad.jsonl:2: "]);
+    sandbox.build_fails("in.jsonl --dry-run --val 0.001", 1, &["val split would be empty"]);
+    sandbox.build_fails("- --dry-run", 2, &["cannot tell how long <stdin> is"]);
+}

@@ -1,0 +1,141 @@
+"""Peak memory on hostile shapes of input, and offsets past 32 bits. Slow, and needs 30 GB of disk."""
+
+import gzip
+import json
+import lzma
+import random
+import resource
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from reference import ROOT
+from runs import TOKMILL, jsonl_of_size
+
+CAP = 256 << 20
+EOS = 50256
+
+
+@pytest.fixture
+def capped(tmp_path):
+    """Runs a job with the cap and 256 open files, and returns its manifest."""
+
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    def run(*arguments, output="out"):
+        job = [TOKMILL, *map(str, arguments), "-o", output, "--overwrite", "--memory", str(CAP)]
+        command = [sys.executable, "-S", ROOT / "benches/measure.py", *job]
+        result = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=few_files, check=False
+        )
+        assert result.returncode == 0, result.stderr
+        seconds, peak = result.stdout.split()
+        print(f"{float(seconds):.0f} s, {int(peak) >> 20} MiB: {arguments}")
+        assert int(peak) < CAP
+        return json.loads((tmp_path / output / "manifest.json").read_text())
+
+    yield run
+    shutil.rmtree(tmp_path)
+
+
+def test_fifty_million_documents_of_one_token(capped, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"a\nb\nc\nd\ne\n" * 10_000_000)
+    manifest = capped("build", "a.txt", "--input-format", "lines")
+    assert manifest["documents"]["written"] == 50_000_000
+    letters, ends = np.fromfile(tmp_path / "out/train.bin", np.uint16).reshape(-1, 2).T
+    assert (ends == EOS).all() and list(np.bincount(letters)[64:]) == [10_000_000] * 5
+
+
+@pytest.mark.parametrize("name", ["megatron", "olmo", "litdata", "arrayrecord", "mds", "parquet"])
+def test_formats_with_a_table_of_documents_are_written_and_read(capped, tmp_path, name):
+    (tmp_path / "a.txt").write_bytes(b"a\n" * 12_000_000)
+    capped("build", "a.txt", "--input-format", "lines", "-f", name, "--shuffle", "none")
+    assert capped("convert", "out", output="back")["tokens"]["written"] == 24_000_000
+    shutil.rmtree(tmp_path / "out/.tokmill")
+    (tmp_path / "out/manifest.json").unlink()
+    bare = capped("convert", "out", "-t", "gpt2", "--seq-len", 0, output="back")
+    assert bare["documents"]["written"] == 12_000_000
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_endless_distinct_long_words(capped, tmp_path, threads):
+    letters = np.random.default_rng(0).integers(97, 123, (400_000, 1000), np.uint8)
+    letters[:, 40::53], letters[:, -1] = ord(" "), ord("\n")
+    letters.tofile(tmp_path / "a.txt")
+    manifest = capped("build", "a.txt", "--input-format", "lines", "-j", threads)
+    assert manifest["documents"]["written"] == 400_000
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_long_documents_and_wide_windows(capped, tmp_path, threads):
+    lines, chance = jsonl_of_size(80), random.Random(0)
+    text = lines.decode()
+    long = [text[: chance.choice([1, 3, 8, 15, 22]) * 10**6 + n] for n in range(40)]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/long.jsonl").write_text(
+        "".join(json.dumps({"text": text}) + "\n" for text in long)
+    )
+    table = pa.table({"text": [text[:4_000_000] for text in long]})
+    pq.write_table(table, tmp_path / "in/a.parquet", row_group_size=2)
+    with pa.ipc.new_stream(tmp_path / "in/a.arrow", table.schema) as stream:
+        stream.write_table(table, max_chunksize=5)
+    wide = zstandard.ZstdCompressionParameters(window_log=26, compression_level=1)
+    wide_zstd = zstandard.ZstdCompressor(compression_params=wide).compress(lines)
+    wide_xz = lzma.compress(
+        lines, filters=[{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 64 << 20}]
+    )
+    for number in range(4):
+        (tmp_path / f"in/z{number}.jsonl.zst").write_bytes(wide_zstd)
+        (tmp_path / f"in/x{number}.jsonl.xz").write_bytes(wide_xz)
+    manifest = capped("build", "in", "-j", threads)
+    assert manifest["documents"]["written"] == 120 + 8 * lines.count(b"\n")
+
+
+def test_millions_of_bad_records(capped, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(b'{"text": "a"}\n' + b"{broken\n" * 4_000_000)
+    manifest = capped("build", "a.jsonl", "--on-error", "skip")
+    assert manifest["documents"]["dropped"] == {"bad_record": 4_000_000}
+
+
+def listed_ends(out, name):
+    """Where the format's own index says that each document ends, in tokens."""
+    if name == "megatron":
+        index = (out / "train_text_document.idx").read_bytes()
+        count = int.from_bytes(index[18:26], "little")
+        return (
+            np.frombuffer(index, "<i4", count, 34)
+            + np.frombuffer(index, "<i8", count, 34 + 4 * count) // 2
+        )
+    if name == "datatrove":
+        return np.fromfile(next(out.glob("train/*.ds.index")), "<u8")
+    with gzip.open(out / "train/part-0-00000.csv.gz", "rt") as rows:
+        return np.array([int(row.split(",")[1]) for row in rows])
+
+
+@pytest.mark.parametrize("name", ["megatron", "datatrove", "olmo", "arrayrecord"])
+def test_offsets_past_32_bits(capped, tokmill, tmp_path, name):
+    words, documents = 999_998, 4400
+    compress = zstandard.ZstdCompressor().compress
+    filler = compress(b" a" * words + b"\n")
+    frames = (compress(b" " + b"bcdefghij"[n % 9 : n % 9 + 1]) + filler for n in range(documents))
+    (tmp_path / "a.txt.zst").write_bytes(b"".join(frames))
+    flags = ["--input-format", "lines", "-f", name, "--shard-tokens", "10B"]
+    manifest = capped("build", "a.txt.zst", *flags)
+    assert manifest["tokens"]["written"] == documents * 10**6 > 2**32
+
+    ends = np.arange(1, documents + 1) * 10**6
+    assert (np.fromfile(tmp_path / "out/.tokmill/train.docs", "<u8")[::6] == ends).all()
+    if name != "arrayrecord":
+        assert (listed_ends(tmp_path / "out", name) == ends).all()
+    for number in [2**30 // 10**6 + 1, 2**31 // 10**6 + 1, 2**32 // 10**6 + 1, documents - 1]:
+        token = json.loads(tokmill("inspect", "out", "--token", number * 10**6, "--json").stdout)
+        assert (token["document"], token["offset"]) == (number, 0)
+        assert token["text"] == " " + "bcdefghij"[(token["line"] - 1) % 9]
+    tokmill("verify", "out")

@@ -25,6 +25,9 @@ FORMATS = [
     *["bin", "npy", "llmc", "olmo", "megatron", "datatrove", "litpkds", "litdata"],
     *["arrayrecord", "tfrecord", "mds", "parquet"],
 ]
+CAP = ["--memory", "256M"]
+COPIES = 10
+TINY_DOCUMENTS = 50_000_000
 
 
 @dataclass
@@ -137,9 +140,7 @@ def compare_scale(args: argparse.Namespace, expected: Counter[bytes], text_bytes
             statistics.median(c.seconds) for c in results + single
         )
         print(f"\nWith the cap, {COPIES} copies take {capped / free:.2f} times as long as without,")
-        print(
-            f"and {capped / capped_one:.1f} times as long as one ({capped / free_one:.1f} if that has no cap)."
-        )
+        print(f"and {capped / capped_one:.1f} times one copy ({capped / free_one:.1f} uncapped).")
         report_estimate(one, output)
 
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{BoxStream, TryStreamExt};
@@ -13,7 +14,10 @@ use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
-use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{
+    BackoffConfig, ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt,
+    RetryConfig,
+};
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Body, Fetch, RemoteFile, Tree, http, scheme, without_credentials};
@@ -52,12 +56,31 @@ impl<T: ObjectStore + MultipartStore> Store for T {}
 impl Bucket {
     /// The bucket of a URL and the path within it, if the scheme is a store's.
     pub fn open<'a>(scheme: &str, url: &'a str) -> Result<Option<(Self, &'a str)>> {
+        Self::open_with(scheme, url, RetryConfig::default())
+    }
+
+    /// Tries each request for a minute, and not for a few seconds. That outlasts the restart of a
+    /// server, but is too long to wait for one that has never answered.
+    pub fn patient(self) -> Result<Self> {
+        let (init_backoff, max_backoff) = (Duration::from_millis(500), Duration::from_secs(8));
+        let backoff = BackoffConfig { init_backoff, max_backoff, base: 4.0 };
+        let retry =
+            RetryConfig { backoff, max_retries: 100, retry_timeout: Duration::from_secs(60) };
+        let opened = Self::open_with(&scheme(&self.root).unwrap_or_default(), &self.root, retry)?;
+        Ok(opened.expect("its root is in a store").0)
+    }
+
+    fn open_with<'a>(
+        scheme: &str,
+        url: &'a str,
+        retry: RetryConfig,
+    ) -> Result<Option<(Self, &'a str)>> {
         let rest = &url[scheme.len() + "://".len()..];
         let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
         // The builders have the same methods, but no trait in common.
         macro_rules! build {
             ($builder:expr, $key:ident) => {{
-                let mut builder = $builder;
+                let mut builder = $builder.with_retry(retry);
                 for (key, value) in CLIENT_SETTINGS {
                     builder = builder.with_config($key::Client(key), value);
                 }

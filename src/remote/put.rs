@@ -1,4 +1,4 @@
-//! Changes to a bucket. The client tries each request up to ten times more, with growing waits.
+//! Changes to a bucket. The client tries a request again if it may yet succeed.
 
 use std::future::Future;
 

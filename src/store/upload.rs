@@ -62,7 +62,14 @@ impl Upload {
         ours.retain(|path| stays_inside(path));
         ours.extend(old.iter().flat_map(Manifest::files).map(|file| file.path.clone()));
         let prefix = if key.is_empty() { key } else { key + "/" };
-        Ok(Some(Self { url: output.into(), bucket, prefix, overwrite, old, ours }))
+        Ok(Some(Self {
+            url: output.into(),
+            bucket: bucket.patient()?,
+            prefix,
+            overwrite,
+            old,
+            ours,
+        }))
     }
 
     /// Of the files there that tokmill wrote.

@@ -7,14 +7,18 @@ use serde_json::Value;
 use crate::support::*;
 use crate::writers::{compress, parquet, tar, zip};
 
-/// Ends a run at the first change to the disk after which `path` exists.
+/// Ends a run at the first change to the disk after which a file has a path with this ending.
 #[track_caller]
 fn kill_once_there_is(sandbox: &Sandbox, path: &str, job: &str) {
     for point in (0..).step_by(8) {
         let _ = fs::remove_dir_all(sandbox.path("out"));
         let mut run = sandbox.tiny(&format!("{job} -o out -j 1"));
         finish(run.env("TOKMILL_FAIL", format!("kill:{point}")), KILLED);
-        if sandbox.path(&format!("out/.tokmill/{path}")).exists() {
+        if sandbox
+            .files("out")
+            .keys()
+            .any(|found| found.to_string_lossy().replace('\\', "/").ends_with(path))
+        {
             return;
         }
     }
@@ -102,7 +106,7 @@ fn work_that_is_changed_cut_or_gone_is_done_again() {
     let (sandbox, job) = (Sandbox::with_files(6, 50), "build in --shard-tokens 3000");
     sandbox.run(&format!("{job} -o whole"));
     // The last point is within the writing of shards.
-    for phase in ["work/3.records", "work/spread.json", "work/parts/1"] {
+    for phase in ["work/3.records", "work/spread.json", ".journal"] {
         kill_once_there_is(&sandbox, phase, job);
         let left = sandbox.files("out");
         assert!(left.len() > 6);

@@ -19,8 +19,9 @@ from runs import TOKMILL, digests_in, jsonl_of_size, wait_until
 SMALL = ["--memory", "70M"]
 JOBS = {
     "one file": "build in --val 0.01",
-    "shards": "build in -f megatron --shard-tokens 2M --seq-len 512 --pack best-fit --shuffle both --loss-mask",
-    "conversion": "convert source -f tfrecord --shard-tokens 3M --shuffle documents --work-dir work",
+    "shards": "build in -f megatron --shard-tokens 2M --seq-len 512 --pack best-fit "
+    "--shuffle both --loss-mask",
+    "conversion": "convert source -f mds --shard-tokens 3M --shuffle documents --work-dir work",
 }
 
 

@@ -1,4 +1,4 @@
-"""Peak memory on hostile shapes of input, and offsets past 32 bits. Slow, and needs 30 GB of disk."""
+"""Peak memory on awkward inputs, and offsets past 32 bits. Slow, and needs 30 GB of disk."""
 
 import gzip
 import json

@@ -32,10 +32,8 @@ impl Job<'_> {
         let already_built = finished.is_some();
         let (manifest, resumed_documents) = match finished {
             Some(manifest) => {
-                // A run may have been stopped just as it was done.
-                if WorkFolder::has_key(&destination.work, &plan.identity.work_key())? {
+                if WorkFolder::remove_finished(&destination.work, &plan.identity.work_key())? {
                     destination.folder.clear_staged()?;
-                    disk::remove_folder(&destination.work)?;
                 }
                 destination.upload.iter().try_for_each(store::Upload::remove_list)?;
                 (manifest, 0)

@@ -27,6 +27,7 @@ use crate::words::{counted, sized};
 use crate::{Error, Manifest, Result};
 
 const LIST_PATH: &str = ".tokmill/uploading";
+const PROBE_PATH: &str = ".tokmill/probe";
 /// In the local folder.
 const JOURNAL_PATH: &str = ".tokmill/uploaded";
 /// S3 and Google take no more, and no part but the last below 5 MiB.
@@ -86,7 +87,8 @@ impl Upload {
     pub fn check(&self, paths: &[String]) -> Result<()> {
         Bucket::wait(async {
             Bucket::each(paths, MAX_AT_ONCE as usize, |path| self.check_free(path)).await?;
-            self.list(&self.ours).await
+            self.bucket.put(&self.key(PROBE_PATH), Bytes::new()).await?;
+            self.bucket.remove_if_present(&self.key(PROBE_PATH)).await
         })
     }
 

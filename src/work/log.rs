@@ -88,7 +88,6 @@ pub(crate) struct Logged {
 }
 
 pub(crate) struct Log {
-    pub folder: WorkFolder,
     pub(super) sources: Sources,
     pub unit: Unit,
     /// How far an earlier run got with moving this very log to buckets.
@@ -101,6 +100,8 @@ pub(crate) struct Log {
     next_chunk: AtomicU64,
     bytes: AtomicU64,
     found: Mutex<Tape<Found>>,
+    /// Last, so that its files are closed before it is removed.
+    pub folder: WorkFolder,
 }
 
 impl Log {

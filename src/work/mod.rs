@@ -42,9 +42,10 @@ pub(crate) struct WorkFolder {
 impl WorkFolder {
     /// Keeps what is there only if it has this key.
     pub fn open(path: &Path, key: &str, progress: &Progress) -> Result<Self> {
-        let is_kept = Self::has_key(path, key)?;
+        let is_ours = has_key(path, key)?;
+        let is_kept = is_ours == Some(true);
         if !is_kept {
-            if !chunk::numbers_in(path)?.is_empty() {
+            if is_ours.is_some() && !chunk::numbers_in(path)?.is_empty() {
                 progress.notice(
                     "starting over: the unfinished work there has other settings, or another \
                      tokenizer or version"
@@ -62,8 +63,13 @@ impl WorkFolder {
         Ok(folder)
     }
 
-    pub fn has_key(path: &Path, key: &str) -> Result<bool> {
-        Ok(read_if_present(&path.join(KEY_NAME))?.as_deref() == Some(key.as_bytes()))
+    /// Clears up after a run that was stopped just as it was done. Returns whether no other job has
+    /// its work there.
+    pub fn remove_finished(path: &Path, key: &str) -> Result<bool> {
+        if has_key(path, key)? == Some(false) {
+            return Ok(false);
+        }
+        disk::remove_folder(path).map(|()| true)
     }
 
     pub fn path(&self) -> &Path {
@@ -97,6 +103,11 @@ impl WorkFolder {
             "check the disk, and that nothing cleans that folder; then run the command again",
         )
     }
+}
+
+/// `None` if it has none.
+fn has_key(folder: &Path, key: &str) -> Result<Option<bool>> {
+    Ok(read_if_present(&folder.join(KEY_NAME))?.map(|found| found == key.as_bytes()))
 }
 
 impl Drop for WorkFolder {

@@ -1,24 +1,8 @@
 //! `--memory` and spilling. `tests/interop/run scale` measures the peak on large inputs.
 
+use crate::formats::FORMATS;
 use crate::support::*;
 use crate::writers::{compress, parquet, tar};
-
-const FORMATS: [&str; 14] = [
-    "bin",
-    "npy",
-    "llmc",
-    "olmo",
-    "megatron",
-    "datatrove",
-    "litpkds",
-    "litdata",
-    "arrayrecord",
-    "tfrecord",
-    "mds",
-    "parquet",
-    "text",
-    "jsonl",
-];
 
 #[track_caller]
 fn spills_to_the_same_files(sandbox: &Sandbox, job: &str) {
@@ -30,7 +14,7 @@ fn spills_to_the_same_files(sandbox: &Sandbox, job: &str) {
 #[test]
 fn every_format_has_the_same_bytes_from_disk_as_from_memory() {
     let sandbox = Sandbox::with_files(7, 150);
-    for format in FORMATS {
+    for format in FORMATS.into_iter().chain(["text", "jsonl"]) {
         let flags = match format {
             "text" | "jsonl" => &[""][..],
             "litpkds" => &["--shard-tokens 3000 --tail pad"],

@@ -159,6 +159,14 @@ fn a_run_that_failed_on_a_bad_record_goes_on_with_it_skipped_or_mended() {
 }
 
 #[test]
+fn work_that_was_half_removed_when_the_dataset_was_done_is_cleared() {
+    let sandbox = Sandbox::with_files(2, 50);
+    sandbox.run("build in -o out");
+    sandbox.write("out/.tokmill/work/buckets/3", "left over");
+    finish_job(&sandbox, "build in");
+}
+
+#[test]
 fn a_limit_that_was_met_holds_for_the_next_run() {
     let (sandbox, job) = (Sandbox::with_files(6, 50), "build in --max-documents 220");
     sandbox.write("in/4.jsonl", jsonl(&numbered(30)) + "broken\n");

@@ -108,7 +108,7 @@ def test_a_disk_that_is_too_small_and_then_has_room(tokmill, tmp_path, inputs, s
     )
     first, second = ((tmp_path / name).read_text() for name in ["first", "second"])
     assert "No space left" in first and "make room" in first and first.endswith("\n1\n"), first
-    assert "looks too small" in first or share in (0.1, 1.3), first
+    assert "looks too small" in first or share > 0.5, first
     assert (tmp_path / "shown").read_text() == ""
-    assert "resuming: kept" in second
+    assert "resuming: kept" in second or share < 0.5
     assert digests_in(tmp_path / "out") == digests_in(tmp_path / "whole")

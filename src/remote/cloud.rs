@@ -124,7 +124,8 @@ impl Bucket {
     /// The same for a path, with no slash at the end of the path within it.
     pub fn of_path(path: &std::path::Path) -> Result<Option<(Self, String)>> {
         // A dataset is many files, and a new client would ask for credentials and connect anew.
-        static LAST: Mutex<Option<(Vec<(OsString, OsString)>, Bucket)>> = Mutex::new(None);
+        type Environment = Vec<(OsString, OsString)>;
+        static LAST: Mutex<Option<(Environment, Bucket)>> = Mutex::new(None);
         let url = without_credentials(&shown(path));
         let Some(scheme) = scheme(&url) else {
             return Ok(None);

@@ -240,7 +240,7 @@ impl Transfer<'_> {
             self.progress.advance(place.end - place.start);
             self.journal.add(file, Event::Part(number, part))
         };
-        Bucket::each(missing, self.at_once, |part| put(part)).await?;
+        Bucket::each(missing, self.at_once, put).await?;
         bucket.join_parts(&key, id, done.into_inner().unwrap().into_values().collect()).await?;
         self.confirm(file).await?;
         self.kept_bytes.fetch_add(kept, Relaxed);

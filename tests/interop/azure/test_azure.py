@@ -32,11 +32,15 @@ def ask(endpoint, method, path, query=""):
 def endpoint(tmp_path):
     azurite = ROOT / "target/azurite/node_modules/.bin/azurite-blob"
     if not azurite.exists():
-        subprocess.run(["npm", "install", "--silent", "--prefix", azurite.parents[2], "azurite@3"], check=True)
+        subprocess.run(
+            ["npm", "install", "--silent", "--prefix", azurite.parents[2], "azurite@3"], check=True
+        )
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    flags = f"--blobHost 127.0.0.1 --blobPort {port} --disableTelemetry --silent --inMemoryPersistence"
+    flags = (
+        f"--blobHost 127.0.0.1 --blobPort {port} --disableTelemetry --silent --inMemoryPersistence"
+    )
     environment = {**os.environ, "AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}
     command = [azurite, *flags.split()]
     with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as server:
@@ -51,7 +55,9 @@ def test_a_container_is_written_replaced_and_read(tokmill, tmp_path, endpoint):
     def run(*arguments):
         # With no key, the client would ask a cloud's metadata address.
         settings = {"ACCOUNT_NAME": ACCOUNT, "ACCOUNT_KEY": KEY, "ENDPOINT": endpoint}
-        return tokmill(*arguments, env={f"AZURE_STORAGE_{name}": value for name, value in settings.items()})
+        return tokmill(
+            *arguments, env={f"AZURE_STORAGE_{name}": value for name, value in settings.items()}
+        )
 
     ask(endpoint, "PUT", "box", "restype=container")
     (tmp_path / "a.jsonl").write_bytes(jsonl_of_size(30))

@@ -96,7 +96,10 @@ impl Budget {
         // Buffers are reserved before they are used, and no system reserves more than it has.
         let cap = cap.min(process.memory_limit().unwrap_or(u64::MAX));
         let threads = config.threads.or(std::thread::available_parallelism().ok());
-        let plan = Plan::new(cap, process.growth(), threads.map_or(1, NonZeroUsize::get));
+        // Each has an input open, and may have a piece of the log.
+        let most_threads = (system::open_files_limit() / 4).max(1);
+        let threads = threads.map_or(1, NonZeroUsize::get).min(most_threads);
+        let plan = Plan::new(cap, process.growth(), threads);
         if plan.pool_bytes < MIN_POOL_BYTES {
             let enough = plan.enough(|plan| plan.pool_bytes >= MIN_POOL_BYTES);
             return Err(Error::usage(

@@ -1,4 +1,4 @@
-//! What the system says of this process's memory.
+//! What the system says of this process's memory and limits.
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -36,4 +36,8 @@ impl Process {
         let limits = groups.map(|group| group.total_memory).chain([system.total_memory()]);
         limits.filter(|&limit| limit > 0).min()
     }
+}
+
+pub(super) fn open_files_limit() -> usize {
+    System::open_files_limit().unwrap_or(usize::MAX)
 }

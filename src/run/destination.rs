@@ -6,7 +6,7 @@ use crate::error::IoContext;
 use crate::hash::Checksum;
 use crate::paths::shown;
 use crate::store::{Folder, SIDE_FOLDER, Upload};
-use crate::{Config, Manifest, Result};
+use crate::{Config, Error, Manifest, Result};
 
 pub(super) struct Destination {
     /// The output folder. For a bucket, the local one that the dataset is built in first.
@@ -22,13 +22,25 @@ fn own_folder(work_dir: &Path, output: &str) -> PathBuf {
 }
 
 impl Destination {
-    pub fn open(Config { output, work_dir, overwrite, .. }: &Config) -> Result<Self> {
+    /// Refuses a file where a folder belongs.
+    pub fn check(Config { output, work_dir, .. }: &Config) -> Result<()> {
+        for (flag, folder) in [("-o", Some(output)), ("--work-dir", work_dir.as_ref())] {
+            if let Some(file) = folder.filter(|folder| folder.exists() && !folder.is_dir()) {
+                let hint = format!("give {flag} a folder; the files go inside it");
+                return Err(Error::output(file, "is a file", &hint));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn open(config @ Config { output, work_dir, overwrite, .. }: &Config) -> Result<Self> {
+        Self::check(config)?;
         let inside = |folder: &Folder| folder.root().join(SIDE_FOLDER).join("work");
         if let Some(upload) = Upload::open(output, *overwrite)? {
             let work_dir = work_dir.as_deref().unwrap_or(Path::new(""));
             let root = own_folder(work_dir, shown(output).trim_end_matches('/'));
             let folder = Folder::lock(&root, true).map_err(|mut error| {
-                if let crate::Error::Output { path, .. } = &mut error {
+                if let Error::Output { path, .. } = &mut error {
                     path.clone_from(output);
                 }
                 error
@@ -48,6 +60,11 @@ impl Destination {
     /// The folder that holds nothing but unfinished work.
     pub fn unfinished(&self) -> &Path {
         if self.upload.is_some() { self.folder.root() } else { &self.work }
+    }
+
+    /// Whether the dataset was put in place just now, for a run that was stopped while it did so.
+    pub fn is_just_built(&self) -> bool {
+        self.folder.has_finished_swap && self.upload.is_none()
     }
 
     /// The dataset that is there now.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::build::Build;
 use super::convert::Convert;
+use super::destination::Destination;
 use super::encode::SegmentEncoder;
 use super::forecast::Needs;
 use super::sample::{Sampler, Totals};
@@ -40,6 +41,7 @@ pub(crate) struct Estimate {
 
 pub(crate) fn estimate(work: Work, config: &Config, progress: &Progress) -> Result<Estimate> {
     config.check()?;
+    Destination::check(config)?;
     let folder = tempfile::tempdir().context("make a folder there", std::env::temp_dir())?;
     let (needs, estimate) = match work {
         Work::Build => of_build(config, folder.path(), progress),

@@ -102,8 +102,9 @@ impl Job<'_> {
         let threads = self.budget.threads();
         if self.config.threads.is_some_and(|asked| asked.get() > threads) {
             let threads = counted(threads as u64, "thread");
-            self.progress
-                .notice(format!("using {threads}, since the memory allows no more; see --memory"));
+            self.progress.notice(format!(
+                "using {threads}, since --memory or the limit on open files allows no more"
+            ));
         }
         let pool =
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {

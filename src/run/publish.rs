@@ -29,14 +29,16 @@ impl Job<'_> {
         stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)> + Send,
     ) -> Result<Summary> {
         let finished = self.finished_dataset(&destination, &plan.identity)?;
-        let already_built = finished.is_some();
+        let is_just_built = destination.is_just_built();
+        let already_built = finished.is_some() && !is_just_built;
         let (manifest, resumed_documents) = match finished {
             Some(manifest) => {
-                if WorkFolder::remove_finished(&destination.work, &plan.identity.work_key())? {
+                if WorkFolder::remove_finished(&destination.work, &plan.identity.of_job())? {
                     destination.folder.clear_staged()?;
                 }
                 destination.upload.iter().try_for_each(store::Upload::remove_list)?;
-                (manifest, 0)
+                let resumed = if is_just_built { manifest.documents.written } else { 0 };
+                (manifest, resumed)
             }
             None => {
                 destination.check_free(&self.first_paths(plan.target))?;
@@ -67,8 +69,9 @@ impl Job<'_> {
         identity: &Identity,
     ) -> Result<Option<Manifest>> {
         let (output, overwrite) = (&self.config.output, self.config.overwrite);
-        let is_just_built = destination.folder.has_finished_swap && destination.upload.is_none();
-        let Some(old) = destination.old_manifest().filter(|_| !overwrite || is_just_built) else {
+        let Some(old) =
+            destination.old_manifest().filter(|_| !overwrite || destination.is_just_built())
+        else {
             return Ok(None);
         };
         let hint =
@@ -135,6 +138,7 @@ impl Job<'_> {
     ) -> Result<Option<(Manifest, u64)>> {
         let (job, progress) = (identity.of_job(), self.progress);
         let work = WorkFolder::open(&destination.work, &identity.work_key(), progress)?;
+        work.note_job(&job)?;
         destination.folder.begin(&job, &progress.interrupt)?;
         let log = Log::open(work, identity.sources(), *unit, self.budget, progress)?;
         self.tell_resumed(&log)?;
@@ -181,7 +185,12 @@ impl Job<'_> {
     }
 
     fn tell_kept(&self, destination: &Destination) {
-        let folder = shown(destination.unfinished());
+        let mut folder = shown(destination.unfinished());
+        if let Some(staging) =
+            destination.folder.kept_staging().filter(|_| destination.upload.is_none())
+        {
+            folder += &format!(" and {}", shown(&staging));
+        }
         self.progress
             .notice(format!("the work so far is kept in {folder}, for the next run to take up"));
     }

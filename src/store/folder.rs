@@ -36,13 +36,6 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub fn lock(root: &Path, overwrite: bool) -> Result<Self> {
-        if root.exists() && !root.is_dir() {
-            return Err(Error::output(
-                root,
-                "is a file",
-                "give -o a folder; the files go inside it",
-            ));
-        }
         let side_folder = root.join(SIDE_FOLDER);
         let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
         let made = side_folder.ancestors().take_while(is_missing).map(PathBuf::from).collect();
@@ -61,8 +54,7 @@ impl Folder {
         };
 
         if let Some(swap) = Swap::unfinished(root)? {
-            swap.carry_out(root)?;
-            folder.has_finished_swap = true;
+            folder.has_finished_swap = swap.take_up(root)?;
             folder.clear_staged()?;
         }
         folder.old = replaceable_manifest(root, overwrite)?;
@@ -82,6 +74,11 @@ impl Folder {
     /// Has the files that are staged from now on outlast a run that fails.
     pub fn keep_staged(&self) {
         self.journal().begin();
+    }
+
+    /// The folder of staged files, if they outlast a run that fails.
+    pub fn kept_staging(&self) -> Option<PathBuf> {
+        self.journal.as_ref().is_some_and(Journal::is_begun).then(|| self.root.join(STAGING_FOLDER))
     }
 
     pub fn clear_staged(&mut self) -> Result<()> {

@@ -4,7 +4,8 @@
 //! each step can be repeated, and the next run finishes what a crash left undone.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::disk::{self, remove_if_present, sync_folder};
 use super::staged::staged_path;
 use super::{MANIFEST_PATH, read_if_present, stays_inside};
-use crate::{Error, Result};
+use crate::hash::Checksum;
+use crate::manifest::FileInfo;
+use crate::{Error, Manifest, Result};
 
 const PLAN_PATH: &str = ".tokmill/staging/plan";
 
@@ -50,6 +53,23 @@ impl Swap {
         disk::replace(&root.join(PLAN_PATH), &json, true)
     }
 
+    /// Carries out what an earlier run began, unless a new file has changed since. Returns whether it did.
+    pub fn take_up(&self, root: &Path) -> Result<bool> {
+        let is_whole = |json: Vec<u8>| {
+            let manifest = serde_json::from_slice::<Manifest>(&json);
+            manifest.is_ok_and(|manifest| manifest.files().all(|file| is_intact(root, file)))
+        };
+        if read_if_present(&staged_path(root, MANIFEST_PATH))?.is_none_or(is_whole) {
+            return self.carry_out(root).map(|()| true);
+        }
+        // With the old manifest gone, no later run could tell that these files are ours.
+        if !root.join(MANIFEST_PATH).exists() {
+            let mut paths = self.remove.iter().chain(&self.publish);
+            paths.try_for_each(|path| remove_if_present(&root.join(path)))?;
+        }
+        remove_if_present(&root.join(PLAN_PATH)).map(|()| false)
+    }
+
     pub fn carry_out(&self, root: &Path) -> Result<()> {
         if staged_path(root, MANIFEST_PATH).exists() {
             remove_if_present(&root.join(MANIFEST_PATH))?;
@@ -72,6 +92,19 @@ impl Swap {
         }
         remove_if_present(&root.join(PLAN_PATH))
     }
+}
+
+/// Whether it has its checksum, staged or already named.
+fn is_intact(root: &Path, info: &FileInfo) -> bool {
+    let file =
+        File::open(staged_path(root, &info.path)).or_else(|_| File::open(root.join(&info.path)));
+    let (mut checksum, mut block) = (Checksum::default(), vec![0; 1 << 20]);
+    file.is_ok_and(|mut file| {
+        while let Ok(bytes @ 1..) = file.read(&mut block) {
+            checksum.add(&block[..bytes]);
+        }
+        checksum.hex() == info.xxh128
+    })
 }
 
 fn name_file(root: &Path, path: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! key                 stands for the version, the tokenizer and the settings
+//! job                 stands for those and the inputs, as the last run had them
 //! N.ids, N.records    a chunk of the log: segments in the order that they were finished
 //! spread.json         which chunks have been moved to the buckets
 //! buckets/N           the tokens of one stretch of the output, in any order
@@ -31,6 +32,7 @@ use crate::store::{disk, read_if_present};
 use crate::{Error, Result};
 
 const KEY_NAME: &str = "key";
+const JOB_NAME: &str = "job";
 
 /// It is removed when it is dropped, unless it holds something to take up.
 pub(crate) struct WorkFolder {
@@ -42,7 +44,7 @@ pub(crate) struct WorkFolder {
 impl WorkFolder {
     /// Keeps what is there only if it has this key.
     pub fn open(path: &Path, key: &str, progress: &Progress) -> Result<Self> {
-        let is_ours = has_key(path, key)?;
+        let is_ours = holds(&path.join(KEY_NAME), key)?;
         let is_kept = is_ours == Some(true);
         if !is_kept {
             if is_ours.is_some() && !chunk::numbers_in(path)?.is_empty() {
@@ -63,10 +65,14 @@ impl WorkFolder {
         Ok(folder)
     }
 
+    pub fn note_job(&self, job: &str) -> Result<()> {
+        disk::replace(&self.path.join(JOB_NAME), job.as_bytes(), false)
+    }
+
     /// Clears up after a run that was stopped just as it was done. Returns whether no other job has
     /// its work there.
-    pub fn remove_finished(path: &Path, key: &str) -> Result<bool> {
-        if has_key(path, key)? == Some(false) {
+    pub fn remove_finished(path: &Path, job: &str) -> Result<bool> {
+        if holds(&path.join(JOB_NAME), job)? == Some(false) {
             return Ok(false);
         }
         disk::remove_folder(path).map(|()| true)
@@ -105,9 +111,9 @@ impl WorkFolder {
     }
 }
 
-/// `None` if it has none.
-fn has_key(folder: &Path, key: &str) -> Result<Option<bool>> {
-    Ok(read_if_present(&folder.join(KEY_NAME))?.map(|found| found == key.as_bytes()))
+/// `None` if there is no such file.
+fn holds(path: &Path, content: &str) -> Result<Option<bool>> {
+    Ok(read_if_present(path)?.map(|found| found == content.as_bytes()))
 }
 
 impl Drop for WorkFolder {

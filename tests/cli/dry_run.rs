@@ -71,3 +71,13 @@ fn it_finds_the_errors_of_what_it_reads_and_refuses_a_pipe() {
     sandbox.build_fails("in.jsonl --dry-run --val 0.001", 1, &["val split would be empty"]);
     sandbox.build_fails("- --dry-run", 2, &["cannot tell how long <stdin> is"]);
 }
+
+#[test]
+fn a_file_for_a_folder_is_refused_as_in_a_real_run() {
+    let sandbox = Sandbox::with(&["a"]);
+    for flags in ["-o in.jsonl", "-o out --work-dir in.jsonl"] {
+        for dry in ["", "--dry-run"] {
+            sandbox.fails(&format!("build in.jsonl {flags} {dry}"), 1, &["in.jsonl: is a file"]);
+        }
+    }
+}

@@ -122,3 +122,13 @@ fn more_threads_than_the_memory_allows_are_not_started() {
     let sandbox = Sandbox::with(&["one"]);
     assert!(sandbox.build("in.jsonl -j 64 --memory 100M").stderr.contains("using 2 threads"));
 }
+
+#[cfg(unix)]
+#[test]
+fn threads_give_way_to_the_limit_on_open_files() {
+    let sandbox = Sandbox::with_files(100, 20);
+    let script = "ulimit -n 64 && exec \"$0\" build in -o out -j 100";
+    let mut shell = assert_cmd::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_tokmill")]).current_dir(sandbox.path(""));
+    assert!(finish(&mut shell, 0).stderr.contains("using 16 threads"));
+}

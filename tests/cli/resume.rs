@@ -167,6 +167,39 @@ fn work_that_was_half_removed_when_the_dataset_was_done_is_cleared() {
 }
 
 #[test]
+fn a_run_with_nothing_to_do_leaves_the_work_of_another_job() {
+    let sandbox = Sandbox::with_files(6, 50);
+    sandbox.run("build in/0.jsonl -o out");
+    finish(sandbox.tiny("build in -o out --overwrite -j 1").env("TOKMILL_FAIL", "kill:30"), KILLED);
+    assert!(sandbox.run("build in/0.jsonl -o out").stdout.contains("already built"));
+    assert!(sandbox.run("build in -o out --overwrite").stderr.contains("resuming: kept"));
+}
+
+#[test]
+fn a_swap_is_not_finished_with_a_file_that_has_changed_or_gone() {
+    for is_gone in [false, true] {
+        let (sandbox, job) =
+            (Sandbox::with(&numbered(50)), "build in.jsonl -o out --seed 1 --overwrite");
+        sandbox.run("build in.jsonl -o whole --seed 1");
+        for point in 0.. {
+            sandbox.run("build in.jsonl -o out --overwrite");
+            finish(sandbox.command(job).env("TOKMILL_FAIL", format!("kill:{point}")), KILLED);
+            if sandbox.path("out/.tokmill/staging/plan").exists() {
+                break;
+            }
+        }
+        let mut staged = sandbox.files("out/.tokmill/staging").into_iter();
+        let (name, mut ids) =
+            staged.find(|(_, ids)| *ids == sandbox.read("whole/train.bin")).unwrap();
+        let path = sandbox.path("out/.tokmill/staging").join(name);
+        ids[9] ^= 1;
+        if is_gone { fs::remove_file(path) } else { fs::write(path, ids) }.unwrap();
+        sandbox.run(job);
+        assert!(sandbox.files("out") == sandbox.files("whole"));
+    }
+}
+
+#[test]
 fn a_limit_that_was_met_holds_for_the_next_run() {
     let (sandbox, job) = (Sandbox::with_files(6, 50), "build in --max-documents 220");
     sandbox.write("in/4.jsonl", jsonl(&numbered(30)) + "broken\n");

@@ -13,6 +13,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import converted
 import corpus
 import exactness
 import forms
@@ -25,6 +26,9 @@ FORMATS = [
     *["bin", "npy", "llmc", "olmo", "megatron", "datatrove", "litpkds", "litdata"],
     *["arrayrecord", "tfrecord", "mds", "parquet"],
 ]
+GIGATOKEN_PATTERNS = {"cl100k_base": "cl100k", "o200k_base": "o200k", "qwen": "qwen2"}
+# gigatoken cannot load these rank files, so both programs get a tokenizer.json.
+CONVERTED = ("llama3", "llama4")
 CAP = ["--memory", "256M"]
 COPIES = 10
 TINY_DOCUMENTS = 50_000_000
@@ -58,15 +62,46 @@ def peer_tokenizer(peer: str, name: str) -> str | None:
         return name
     if peer == "nanogpt":
         return reference.tiktoken_name(name) if name in reference.BUILT_IN else None
-    if name in reference.BUILT_IN and name != "gpt2":
-        return str(reference.rank_files() / f"{name}.tiktoken") if peer == "gigatoken" else None
-    return str(reference.tokenizer_json(name))
+    if reference.is_sentencepiece(name):
+        path = reference.argument(name)
+        return {"gigatoken": f"sentencepiece={path}", "sentencepiece": path}.get(peer)
+    if name in GIGATOKEN_PATTERNS:
+        built_in = reference.rank_files() / f"{name}.tiktoken"
+        ranks = built_in if name in reference.BUILT_IN else reference.argument(name)
+        return f"{GIGATOKEN_PATTERNS[name]}={ranks}" if peer == "gigatoken" else None
+    if peer == "sentencepiece" or name == "tekken":
+        return None
+    return ("json=" if peer == "gigatoken" else "") + own_tokenizer(
+        "openai-community/gpt2" if name == "gpt2" else name
+    )
+
+
+def own_tokenizer(name: str) -> str:
+    """As for the peers, a hub's file is on disk already."""
+    if name in CONVERTED:
+        return str(converted.tokenizer_json(name))
+    is_named = name in reference.BUILT_IN or name in reference.PACKAGED or Path(name).exists()
+    return reference.argument(name) if is_named else str(reference.tokenizer_json(name))
 
 
 def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contender]:
     files, output = forms.write(form, args.corpus, work / "input"), work / "output"
+    for copy in range(1, args.copies):
+        files += [
+            Path(shutil.copy(file, file.with_name(f"{copy}-{file.name}")))
+            for file in files[: len(args.corpus)]
+        ]
     paths, threads = [str(file) for file in files], str(args.threads)
-    flags = ["-o", str(output), "-t", args.tokenizer, "--val", args.val, "-j", threads]
+    flags = [
+        "-o",
+        str(output),
+        "-t",
+        own_tokenizer(args.tokenizer),
+        "--val",
+        args.val,
+        "-j",
+        threads,
+    ]
     # The reference sees each text as it is, so text files must keep their carriage returns too.
     found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags, "--keep-cr"])]
     for peer in (peer for peer in PEERS_BY_FORM[form] if peer in args.peers):
@@ -184,7 +219,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(flag, type=words, default=default, help=f"of {', '.join(known)}")
 
     parser.add_argument("corpus", nargs="+", type=Path, help="JSON Lines: plain, .gz or .zst")
-    parser.add_argument("-t", "--tokenizer", default="gpt2")
+    packaged = ", ".join(reference.PACKAGED)
+    parser.add_argument("-t", "--tokenizer", default="gpt2", help=f"as tokmill's, or {packaged}")
+    parser.add_argument("--copies", type=int, default=1, help="repeat the corpus, for a warm cache")
     parser.add_argument("-j", "--threads", type=int, default=os.cpu_count())
     parser.add_argument("--val", default="0.005", help="raise it for a tiny corpus")
     parser.add_argument("--runs", type=int, default=5)
@@ -201,6 +238,8 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
     expected = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
+    text_bytes *= args.copies
+    expected = Counter({digest: count * args.copies for digest, count in expected.items()})
     print(f"{expected.total():,} documents, {text_bytes / 1e6:.0f} MB of text, {args.tokenizer},")
     print(f"{args.threads} threads, median (range) of {args.runs} runs\n")
     print("| Input | Program | Seconds | MB/s | Time over the first | Peak MB |")

@@ -1,12 +1,15 @@
 """The reference tokenizers that the benchmark and the interop tests compare tokmill with."""
 
 import functools
+import importlib
+import importlib.metadata
 import json
 import os
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+import sentencepiece
 import tiktoken
 import tiktoken.load
 from huggingface_hub import hf_hub_download
@@ -15,6 +18,19 @@ import tokenizers
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT_IN = ("gpt2", "cl100k_base", "o200k_base")
+# Short names for the files in their makers' packages.
+PACKAGED = {
+    "llama3": ("llama-models", "llama_models/llama3/tokenizer.model"),
+    "llama4": ("llama-models", "llama_models/llama4/tokenizer.model"),
+    "qwen": ("dashscope", "dashscope/resources/qwen.tiktoken"),
+    "tekken": ("mistral-common", "mistral_common/data/tekken_240911.json"),
+    "mistral": ("mistral-common", "mistral_common/data/tokenizer.model.v1"),
+    "mistral-v7": (
+        "mistral-common",
+        "mistral_common/data/mistral_instruct_tokenizer_241114.model.v7",
+    ),
+}
+RANKED = ("llama3", "llama4", "qwen")
 
 
 @functools.cache
@@ -57,10 +73,42 @@ def tokenizer_json(name: str) -> Path:
     return Path(hf_hub_download(hub_id, "tokenizer.json"))
 
 
+def argument(name: str) -> str:
+    """What tokmill's -t takes for this name."""
+    if name not in PACKAGED:
+        return name
+    package, file = PACKAGED[name]
+    return str(importlib.metadata.distribution(package).locate_file(file))
+
+
+def is_sentencepiece(name: str) -> bool:
+    return (name.startswith("mistral") and name in PACKAGED) or name.endswith(".model")
+
+
+def makers_encoding(name: str) -> tiktoken.Encoding:
+    """One of RANKED, as its maker's code sets it up."""
+    if name == "qwen":
+        qwen = importlib.import_module("dashscope.tokenizers.qwen_tokenizer")
+        encoding: tiktoken.Encoding = qwen.QwenTokenizer(argument(name))._tokenizer
+    else:
+        llama = importlib.import_module(f"llama_models.{name}.tokenizer")
+        encoding = llama.Tokenizer(Path(argument(name))).model
+    return encoding
+
+
 def encoder(name: str) -> Callable[[list[str]], list[list[int]]]:
     """Encodes texts with no BOS or EOS, and with quoted special tokens as ordinary text."""
     if name in BUILT_IN:
         return functools.partial(load_tiktoken(name).encode_ordinary_batch, num_threads=2)
+    if name in RANKED:
+        return functools.partial(makers_encoding(name).encode_ordinary_batch, num_threads=2)
+    if name == "tekken":
+        module = importlib.import_module("mistral_common.tokens.tokenizers.tekken")
+        tekken = module.Tekkenizer.from_file(argument(name))
+        return lambda texts: [tekken.encode(text, bos=False, eos=False) for text in texts]
+    if is_sentencepiece(name):
+        model = sentencepiece.SentencePieceProcessor(model_file=argument(name))
+        return lambda texts: model.encode(texts)
     tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_json(name)))
     tokenizer.no_truncation()
     tokenizer.no_padding()

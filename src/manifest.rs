@@ -55,6 +55,9 @@ pub struct TokenizerInfo {
     pub name: String,
     /// The hub commit that it came from.
     pub revision: Option<String>,
+    /// The split pattern that was given with a rank file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
     /// A hash of every token and its id.
     pub fingerprint: String,
     /// The highest id, plus one.

@@ -16,6 +16,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/split/class_bits.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     write(&out.join("classes"), &character_classes());
+    write(&out.join("signs"), &signs());
     std::thread::scope(|scope| {
         scope.spawn(|| write_vocabulary(&out, "gpt2", &tiktoken_rs::r50k_base().unwrap()));
         scope.spawn(|| write_vocabulary(&out, "cl100k_base", &tiktoken_rs::cl100k_base().unwrap()));
@@ -40,23 +41,30 @@ fn character_classes() -> Vec<u8> {
         (r"\s", BLANK),
         (r"\r\n", NEWLINE),
     ] {
-        // Both reference tokenizers know Unicode 16; a later regex-syntax must not change our ids.
-        let set = regex_syntax::parse(&format!(r"[[{members}]&&\p{{Age=16.0}}]")).unwrap();
-        let HirKind::Class(Class::Unicode(set)) = set.kind() else {
-            unreachable!("a bracketed set parses as a class");
-        };
-        for range in set.ranges() {
-            table[range.start() as usize..=range.end() as usize].fill(class);
-        }
+        code_points(members).for_each(|code| table[code] = class);
     }
     table
 }
 
-/// Writes each token's length and bytes, and the two tokens that it is merged from.
-///
-/// tiktoken may join any two neighbours whose bytes spell a token. But the merges inside a token do
-/// not depend on what surrounds it, so each token only ever arises from one pair: the two parts
-/// that are left when its own bytes are encoded without it.
+/// One bit for each code point.
+fn signs() -> Vec<u8> {
+    let mut table = vec![0; (char::MAX as usize + 1) / 8];
+    code_points(r"\p{P}\p{S}").for_each(|code| table[code / 8] |= 1 << (code % 8));
+    table
+}
+
+fn code_points(members: &str) -> impl Iterator<Item = usize> {
+    // Both reference tokenizers know Unicode 16; a later regex-syntax must not change our ids.
+    let set = regex_syntax::parse(&format!(r"[[{members}]&&\p{{Age=16.0}}]")).unwrap();
+    let HirKind::Class(Class::Unicode(set)) = set.into_kind() else {
+        unreachable!("a bracketed set parses as a class");
+    };
+    let ranges = set.ranges().to_vec();
+    ranges.into_iter().flat_map(|range| range.start() as usize..=range.end() as usize)
+}
+
+/// Writes each token's length and bytes, and the two tokens that it is merged from, which
+/// `ByteBpe::from_ranks` would otherwise work out in each run.
 fn write_vocabulary(out: &Path, name: &str, reference: &CoreBPE) {
     let tokens: Vec<Vec<u8>> = (0..)
         .map_while(|id| reference.decode_bytes(&[id]).ok())

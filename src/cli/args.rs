@@ -42,6 +42,9 @@ pub(super) enum Command {
     Verify {
         #[command(flatten)]
         dataset: DatasetArgs,
+        /// Also read a sample of the documents from the inputs again, and compare their ids
+        #[arg(long)]
+        source: bool,
         /// Print the result as JSON
         #[arg(long)]
         json: bool,
@@ -63,6 +66,9 @@ pub(super) struct ConvertArgs {
     /// The tokenizer of inputs that have no manifest
     #[arg(short, long, value_name = "NAME")]
     tokenizer: Option<String>,
+    /// Its split pattern, if it is a rank file that tokmill does not know
+    #[arg(long, value_name = "REGEX", requires = "tokenizer")]
+    pattern: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -71,6 +77,7 @@ impl ConvertArgs {
     pub fn into_request(self) -> Request {
         let mut config = Config::for_convert(self.inputs, "");
         set(&mut config.settings.tokenizer, self.tokenizer);
+        set(&mut config.settings.pattern, self.pattern);
         self.output.apply(config)
     }
 }
@@ -83,6 +90,9 @@ pub(super) struct DatasetArgs {
     /// The tokenizer, if there is no manifest
     #[arg(short, long, value_name = "NAME")]
     pub tokenizer: Option<String>,
+    /// Its split pattern, if it is a rank file that tokmill does not know
+    #[arg(long, value_name = "REGEX", requires = "tokenizer")]
+    pub pattern: Option<String>,
     /// The type of the ids, if nothing records it
     #[arg(long, value_name = "TYPE", value_parser = choice::<Dtype>(), ignore_case = true)]
     pub dtype: Option<Dtype>,

@@ -85,12 +85,18 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
     max_tokens: Option<u64>,
 
-    /// gpt2, cl100k_base, o200k_base, char, a tokenizer.json, its folder, or a hub id [default: gpt2]
+    /// gpt2, cl100k_base, o200k_base, char, a tokenizer's file or folder, or a hub id [default: gpt2]
     ///
-    /// The first three are built in, and char has a token for each character of the input. A hub id
-    /// such as EleutherAI/pythia-70m may end in @REVISION.
+    /// The first three are built in, and char has a token for each character of the input. A file is a
+    /// tokenizer.json, a tiktoken rank file, a SentencePiece model, a tekken.json, a vocab.txt, or a
+    /// vocab.json beside its merges.txt. A hub id such as EleutherAI/pythia-70m may end in @REVISION.
     #[arg(short, long, value_name = "NAME", help_heading = "Tokenizing")]
     tokenizer: Option<String>,
+    /// How a rank file that tokmill does not know splits text
+    ///
+    /// A regular expression, or one of gpt2, cl100k, o200k, llama3, qwen and tekken.
+    #[arg(long, value_name = "REGEX", help_heading = "Tokenizing")]
+    pattern: Option<String>,
     /// What goes before each document: auto, none, declared, or a token's text [default: auto]
     ///
     /// auto keeps what the tokenizer's own template puts there.
@@ -141,6 +147,7 @@ impl BuildArgs {
 
         let settings = &mut config.settings;
         set(&mut settings.tokenizer, self.tokenizer);
+        set(&mut settings.pattern, self.pattern);
         set(&mut settings.bos, self.bos.as_deref());
         set(&mut settings.eos, self.eos.as_deref());
         set(&mut settings.special_text, self.special_text);

@@ -52,7 +52,7 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
         Command::Build(args) => write(Work::Build, args.into_request(), progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
         Command::Inspect(args) => inspect::inspect(&open(&args.dataset)?, &args),
-        Command::Verify { dataset, json } => verify(&open(&dataset)?, json),
+        Command::Verify { dataset, source, json } => verify(&open(&dataset)?, source, json),
         Command::Completions { shell } => Ok(rendered(|out| {
             clap_complete::generate(shell, &mut Args::command(), "tokmill", out);
             Ok(())
@@ -80,30 +80,36 @@ fn write(
         "already_built": summary.already_built,
         "resumed_documents": summary.resumed_documents,
         "slow_engine_reason": summary.slow_engine_reason,
+        "checked_samples": summary.checked_samples,
         "notices": summary.notices,
         "seconds": summary.elapsed.as_secs_f64(),
     });
     Ok(terminal::json(&fields))
 }
 
-fn open(DatasetArgs { path, tokenizer, dtype }: &DatasetArgs) -> Result<Dataset> {
+fn open(DatasetArgs { path, tokenizer, pattern, dtype }: &DatasetArgs) -> Result<Dataset> {
     let (tokenizer, progress) = (
-        tokenizer.as_deref().map(|name| Tokenizer::for_dataset(name, path)).transpose()?,
+        tokenizer
+            .as_deref()
+            .map(|name| Tokenizer::for_dataset(name, pattern.as_deref(), path))
+            .transpose()?,
         Progress::default(),
     );
     let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
     meter::watch(&progress, true, || Dataset::open_any(&[path], unrecorded, &progress))
 }
 
-fn verify(dataset: &Dataset, as_json: bool) -> Result<String> {
+fn verify(dataset: &Dataset, with_source: bool, as_json: bool) -> Result<String> {
     dataset.verify()?;
+    let compared =
+        with_source.then(|| run::against_source(dataset, &Progress::default())).transpose()?;
     let manifest = dataset.manifest();
     let (files, documents, tokens) =
         (manifest.files().count() as u64, manifest.documents.written, manifest.tokens.written);
     if as_json {
-        return Ok(terminal::json(
-            &json!({"files": files, "documents": documents, "tokens": tokens}),
-        ));
+        let mut fields = json!({"files": files, "documents": documents, "tokens": tokens});
+        compared.inspect(|&count| fields["compared_with_source"] = count.into());
+        return Ok(terminal::json(&fields));
     }
     let mut counts = vec![counted(files, "file"), counted(documents, "document")];
     counts.extend(manifest.dtype.map(|_| counted(tokens, "token")));
@@ -112,7 +118,13 @@ fn verify(dataset: &Dataset, as_json: bool) -> Result<String> {
     } else {
         "is whole"
     };
-    Ok(format!("{} {verdict}: {}\n", terminal::line(&dataset.name()), counts.join(", ")))
+    let mut report =
+        format!("{} {verdict}: {}\n", terminal::line(&dataset.name()), counts.join(", "));
+    if let Some(count) = compared {
+        report +=
+            &format!("The ids match the inputs in a sample of {}\n", counted(count, "document"));
+    }
+    Ok(report)
 }
 
 /// One page, with the options of each subcommand under its own heading.

@@ -34,10 +34,14 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
         Work::Build => format!("Built {name} in {seconds:.2} s: {text} of text, at {rate}/s"),
         Work::Convert => format!("Converted to {name} in {seconds:.2} s"),
     };
-    let engine = match slow_engine_reason {
-        Some(reason) => format!("tokenizers library, which is slower, because {reason}"),
-        None => "fast path".into(),
+    let mut engine = match slow_engine_reason {
+        Some(reason) => format!("the reference's, which is slower, because {reason}"),
+        None => format!("fast path ({})", tokmill_encode::instruction_set().unwrap_or_default()),
     };
+    if summary.checked_samples > 0 {
+        engine +=
+            &format!("; {} passed the self-check", counted(summary.checked_samples, "sample"));
+    }
     render(&title, manifest, folder, (work == Work::Build).then_some(engine), true)
 }
 

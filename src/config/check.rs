@@ -114,6 +114,11 @@ impl Settings {
             "-t char puts nothing around documents",
             "leave out --bos and --eos, and any preset that sets them",
         )?;
+        require(
+            !self.has_char_tokenizer() || self.pattern.is_none(),
+            "--pattern is for tiktoken's rank files, and char is none",
+            "leave it out",
+        )?;
         self.check_rows()?;
         self.reading.check()
     }

@@ -72,8 +72,11 @@ pub struct Settings {
     /// How texts are changed, and which are kept.
     #[serde(flatten)]
     pub cleaning: Cleaning,
-    /// A built-in name, `char`, a tokenizer.json, its folder, or a Hugging Face Hub id.
+    /// A built-in name, `char`, a tokenizer's file or folder, or a Hugging Face Hub id.
     pub tokenizer: String,
+    /// How a tiktoken rank file splits text: a regular expression, or `gpt2`, `cl100k`, `o200k`,
+    /// `llama3`, `qwen` or `tekken`. A file that tokmill knows needs none.
+    pub pattern: Option<String>,
     /// What goes before each document.
     pub bos: FrameToken,
     /// What goes after each document.
@@ -116,6 +119,7 @@ impl Default for Settings {
             reading: Reading::default(),
             cleaning: Cleaning::default(),
             tokenizer: "gpt2".into(),
+            pattern: None,
             bos: FrameToken::Auto,
             eos: FrameToken::Auto,
             pad: None,

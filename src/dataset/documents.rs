@@ -124,6 +124,18 @@ impl Dataset {
         each_block(&path, |bytes| to.bytes.extend(bytes)).map(|()| start)
     }
 
+    /// Calls `visit` with each name that its entries can point to, and the offset of that name.
+    #[cfg(feature = "cli")]
+    pub(crate) fn each_origin(&self, mut visit: impl FnMut(u64, &str) -> Result<()>) -> Result<()> {
+        let (path, mut offset) = (self.root.join(ORIGINS_PATH), 0);
+        for line in BufReader::new(open_at(&path, 0)?).split(b'\n') {
+            let line = line.map_err(|error| read_error(&path, error))?;
+            visit(offset, &name_in(&line, &path, offset)?)?;
+            offset += line.len() as u64 + 1;
+        }
+        Ok(())
+    }
+
     fn place(&self, split: Split, number: u64) -> Result<(Range<u64>, Entry)> {
         check_position(split, "document", number, self.split(split)?.documents)?;
         let last_end = number
@@ -177,9 +189,13 @@ impl Dataset {
         let (path, mut line) = (self.root.join(ORIGINS_PATH), Vec::new());
         let read = BufReader::new(open_at(&path, offset)?).read_until(b'\n', &mut line);
         read.map_err(|error| read_error(&path, error))?;
-        serde_json::from_slice(&line)
-            .map_err(|_| Error::damaged(&path, format!("has no name at byte {offset}")))
+        name_in(&line, &path, offset)
     }
+}
+
+fn name_in(line: &[u8], path: &Path, offset: u64) -> Result<String> {
+    serde_json::from_slice(line)
+        .map_err(|_| Error::damaged(path, format!("has no name at byte {offset}")))
 }
 
 fn read_entry(mut file: impl Read, path: &Path) -> Result<Entry> {

@@ -18,7 +18,7 @@ use crate::config::Dtype;
 use crate::index::{Entry, Origins};
 use crate::manifest::{SplitInfo, TokenizerInfo};
 use crate::spill::Tape;
-use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATH};
+use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
 use crate::words::{counted, grouped};
 use crate::{Error, Manifest, Result, Split, Tokenizer, remote, stored};
 
@@ -79,16 +79,23 @@ impl Dataset {
         if let Some(tokenizer) = self.tokenizer.get() {
             return Ok(tokenizer);
         }
-        let (name, path) = (&self.tokenizer_info()?.name, self.root.join(TOKENIZER_PATH));
-        let tokenizer = match Tokenizer::is_built_in(name) || self.is_foreign() {
-            true => Tokenizer::load(name)?,
-            false => Tokenizer::from_json(
-                name,
-                String::from_utf8_lossy(
-                    &stored::read(&path).map_err(|error| read_error(&path, error))?,
-                )
-                .into(),
-            )?,
+        let TokenizerInfo { name, pattern, .. } = self.tokenizer_info()?;
+        let copy =
+            self.manifest.side_files.iter().find(|file| TOKENIZER_PATHS.contains(&&*file.path));
+        let tokenizer = match copy.map(|file| self.root.join(&file.path)) {
+            None if self.is_foreign() || Tokenizer::is_built_in(name) => {
+                Tokenizer::load_with(name, pattern.as_deref(), Default::default())?
+            }
+            None => {
+                return Err(Error::damaged(
+                    &self.root.join(MANIFEST_PATH),
+                    "lists no tokenizer file",
+                ));
+            }
+            Some(path) => {
+                let file = stored::read(&path).map_err(|error| read_error(&path, error))?;
+                Tokenizer::from_copy(name, file, pattern.as_deref())?
+            }
         };
         Ok(self.tokenizer.get_or_init(|| tokenizer))
     }

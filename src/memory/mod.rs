@@ -133,6 +133,11 @@ impl Budget {
         self.plan.cache_bytes
     }
 
+    /// What may be held for good with no claim: half of the slack.
+    pub fn spare_bytes(&self) -> u64 {
+        self.plan.cap / 32
+    }
+
     /// How much of the encoded documents stays in memory.
     pub fn kept_bytes(&self) -> u64 {
         or_tiny(self.plan.pool_bytes / 3 * 2, 2000)

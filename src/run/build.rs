@@ -1,6 +1,7 @@
 //! From text to a dataset.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::destination::Destination;
 use super::encode::{SegmentEncoder, width_of};
@@ -38,6 +39,7 @@ pub(super) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
     let target = vocabulary.map(|used| output::target(settings, used.info)).transpose()?.flatten();
     let (job, plan) = (build.job(), Plan { identity, target, unit: build.unit() });
 
+    let checked_samples = AtomicU64::new(0);
     let summary = job.publish(destination, &plan, |log, forecast, folder| {
         let total_bytes = inputs.all().map(Input::size).sum();
         progress.begin(Phase::Encoding, total_bytes);
@@ -53,6 +55,9 @@ pub(super) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
                 &collector,
                 progress,
             );
+            // Any of the work may have wrong ids then.
+            let checked = encoder.finish_check().inspect_err(|_| log.folder.keep(false))?;
+            checked_samples.store(checked, Relaxed);
             part.failure = collector.finish()?;
             // With no limit it is sure to count.
             if part.failure.is_some() && part.limit == Amount::UNLIMITED {
@@ -63,8 +68,9 @@ pub(super) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
         build.reader.report_passed_over();
         build.write(&job, log, parts, Some(folder))
     })?;
-    let slow_engine_reason = used.and_then(|used| used.tokenizer.engine.reference_reason());
-    Ok(Summary { slow_engine_reason: slow_engine_reason.map(Into::into), ..summary })
+    let slow_engine_reason =
+        used.and_then(|used| used.tokenizer.engine.slow_reason()).map(Into::into);
+    Ok(Summary { slow_engine_reason, checked_samples: checked_samples.into_inner(), ..summary })
 }
 
 pub(super) struct Build<'a> {
@@ -90,7 +96,11 @@ impl<'a> Build<'a> {
         settings.check()?;
         let reader = Reader::new(&settings.reading, progress)?;
         let load = || {
-            let tokenizer = Tokenizer::load_with(&settings.tokenizer, settings.special_text)?;
+            let tokenizer = Tokenizer::load_with(
+                &settings.tokenizer,
+                settings.pattern.as_deref(),
+                settings.special_text,
+            )?;
             let info = tokenizer.info(settings, progress)?;
             output::target(settings, &info)?;
             Ok::<_, Error>((tokenizer, info))

@@ -79,7 +79,13 @@ impl<'a> Convert<'a> {
         let asked = &config.settings;
         asked.check_for_convert()?;
         let given = (!asked.tokenizer.is_empty())
-            .then(|| Tokenizer::for_dataset(&asked.tokenizer, asked.inputs[0].as_ref()))
+            .then(|| {
+                Tokenizer::for_dataset(
+                    &asked.tokenizer,
+                    asked.pattern.as_deref(),
+                    asked.inputs[0].as_ref(),
+                )
+            })
             .transpose()?;
         let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
         let mut datasets = Dataset::open_all(&asked.inputs, unrecorded, progress)?;

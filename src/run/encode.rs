@@ -50,7 +50,7 @@ impl<'a> SegmentEncoder<'a> {
         input_bytes: Option<u64>,
     ) -> Self {
         let with_encoders = |Vocabulary { tokenizer, .. }| {
-            (tokenizer, Encoders::new(&tokenizer.engine, input_bytes, budget, &progress.interrupt))
+            (tokenizer, Encoders::new(tokenizer, input_bytes, budget, progress))
         };
         Self {
             reader,
@@ -63,6 +63,11 @@ impl<'a> SegmentEncoder<'a> {
             unit: Unit::new(width_of(vocabulary), settings),
             needs_tokens: settings.needs_tokens(),
         }
+    }
+
+    /// How many samples the self-check has compared, or what it has found.
+    pub fn finish_check(&self) -> Result<u64> {
+        self.tokenizer.as_ref().map_or(Ok(0), |(_, encoders)| encoders.check.finish())
     }
 
     /// Calls `emit` with each segment, and whether it is the last. There is always one.
@@ -223,7 +228,7 @@ impl<'a> SegmentEncoder<'a> {
         let spans = match &self.tokenizer {
             Some((used, _)) => used
                 .engine
-                .spans(text, &ids[before..ids.len() - after], used.json.as_deref())
+                .spans(text, &ids[before..ids.len() - after])
                 .map_err(|error| cannot_encode(origin, error))?,
             None => text
                 .char_indices()

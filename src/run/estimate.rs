@@ -18,7 +18,7 @@ use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
 use crate::segment::{Amount, Unit};
 use crate::source::Task;
-use crate::store::{TOKENIZER_PATH, Upload};
+use crate::store::{TOKENIZER_PATHS, Upload};
 use crate::work::{Log, Sources, WorkFolder};
 use crate::{Config, Error, Manifest, Result, remote};
 
@@ -87,7 +87,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
         return Err(Error::usage(message, "save it as a file, and give that"));
     }
     let (job, vocabulary) = (build.job(), build.vocabulary());
-    let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.reference_reason().is_some());
+    let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.slow_reason().is_some());
     job.in_pool(|| {
         let (log, started) = (open_log(folder, 2, build.unit(), &job)?, Instant::now());
         progress.begin(Phase::Sampling, None);
@@ -161,9 +161,9 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
 
 fn scaled(sample: &Manifest, log: &Log, scale: f64, time: Duration) -> (Needs, Estimate) {
     let scaled = |count: u64| (count as f64 * scale).round() as u64;
-    let bytes = sample
-        .files()
-        .map(|file| if file.path == TOKENIZER_PATH { file.bytes } else { scaled(file.bytes) });
+    let bytes = sample.files().map(|file| {
+        if TOKENIZER_PATHS.contains(&&*file.path) { file.bytes } else { scaled(file.bytes) }
+    });
     let needs = Needs {
         output: bytes.sum(),
         log: scaled(log.bytes()),

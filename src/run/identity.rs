@@ -31,7 +31,7 @@ pub(super) struct Identity<'a> {
 }
 
 fn tokenizer_file(vocabulary: Option<Vocabulary<'_>>) -> &[u8] {
-    vocabulary.and_then(|used| used.tokenizer.json.as_deref()).unwrap_or("").as_bytes()
+    vocabulary.and_then(|used| used.tokenizer.copy()).map_or(&[], |(_, file)| file)
 }
 
 impl<'a> Identity<'a> {

@@ -13,7 +13,11 @@ pub(super) fn inherited(
     tokenizer: &TokenizerInfo,
 ) -> (Settings, bool) {
     let old = |at: usize| &inputs[at].manifest().settings;
-    let mut settings = Settings { tokenizer: tokenizer.name.clone(), ..asked.clone() };
+    let mut settings = Settings {
+        tokenizer: tokenizer.name.clone(),
+        pattern: tokenizer.pattern.clone(),
+        ..asked.clone()
+    };
     (settings.bos, settings.eos) = (FrameToken::Auto, FrameToken::Auto);
     settings.reading.loss_mask |=
         settings.format.is_tokenized() && (0..inputs.len()).any(|at| old(at).reading.loss_mask);

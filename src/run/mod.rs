@@ -18,8 +18,11 @@ mod output;
 mod prefix;
 mod publish;
 #[cfg(feature = "cli")]
+mod recheck;
+#[cfg(feature = "cli")]
 mod sample;
 mod schedule;
+mod self_check;
 mod tokenize;
 mod write;
 
@@ -28,6 +31,8 @@ use std::time::{Duration, Instant};
 
 #[cfg(feature = "cli")]
 pub(crate) use estimate::{Estimate, estimate};
+#[cfg(feature = "cli")]
+pub(crate) use recheck::against_source;
 
 use crate::config::{Config, Settings};
 use crate::manifest::TokenizerInfo;
@@ -46,8 +51,11 @@ pub struct Summary {
     pub already_built: bool,
     /// How many documents an earlier, unfinished run had encoded already.
     pub resumed_documents: u64,
-    /// Why the tokenizer ran on the slower reference engine, if it did.
+    /// Why the tokenizer did not run on the fast path, if it did not.
     pub slow_engine_reason: Option<String>,
+    /// How many samples of the text were compared with the reference. A run takes some if it has
+    /// over 1 GB of text.
+    pub checked_samples: u64,
     /// What the user should know, such as files that were passed over.
     pub notices: Vec<String>,
     /// How long it took.

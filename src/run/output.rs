@@ -11,7 +11,7 @@ use crate::layout::Layout;
 use crate::manifest::{FORMAT_VERSION, FileInfo, TokenizerInfo};
 use crate::segment::Unit;
 use crate::spill::Scratch;
-use crate::store::{self, Folder, SKIPPED_PATH, TOKENIZER_PATH};
+use crate::store::{self, Folder, SKIPPED_PATH};
 use crate::tokenizer::{CHAR_NAME, META_PATH};
 use crate::words::counted;
 use crate::work::{Log, Placing};
@@ -130,9 +130,9 @@ impl Job<'_> {
         let mut files = vec![store::stage(folder, index::ORIGINS_PATH, |out| {
             ledger.origins.bytes.write_to(out)
         })?];
-        if let Some(json) = tokenizer.json.as_ref().filter(|_| self.settings.format.is_tokenized())
+        if let Some((path, file)) = tokenizer.copy().filter(|_| self.settings.format.is_tokenized())
         {
-            files.push(write(TOKENIZER_PATH, json.as_bytes())?);
+            files.push(write(path, file)?);
         }
         if info.name == CHAR_NAME && self.settings.format == Format::Bin {
             files.push(write(META_PATH, &tokenizer.meta_pickle())?);

@@ -51,12 +51,13 @@ impl Job<'_> {
             drop(destination);
             disk::remove_folder(&local)?;
         }
-        let (slow_engine_reason, notices, elapsed) = Default::default();
+        let (slow_engine_reason, checked_samples, notices, elapsed) = Default::default();
         Ok(Summary {
             manifest,
             already_built,
             resumed_documents,
             slow_engine_reason,
+            checked_samples,
             notices,
             elapsed,
         })

@@ -1,29 +1,36 @@
 //! Turns one text into ids, within the memory that it claims.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use tokmill_encode::{Encoder, Tokenizer};
 
+use super::self_check::{SAMPLE_BYTES, Sample, SelfCheck};
 use crate::memory::{Budget, Claim};
-use crate::progress::Interrupt;
+use crate::progress::{Interrupt, Progress};
 use crate::segment::Reason;
 use crate::source::Fault;
 use crate::{Error, Result};
 
 /// A document that is longer than four parts is encoded on all threads.
 const PART_BYTES: usize = 512 << 10;
-/// The memory for each byte of a text that cannot be cut, such as one endless word.
-const UNCUT_FACTOR: u64 = 9;
-/// The same for the reference library, and for finding the span of each token.
+/// The memory for each byte of a text, for finding the span of each token.
 pub(super) const SPANS_FACTOR: u64 = 200;
+/// A thread tells the self-check of its text in steps of this size.
+const REPORT_BYTES: u64 = 1 << 20;
 
 pub(super) struct Encoders<'a> {
     engine: &'a Tokenizer,
     /// One for each thread of the pool, so a lock is contended only for a long document.
-    encoders: Vec<OwnCacheLine<Mutex<Encoder>>>,
+    workers: Vec<OwnCacheLine<Mutex<Worker>>>,
     cache_bytes: usize,
+    pub check: SelfCheck<'a>,
     interrupt: &'a Interrupt,
+}
+
+struct Worker {
+    encoder: Encoder,
+    unreported_bytes: u64,
 }
 
 #[repr(align(128))]
@@ -37,20 +44,26 @@ pub(super) fn cannot_encode(origin: &str, error: tokmill_encode::Error) -> Fault
 
 impl<'a> Encoders<'a> {
     pub fn new(
-        engine: &'a Tokenizer,
+        tokenizer: &'a crate::Tokenizer,
         input_bytes: Option<u64>,
-        budget: &Budget,
-        interrupt: &'a Interrupt,
+        budget: &'a Arc<Budget>,
+        progress: &'a Progress,
     ) -> Self {
         // Clearing a large cache would take a small job longer than all its work.
         let cache_bytes =
             input_bytes.unwrap_or(u64::MAX).clamp(1 << 20, budget.cache_bytes()) as usize;
-        let encoder = |_| OwnCacheLine(Mutex::new(Encoder::new(cache_bytes)));
+        let worker = |_| {
+            OwnCacheLine(Mutex::new(Worker {
+                encoder: Encoder::new(cache_bytes),
+                unreported_bytes: 0,
+            }))
+        };
         Self {
-            engine,
-            encoders: (0..budget.threads()).map(encoder).collect(),
+            engine: &tokenizer.engine,
+            workers: (0..budget.threads()).map(worker).collect(),
             cache_bytes,
-            interrupt,
+            check: SelfCheck::new(tokenizer, budget, progress),
+            interrupt: &progress.interrupt,
         }
     }
 
@@ -62,24 +75,53 @@ impl<'a> Encoders<'a> {
         claim: &mut Claim,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
+        let (thread, start) = (rayon::current_thread_index().unwrap_or(0), out.len());
         let failed = |error| cannot_encode(origin, error);
-        let thread = rayon::current_thread_index().unwrap_or(0);
-        let factor =
-            if self.engine.reference_reason().is_some() { SPANS_FACTOR } else { UNCUT_FACTOR };
-        if text.len() <= PART_BYTES {
-            // Each thread's own buffers allow for so much in the fast engine.
-            if factor == SPANS_FACTOR {
-                claim.grow_to(factor * text.len() as u64)?;
+        if text.len() > PART_BYTES {
+            self.encode_in_parts(thread, text, origin, claim, out)?;
+        } else {
+            // Each thread's own buffers allow for so much in our own engine.
+            if self.engine.uses_library() {
+                claim.grow_to(self.engine.working_bytes() * text.len() as u64)?;
             }
-            return self.encode_on(thread, text, out).map_err(failed);
+            self.encode_on(thread, text, out).map_err(failed)?;
         }
+        if self.is_sample(thread, text) {
+            let (sampled, mut ids) = (middle_of(text), Vec::new());
+            match sampled.len() == text.len() {
+                true => ids.extend_from_slice(&out[start..]),
+                false => self.encode_on(thread, sampled, &mut ids).map_err(failed)?,
+            }
+            if !self.check.add(Sample { origin: origin.into(), text: sampled.into(), ids }) {
+                return Err(Error::Interrupted.into());
+            }
+        }
+        Ok(())
+    }
+
+    fn is_sample(&self, thread: usize, text: &str) -> bool {
+        let unreported = &mut self.workers[thread].0.lock().unwrap().unreported_bytes;
+        *unreported += text.len() as u64;
+        *unreported >= REPORT_BYTES && self.check.wants_sample(std::mem::take(unreported))
+    }
+
+    fn encode_in_parts(
+        &self,
+        thread: usize,
+        text: &str,
+        origin: &str,
+        claim: &mut Claim,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let (failed, factor) = (|error| cannot_encode(origin, error), self.engine.working_bytes());
         let (parts, start) = (self.engine.parts(text, PART_BYTES), out.len());
-        let threads = if parts.len() > 4 { self.encoders.len() } else { 1 };
+        let threads = if parts.len() > 4 { self.workers.len() } else { 1 };
         // A few parts at a time, so that the document's ids are not held twice.
         for parts in parts.chunks(4 * threads) {
             self.interrupt.check()?;
             let lengths = parts.iter().map(|part| part.len() as u64);
-            let is_uncut = |&bytes: &u64| bytes > 2 * PART_BYTES as u64 || factor == SPANS_FACTOR;
+            let is_uncut =
+                |&bytes: &u64| bytes > 2 * PART_BYTES as u64 || self.engine.uses_library();
             let needed = lengths.clone().sum::<u64>() * self.engine.width().bytes() as u64
                 + lengths.filter(is_uncut).sum::<u64>() * factor;
             let held = (out.len() - start) as u64;
@@ -99,8 +141,8 @@ impl<'a> Encoders<'a> {
         text: &str,
         out: &mut Vec<u8>,
     ) -> Result<(), tokmill_encode::Error> {
-        let mut encoder = self.encoders[thread].0.lock().unwrap();
-        let encoded = self.engine.encode(text, &mut encoder, out);
+        let encoder = &mut self.workers[thread].0.lock().unwrap().encoder;
+        let encoded = self.engine.encode(text, encoder, out);
         if text.len() > 2 * PART_BYTES {
             // Its buffers may have grown as large.
             *encoder = Encoder::new(self.cache_bytes);
@@ -123,7 +165,7 @@ impl<'a> Encoders<'a> {
             encoded.lock().unwrap().push((number, outcome));
         };
         std::thread::scope(|scope| {
-            for thread in 1..self.encoders.len() {
+            for thread in 1..self.workers.len() {
                 // The others do its share if it cannot start.
                 let _ = std::thread::Builder::new().spawn_scoped(scope, move || work(thread));
             }
@@ -133,4 +175,9 @@ impl<'a> Encoders<'a> {
         encoded.sort_unstable_by_key(|&(number, _)| number);
         encoded.into_iter().try_for_each(|(_, ids)| ids.map(|ids| out.extend(ids)))
     }
+}
+
+fn middle_of(text: &str) -> &str {
+    let start = text.floor_char_boundary(text.len().saturating_sub(SAMPLE_BYTES) / 2);
+    &text[start..text.ceil_char_boundary(start + SAMPLE_BYTES)]
 }

@@ -21,8 +21,13 @@ use crate::{Error, Manifest, Result, stored};
 pub(crate) const MANIFEST_PATH: &str = "manifest.json";
 /// Holds side files and the run's own state. Loaders pass over it, since it is hidden.
 pub(crate) const SIDE_FOLDER: &str = ".tokmill";
-/// The tokenizer, unless it is built in, so that a dataset decodes anywhere.
-pub(crate) const TOKENIZER_PATH: &str = ".tokmill/tokenizer.json";
+/// One of these holds the tokenizer, unless it is built in, so that a dataset decodes anywhere.
+pub(crate) const TOKENIZER_PATHS: [&str; 4] = [
+    ".tokmill/tokenizer.json",
+    ".tokmill/tokenizer.tiktoken",
+    ".tokmill/tekken.json",
+    ".tokmill/tokenizer.model",
+];
 /// Stands for the sizes and times of the inputs, which may not be in the manifest.
 const STAMP_PATH: &str = ".tokmill/stamp";
 /// What `--on-error skip` passed over.

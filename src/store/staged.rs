@@ -19,6 +19,8 @@ use crate::progress::Interrupt;
 pub(super) const STAGING_FOLDER: &str = ".tokmill/staging";
 const BUFFER_BYTES: usize = 256 << 10;
 const WRITE_BACK_BYTES: u64 = 2 << 20;
+/// So far behind the end of a file, pages that have reached the disk are given back.
+const RELEASE_BYTES: u64 = 32 << 20;
 
 pub(super) fn staged_path(root: &Path, path: &str) -> PathBuf {
     root.join(STAGING_FOLDER).join(Checksum::of(path.as_bytes()).hex())
@@ -187,6 +189,7 @@ impl Write for Summed {
         let [from, to] =
             [self.bytes, self.bytes + written as u64].map(|at| at - at % WRITE_BACK_BYTES);
         if let Some(Output(file)) = self.file.as_ref().filter(|_| from < to) {
+            let from = from.saturating_sub(RELEASE_BYTES);
             start_write_back(file, from, to - from);
         }
         self.bytes += written as u64;
@@ -201,7 +204,8 @@ impl Write for Summed {
 /// Has the disk start on these bytes now, so that the final sync finds little left to do.
 #[cfg(target_os = "linux")]
 fn start_write_back(file: &File, offset: u64, bytes: u64) {
-    // Linux answers this advice by starting to write dirty pages, and keeps those in its cache.
+    // Linux answers this advice by starting to write dirty pages, and by freeing clean ones. The next
+    // write then uses those again, which in a virtual machine is several times faster than new ones.
     let _ = rustix::fs::fadvise(file, offset, bytes.try_into().ok(), rustix::fs::Advice::DontNeed);
 }
 

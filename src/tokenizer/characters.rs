@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Map, json};
 
 use super::Tokenizer;
-use crate::store::{TOKENIZER_PATH, read_if_present};
+use crate::store::{TOKENIZER_PATHS, read_if_present};
 use crate::{Error, Result};
 
 pub(crate) const CHAR_NAME: &str = "char";
@@ -27,17 +27,17 @@ impl Tokenizer {
             // No character is this token, so one that is not known is an error.
             "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "<unknown>"},
         });
-        Self::from_json(CHAR_NAME, file.to_string())
+        Self::from_copy(CHAR_NAME, file.to_string().into(), None)
     }
 
     /// As [`Self::load`], but `char` is the alphabet that is kept with the dataset at `path`.
-    pub(crate) fn for_dataset(name: &str, path: &Path) -> Result<Self> {
+    pub(crate) fn for_dataset(name: &str, pattern: Option<&str>, path: &Path) -> Result<Self> {
         if !name.eq_ignore_ascii_case(CHAR_NAME) {
-            return Self::load(name);
+            return Self::load_with(name, pattern, Default::default());
         }
         let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        if let Some(json) = read_if_present(&folder.join(TOKENIZER_PATH))? {
-            return Self::from_json(CHAR_NAME, String::from_utf8_lossy(&json).into());
+        if let Some(json) = read_if_present(&folder.join(TOKENIZER_PATHS[0]))? {
+            return Self::from_copy(CHAR_NAME, json, None);
         }
         let meta = folder.join(META_PATH);
         let alphabet =

@@ -1,34 +1,42 @@
-//! Finds a tokenizer.json, and the BOS, EOS and pad token that the files beside it declare.
+//! Finds a tokenizer's file, and the settings that lie beside it.
 
 use std::path::Path;
 
 use serde_json::Value;
-use tokmill_encode::BUILT_IN;
+use tokmill_encode::{BUILT_IN, Source};
 
 use super::CHAR_NAME;
+use super::older::{self, MERGES_FILE, VOCAB_JSON, VOCAB_TXT};
 use crate::remote::hub;
 use crate::store::read_if_present;
 use crate::{Error, Result, Tokenizer};
 
-const TOKENIZER_FILE: &str = "tokenizer.json";
+/// What a folder's tokenizer may be called, in order of precedence.
+const MAIN_FILES: [&str; 8] = [
+    "tokenizer.json",
+    "tekken.json",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "qwen.tiktoken",
+    VOCAB_JSON,
+    VOCAB_TXT,
+];
 /// In order of precedence.
-const DECLARING_FILES: [&str; 3] =
-    ["tokenizer_config.json", "special_tokens_map.json", "config.json"];
+const CONFIG_FILES: [&str; 3] = ["tokenizer_config.json", "special_tokens_map.json", "config.json"];
+const ADDED_FILE: &str = "added_tokens.json";
+const KINDS: &str =
+    "a tokenizer.json, a tiktoken rank file, a SentencePiece model or a tekken.json";
 
-#[derive(Default)]
 pub(super) struct Files {
-    /// `None` for a built-in tokenizer.
-    pub json: Option<String>,
+    pub source: Source,
     pub revision: Option<String>,
-    pub declared: Declared,
+    pub config: Configuration,
 }
 
+/// The content of those of `CONFIG_FILES` that exist.
 #[derive(Default)]
-pub(super) struct Declared {
-    pub bos: Option<DeclaredToken>,
-    pub eos: Option<DeclaredToken>,
-    pub pad: Option<DeclaredToken>,
-}
+pub(super) struct Configuration(Vec<Value>);
 
 #[derive(Clone, Debug)]
 pub(super) enum DeclaredToken {
@@ -37,89 +45,121 @@ pub(super) enum DeclaredToken {
 }
 
 impl Files {
-    pub fn find(name: &str) -> Result<Self> {
+    pub fn of(source: Source) -> Self {
+        Self { source, revision: None, config: Configuration::default() }
+    }
+
+    pub fn find(name: &str, pattern: Option<&str>) -> Result<Self> {
         let path = Path::new(name);
         if Tokenizer::is_built_in(name) {
-            let token = Some(DeclaredToken::Text("<|endoftext|>".into()));
-            Ok(Self {
-                declared: Declared { bos: token.clone(), eos: token, pad: None },
-                ..Self::default()
-            })
+            Ok(Self::of(Source::BuiltIn(name.to_ascii_lowercase())))
         } else if name.eq_ignore_ascii_case(CHAR_NAME) {
             let hint = "give the .tokmill/tokenizer.json of a dataset that was built with it";
             Err(Error::tokenizer(name, "has no characters until a text is read", hint))
         } else if path.is_dir() {
-            Self::read(name, &path.join(TOKENIZER_FILE))
+            let main = MAIN_FILES.iter().map(|file| path.join(file)).find(|file| file.exists());
+            let none = format!("is a folder with none of {}", MAIN_FILES.join(", "));
+            let main = main
+                .ok_or_else(|| Error::tokenizer(name, none, format!("give the path of {KINDS}")))?;
+            Self::read(name, &main, pattern)
         } else if path.exists() {
-            Self::read(name, path)
+            Self::read(name, path, pattern)
         } else if let Some(repository) = hub::Model::parse(name) {
-            let (folder, commit) = repository.fetch(TOKENIZER_FILE, &DECLARING_FILES)?;
-            Ok(Self { revision: Some(commit), ..Self::read(name, &folder.join(TOKENIZER_FILE))? })
+            let beside = |main: &str| {
+                let older = match main {
+                    VOCAB_JSON => &[ADDED_FILE, MERGES_FILE][..],
+                    VOCAB_TXT => &[ADDED_FILE],
+                    _ => &[],
+                };
+                [&CONFIG_FILES, older].concat()
+            };
+            let (main, commit) = repository.fetch(&MAIN_FILES, beside)?;
+            Ok(Self { revision: Some(commit), ..Self::read(name, &main, pattern)? })
         } else {
             let hint = format!(
-                "give {}, a tokenizer.json, its folder, or a hub id such as EleutherAI/pythia-70m",
+                "give {}, a tokenizer's file or folder, or a hub id such as EleutherAI/pythia-70m",
                 BUILT_IN.join(", ")
             );
             Err(Error::tokenizer(name, "is not built in, and no such file exists", hint))
         }
     }
 
-    fn read(name: &str, path: &Path) -> Result<Self> {
-        let convert =
-            "save one with transformers: AutoTokenizer.from_pretrained(...).save_pretrained(...)";
-        let json = read_text(name, path, convert)?
-            .ok_or_else(|| Error::tokenizer(name, "has no tokenizer.json", convert))?;
-        let mut declared = Declared::default();
-        // A file under another name may lie beside the configuration of something else.
-        if path.file_name().is_some_and(|file| file == TOKENIZER_FILE) {
-            for file in DECLARING_FILES {
-                declared.fill_from(name, &path.with_file_name(file))?;
-            }
+    fn read(name: &str, path: &Path, pattern: Option<&str>) -> Result<Self> {
+        let file = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        if file == MERGES_FILE {
+            return Self::read(name, &path.with_file_name(VOCAB_JSON), pattern);
         }
-        Ok(Self { json: Some(json), revision: None, declared })
+        // A file under another name may lie beside the configuration of something else.
+        let beside = CONFIG_FILES.iter().filter(|_| MAIN_FILES.contains(&&*file));
+        let beside =
+            beside.filter_map(|file| read_json(name, &path.with_file_name(file)).transpose());
+        let config = Configuration(beside.collect::<Result<_>>()?);
+        let text = |path: &Path| Ok::<_, Error>(decoded(&read_required(name, path)?));
+        let added = || read_json(name, &path.with_file_name(ADDED_FILE));
+        let source = match &*file {
+            VOCAB_JSON => {
+                let merges = text(&path.with_file_name(MERGES_FILE))?;
+                older::byte_level(name, &text(path)?, &merges, &config, added()?)?
+            }
+            _ if file.ends_with(VOCAB_TXT) => {
+                older::word_piece(name, &text(path)?, &config, added()?)?
+            }
+            _ => source_of(read_required(name, path)?, pattern).ok_or_else(|| {
+                let hint =
+                    format!("give {KINDS}; or a vocab.txt, or a vocab.json with its merges.txt");
+                Error::tokenizer(
+                    name,
+                    format!("{} is not a tokenizer's file", path.display()),
+                    hint,
+                )
+            })?,
+        };
+        Ok(Self { source, revision: None, config })
     }
 }
 
-fn read_text(name: &str, path: &Path, hint: &str) -> Result<Option<String>> {
-    let Some(bytes) = read_if_present(path)? else {
-        return Ok(None);
-    };
-    let refuse = |what: &str, hint: &str| {
-        Err(Error::tokenizer(name, format!("{} is {what}", path.display()), hint))
-    };
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, ..) if text.starts_with("version https://git-lfs") => {
+pub(super) fn source_of(file: Vec<u8>, pattern: Option<&str>) -> Option<Source> {
+    if Source::is_sentencepiece(&file) {
+        return Some(Source::SentencePiece(file));
+    }
+    Source::of_text(decoded(&file), pattern)
+}
+
+fn decoded(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+fn read_required(name: &str, path: &Path) -> Result<Vec<u8>> {
+    let refuse =
+        |what, hint| Err(Error::tokenizer(name, format!("{} is {what}", path.display()), hint));
+    match read_if_present(path)? {
+        None => refuse("missing", "vocab.json and merges.txt must lie side by side"),
+        Some(bytes) if bytes.starts_with(b"version https://git-lfs") => {
             refuse("a Git LFS pointer", "fetch the real file with git lfs pull")
         }
-        (text, _, false) if text.trim_start().starts_with('{') => Ok(Some(text.into_owned())),
-        _ => refuse("not a JSON object", hint),
+        Some(bytes) => Ok(bytes),
     }
 }
 
-impl Declared {
-    /// Takes from the file at `path` whatever is not declared yet.
-    fn fill_from(&mut self, name: &str, path: &Path) -> Result<()> {
-        if self.bos.is_some() && self.eos.is_some() && self.pad.is_some() {
-            return Ok(());
-        }
-        let hint = "mend or remove that file";
-        let Some(json) = read_text(name, path, hint)? else {
-            return Ok(());
-        };
-        let config: Value = serde_json::from_str(&json).map_err(|error| {
-            Error::tokenizer(name, format!("{}: {error}", path.display()), hint)
-        })?;
-        self.bos = self.bos.take().or_else(|| declared_in(&config, "bos_token"));
-        self.eos = self.eos.take().or_else(|| declared_in(&config, "eos_token"));
-        self.pad = self.pad.take().or_else(|| declared_in(&config, "pad_token"));
-        Ok(())
-    }
+fn read_json(name: &str, path: &Path) -> Result<Option<Value>> {
+    let parsed = read_if_present(path)?.map(|bytes| serde_json::from_str(&decoded(&bytes)));
+    parsed.transpose().map_err(|error| {
+        Error::tokenizer(name, format!("{}: {error}", path.display()), "mend or remove that file")
+    })
 }
 
-/// A token is declared by its text, alone or as `content`, or by its id, alone or first of a list.
-fn declared_in(config: &Value, key: &str) -> Option<DeclaredToken> {
-    let (token, id) = (&config[key], &config[format!("{key}_id")]);
-    let text = token.as_str().or(token["content"].as_str()).filter(|text| !text.is_empty());
-    let id = id.as_u64().or(id[0].as_u64()).and_then(|id| id.try_into().ok());
-    text.map(|text| DeclaredToken::Text(text.into())).or(id.map(DeclaredToken::Id))
+impl Configuration {
+    pub fn get(&self, key: &str) -> &Value {
+        self.0.iter().map(|file| &file[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+    }
+
+    /// A token is declared by its text, alone or as `content`, or by its id, alone or first of a list.
+    pub fn token(&self, key: &str) -> Option<DeclaredToken> {
+        self.0.iter().find_map(|file| {
+            let (token, id) = (&file[key], &file[format!("{key}_id")]);
+            let text = token.as_str().or(token["content"].as_str()).filter(|text| !text.is_empty());
+            let id = id.as_u64().or(id[0].as_u64()).and_then(|id| id.try_into().ok());
+            text.map(|text| DeclaredToken::Text(text.into())).or(id.map(DeclaredToken::Id))
+        })
+    }
 }

@@ -28,7 +28,19 @@ impl Tokenizer {
         let closes_itself = !end.template.is_empty() || end.declared.is_none();
         let closer =
             if *eos == FrameToken::Auto && !closes_itself { &FrameToken::Declared } else { eos };
-        let frame = [self.resolve(bos, &start, progress)?, self.resolve(closer, &end, progress)?];
+        let is_auto = *bos == FrameToken::Auto && start.declared.is_some();
+        let opener =
+            if is_auto && declared.adds_bos == Some(true) { &FrameToken::Declared } else { bos };
+        let frame =
+            [self.resolve(opener, &start, progress)?, self.resolve(closer, &end, progress)?];
+        let [declared_bos, declared_eos] = self.declared_ends();
+        if is_auto && declared.adds_bos.is_none() && declared_bos != declared_eos {
+            progress.notice(format!(
+                "{} has no template, so no BOS is added; Llama and Mistral models expect one: pass --bos \
+                 declared, or --bos none",
+                self.name
+            ));
+        }
         if frame.iter().all(Vec::is_empty) && *eos == FrameToken::Auto && self.name != CHAR_NAME {
             progress.notice(format!(
                 "{} declares no EOS, so nothing will separate documents; {}",

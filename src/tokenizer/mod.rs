@@ -3,18 +3,20 @@
 mod characters;
 mod files;
 mod frame;
+mod older;
 
 use std::sync::Mutex;
 
-use tokmill_encode::Encoder;
+use tokmill_encode::{Encoder, Source};
 
 use crate::config::{Settings, SpecialText};
 use crate::hash::Checksum;
 use crate::manifest::{TokenInfo, TokenizerInfo};
 use crate::progress::Progress;
+use crate::store::TOKENIZER_PATHS;
 use crate::{Error, Result};
 pub(crate) use characters::{CHAR_NAME, META_PATH};
-use files::{Declared, Files};
+use files::{DeclaredToken, Files};
 
 /// The cache of each thread that calls [`Tokenizer::encode`].
 const CACHE_BYTES: usize = 4 << 20;
@@ -30,49 +32,128 @@ const CACHE_BYTES: usize = 4 << 20;
 pub struct Tokenizer {
     pub(crate) name: String,
     pub(crate) engine: tokmill_encode::Tokenizer,
-    /// The content of its tokenizer.json, unless it is built in.
-    pub(crate) json: Option<String>,
     revision: Option<String>,
     declared: Declared,
     idle_encoders: Mutex<Vec<Encoder>>,
 }
 
+struct Declared {
+    bos: Option<DeclaredToken>,
+    eos: Option<DeclaredToken>,
+    pad: Option<DeclaredToken>,
+    /// What stands in for the template of a file that cannot hold one.
+    adds_bos: Option<bool>,
+}
+
 impl Tokenizer {
-    /// Loads `gpt2`, `cl100k_base` or `o200k_base`, which are built in; a tokenizer.json or its
+    /// Loads `gpt2`, `cl100k_base` or `o200k_base`, which are built in; a tokenizer's file or its
     /// folder; or a Hugging Face Hub id, with an optional `@REVISION`.
     pub fn load(name: &str) -> Result<Self> {
-        Self::load_with(name, SpecialText::Text)
+        Self::load_with(name, None, SpecialText::Text)
     }
 
-    pub(crate) fn load_with(name: &str, special_text: SpecialText) -> Result<Self> {
-        Self::from_files(name, Files::find(name)?, special_text)
+    /// Loads a tiktoken rank file with its split pattern, as [`Settings::pattern`] takes it.
+    pub fn load_with_pattern(name: &str, pattern: &str) -> Result<Self> {
+        Self::load_with(name, Some(pattern), SpecialText::Text)
+    }
+
+    pub(crate) fn load_with(
+        name: &str,
+        pattern: Option<&str>,
+        special_text: SpecialText,
+    ) -> Result<Self> {
+        let files = Files::find(name, pattern)?;
+        if pattern.is_some() && !matches!(files.source, Source::Ranks { .. }) {
+            let message = format!("--pattern is for tiktoken's rank files, and {name} is none");
+            return Err(Error::usage(message, "leave it out"));
+        }
+        Self::from_files(name, files, special_text)
     }
 
     pub(crate) fn is_built_in(name: &str) -> bool {
         tokmill_encode::BUILT_IN.iter().any(|built_in| built_in.eq_ignore_ascii_case(name))
     }
 
-    /// Loads the copy of a tokenizer.json that a dataset keeps.
-    pub(crate) fn from_json(name: &str, json: String) -> Result<Self> {
-        Self::from_files(name, Files { json: Some(json), ..Files::default() }, SpecialText::Text)
+    /// Loads the copy of a tokenizer's file that a dataset keeps.
+    pub(crate) fn from_copy(name: &str, file: Vec<u8>, pattern: Option<&str>) -> Result<Self> {
+        let source = files::source_of(file, pattern).ok_or_else(|| {
+            Error::tokenizer(
+                name,
+                "the dataset's copy of it is damaged",
+                "restore the dataset from a copy",
+            )
+        })?;
+        Self::from_files(name, Files::of(source), SpecialText::Text)
+    }
+
+    /// The same file again, with nothing that is declared beside it.
+    pub(crate) fn with(&self, special_text: SpecialText) -> Result<Self> {
+        Self::from_files(&self.name, Files::of(self.engine.source().clone()), special_text)
     }
 
     fn from_files(name: &str, files: Files, special_text: SpecialText) -> Result<Self> {
+        tokmill_encode::instruction_set()
+            .map_err(|problem| Error::usage(problem, "name one of those, or unset it"))?;
         let special_text = match special_text {
             SpecialText::Text => tokmill_encode::SpecialText::Text,
             SpecialText::Token => tokmill_encode::SpecialText::Token,
         };
-        let Files { json, revision, declared } = files;
-        let engine = match &json {
-            Some(json) => tokmill_encode::Tokenizer::from_json(json, special_text),
-            None => tokmill_encode::Tokenizer::built_in(&name.to_ascii_lowercase(), special_text),
-        };
-        let engine = engine.map_err(|error| {
-            let hint = "give a tokenizer.json as the tokenizers library saves it";
-            Error::tokenizer(name, format!("cannot be loaded: {error}"), hint)
+        let Files { source, revision, config } = files;
+        let has_template = matches!(source, Source::Json(_) | Source::BuiltIn(_));
+        let engine = tokmill_encode::Tokenizer::load(source, special_text).map_err(|error| match error {
+            tokmill_encode::Error::Other(_) => {
+                let hint = "give the file as its maker ships it, or the model's tokenizer.json";
+                Error::tokenizer(name, format!("cannot be loaded: {error}"), hint)
+            }
+            _ => Error::usage(
+                format!("tokenizer {name}: {error}"),
+                "give --pattern the regular expression from its maker's code (pat_str), or one of gpt2, cl100k, \
+                 o200k, llama3, qwen, tekken",
+            ),
         })?;
-        let idle_encoders = Mutex::default();
-        Ok(Self { name: name.into(), engine, json, revision, declared, idle_encoders })
+        let (own, token) = (engine.declared(), |key, own: Option<u32>| {
+            config.token(key).or(own.map(DeclaredToken::Id))
+        });
+        let declared = Declared {
+            bos: token("bos_token", own.bos),
+            eos: token("eos_token", own.eos),
+            pad: token("pad_token", own.pad),
+            adds_bos: if has_template {
+                Some(false)
+            } else {
+                config.get("add_bos_token").as_bool()
+            },
+        };
+        Ok(Self { name: name.into(), engine, revision, declared, idle_encoders: Mutex::default() })
+    }
+
+    /// The same on the reference's code.
+    pub(crate) fn oracle(&self) -> Result<tokmill_encode::Tokenizer> {
+        self.engine.oracle().map_err(|error| self.failed(error))
+    }
+
+    pub(crate) fn failed(&self, error: tokmill_encode::Error) -> Error {
+        Error::tokenizer(&self.name, error, "use another tokenizer")
+    }
+
+    /// Where a dataset keeps its file, and the content, unless it is built in.
+    pub(crate) fn copy(&self) -> Option<(&'static str, &[u8])> {
+        let [json, ranks, tekken, model] = TOKENIZER_PATHS;
+        Some(match self.engine.source() {
+            Source::BuiltIn(_) => return None,
+            Source::Json(file) => (json, file.as_bytes()),
+            Source::Ranks { file, .. } => (ranks, file.as_bytes()),
+            Source::Tekken(file) => (tekken, file.as_bytes()),
+            Source::SentencePiece(file) => (model, file),
+        })
+    }
+
+    fn pattern(&self) -> Option<&str> {
+        if let Source::Ranks { pattern, .. } = self.engine.source() {
+            pattern.as_deref()
+        } else {
+            None
+        }
     }
 
     /// The highest id, plus one.
@@ -87,7 +168,7 @@ impl Tokenizer {
         let mut bytes = Vec::new();
         let encoded = self.engine.encode(text, &mut encoder, &mut bytes);
         self.idle_encoders.lock().unwrap().push(encoder);
-        encoded.map_err(|error| Error::tokenizer(&self.name, error, "use another tokenizer"))?;
+        encoded.map_err(|error| self.failed(error))?;
         Ok(self.engine.width().ids(&bytes).collect())
     }
 
@@ -134,6 +215,7 @@ impl Tokenizer {
         TokenizerInfo {
             name: self.name.clone(),
             revision: self.revision.clone(),
+            pattern: self.pattern().map(Into::into),
             fingerprint: self.fingerprint(),
             pad,
             vocab_size: self.vocab_size(),

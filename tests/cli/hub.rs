@@ -17,6 +17,17 @@ fn build(sandbox: &Sandbox, hub: &Server, tokenizer: &str, status: i32) -> Outpu
 }
 
 #[test]
+fn a_model_with_no_tokenizer_json_gives_its_other_files() {
+    let hub = Server::start(|request| match request.target.rsplit('/').next().unwrap() {
+        "vocab.txt" => Response::ok("[UNK]\n[CLS]\n[SEP]\nb\n").with("x-repo-commit", COMMIT),
+        _ => Response::status(404),
+    });
+    let sandbox = Sandbox::with(&["a b"]);
+    build(&sandbox, &hub, "owner/older", 0);
+    assert_eq!(sandbox.ids16("out/train.bin"), [1, 0, 3, 2]);
+}
+
+#[test]
 fn a_hub_tokenizer_is_pinned_cached_and_its_token_goes_only_to_the_hub() {
     let storage = Server::start(|_| Response::ok(word_tokenizer(&["A"]).to_string()));
     let (large_file, mut is_busy) = (format!("{}/blob", storage.url), true);

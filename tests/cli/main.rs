@@ -22,6 +22,7 @@ mod presets;
 mod resume;
 mod rows;
 mod server;
+mod source;
 mod splits;
 mod support;
 mod tables;

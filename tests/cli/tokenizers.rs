@@ -131,15 +131,69 @@ fn a_text_that_the_tokenizer_refuses_is_a_bad_record() {
 #[test]
 fn a_file_that_is_no_tokenizer_says_so() {
     let sandbox = Sandbox::with(&["a"]);
-    sandbox.write("ranks.tiktoken", "IQ== 0\nIg== 1\n");
+    sandbox.write("notes.txt", "Hello there\n");
     sandbox.write("lfs/tokenizer.json", "version https://git-lfs.github.com/spec/v1\n");
     sandbox.write("old/vocab.json", "{}");
+    sandbox.write("empty/README.md", "");
+    sandbox.write("cut.model", b"\n\x0e\n\x05<unk>\x15\0\0\0\0\x18\x02");
+    sandbox.write("japanese/vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
+    sandbox
+        .write("japanese/tokenizer_config.json", r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#);
     for (name, what) in [
-        ("ranks.tiktoken", "not a JSON object"),
+        ("notes.txt", "not a tokenizer's file"),
         ("lfs", "git lfs pull"),
-        ("old", "has no tokenizer.json"),
-        ("old/vocab.json", "cannot be loaded"),
+        ("old", "merges.txt is missing"),
+        ("empty", "none of tokenizer.json"),
+        ("cut.model", "cut short"),
+        ("japanese", "how \"bertjapanese\" splits"),
     ] {
         sandbox.build_fails(&format!("in.jsonl -t {name}"), 1, &[name, what]);
     }
+}
+
+#[test]
+fn an_unknown_rank_file_asks_for_its_pattern_and_the_dataset_keeps_both() {
+    let sandbox = Sandbox::with(&["a b"]);
+    let digit = |at: u8| {
+        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"[usize::from(at)] as char
+    };
+    let bytes =
+        (0..=255).map(|byte| format!("{}{}== {byte}\r\n", digit(byte >> 2), digit(byte << 4 & 63)));
+    // " b"
+    sandbox.write("ranks", format!("\u{feff}{}IGI= 256\r\n", bytes.collect::<String>()));
+    sandbox.build_fails("in.jsonl -t ranks", 2, &["does not know", "--pattern"]);
+    sandbox.build_fails("in.jsonl -t ranks --pattern lama3", 2, &["does not match", "llama3"]);
+    sandbox.build_fails("in.jsonl --pattern gpt2", 2, &["--pattern is for"]);
+    assert!(
+        sandbox.build(r"in.jsonl -t ranks --pattern \s|\S+").stdout.contains("which is slower")
+    );
+    assert_eq!(sandbox.ids16("out/train.bin"), [97, 32, 98]);
+    assert_eq!(ids(&sandbox, "-t ranks --pattern GPT2"), [97, 256]);
+    std::fs::remove_file(sandbox.path("ranks")).unwrap();
+    sandbox.run("verify out --source");
+    sandbox.run("convert out -o other -f npy");
+    assert_eq!(sandbox.json("inspect other --document 0")["text"], "a b");
+}
+
+#[test]
+fn a_vocab_txt_is_berts_and_is_cased_if_its_tokens_are() {
+    let sandbox = Sandbox::with(&["Cats, x"]);
+    sandbox.write("bert/vocab.txt", "[UNK]\r\n[CLS]\r\n[SEP]\r\ncat\r\n##s\r\n,\r\n\r\n");
+    assert_eq!(ids(&sandbox, "-t bert"), [1, 3, 4, 5, 0, 2]);
+    sandbox.write("bert/vocab.txt", "[UNK]\n[CLS]\n[SEP]\ncat\n##s\n,\nCat");
+    assert_eq!(ids(&sandbox, "-t bert/vocab.txt"), [1, 6, 4, 5, 0, 2]);
+    sandbox.write("bert/tokenizer_config.json", r#"{"do_lower_case": true}"#);
+    assert_eq!(ids(&sandbox, "-t bert"), [1, 3, 4, 5, 0, 2]);
+}
+
+#[test]
+fn the_plain_path_can_be_forced() {
+    let sandbox = Sandbox::with(&numbered(50));
+    sandbox.run("build in.jsonl -o fast");
+    let run = |name, status| {
+        finish(sandbox.command("build in.jsonl -o plain").env("TOKMILL_SIMD", name), status)
+    };
+    assert!(run("sse9", 2).stderr.contains("this processor has plain"));
+    assert!(run("Plain", 0).stdout.contains("fast path (plain)"));
+    assert!(sandbox.files("plain") == sandbox.files("fast"));
 }

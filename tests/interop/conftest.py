@@ -8,6 +8,7 @@ from runs import TOKMILL
 
 def pytest_addoption(parser):
     parser.addoption("--corpus", nargs="+", type=Path, help="JSON Lines files to check as well")
+    parser.addoption("--every-scalar", action="store_true", help="also those of empty planes")
 
 
 @pytest.fixture

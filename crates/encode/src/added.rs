@@ -1,6 +1,6 @@
 //! Added tokens: texts that are looked for before splitting, and stand for one id.
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind, packed};
 use serde::Deserialize;
 
 use crate::{Error, SpecialText};
@@ -20,9 +20,16 @@ pub(crate) struct AddedToken {
     pub rstrip: bool,
 }
 
-pub(crate) enum Part<'a> {
-    Text(&'a str),
-    Id(u32),
+impl AddedToken {
+    pub fn special(id: u32, content: String) -> Self {
+        Self { id, content, special: true, ..Self::default() }
+    }
+}
+
+/// Ordinary text, which may be empty, and the id and byte length of the added token after it.
+pub(crate) struct Part<'a> {
+    pub text: &'a str,
+    pub added: Option<(u32, usize)>,
 }
 
 /// Finds a set of added tokens as the `tokenizers` crate does: leftmost, then longest.
@@ -30,7 +37,7 @@ pub(crate) struct AddedTokens {
     tokens: Vec<AddedToken>,
     special_text: SpecialText,
     /// `None` if no token of the set can become an id.
-    finder: Option<AhoCorasick>,
+    finder: Option<Finder>,
 }
 
 impl AddedTokens {
@@ -38,7 +45,7 @@ impl AddedTokens {
         let mut set = Self { tokens, special_text, finder: None };
         if set.tokens.iter().any(|token| set.becomes_id(token)) {
             // Special tokens that stay text are in the search too: they hide what they overlap.
-            set.finder = Some(finder(set.tokens.iter().map(|token| &token.content))?);
+            set.finder = Some(Finder::new(set.tokens.iter().map(|token| &token.content))?);
         }
         Ok(set)
     }
@@ -48,33 +55,63 @@ impl AddedTokens {
     }
 
     pub fn longest_bytes(&self) -> usize {
-        self.tokens.iter().map(|token| token.content.len()).max().unwrap_or(0)
+        self.finder.as_ref().map_or(0, |finder| finder.all.max_pattern_len())
     }
 
     pub fn occur_in(&self, text: &str) -> bool {
-        self.finder.as_ref().is_some_and(|finder| finder.is_match(text))
+        self.finder.as_ref().is_some_and(|finder| finder.find(text, 0).is_some())
     }
 
-    pub fn split<'a>(&self, text: &'a str, mut emit: impl FnMut(Part<'a>)) {
+    pub fn split<'a, E>(
+        &self,
+        text: &'a str,
+        mut emit: impl FnMut(Part<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut done = 0;
-        for found in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
+        let find = |from| self.finder.as_ref()?.find(text, from);
+        for found in std::iter::successors(find(0), |last| find(last.end())) {
             let token = &self.tokens[found.pattern()];
             if !self.becomes_id(token) {
                 continue;
             }
             let before = &text[done.min(found.start())..found.start()];
             let before = if token.lstrip { before.trim_end() } else { before };
-            emit(Part::Text(before));
-            emit(Part::Id(token.id));
+            emit(Part { text: before, added: Some((token.id, found.len())) })?;
             let after = &text[found.end()..];
             done = text.len() - if token.rstrip { after.trim_start() } else { after }.len();
         }
-        emit(Part::Text(&text[done..]));
+        emit(Part { text: &text[done..], added: None })
     }
 }
 
-pub(crate) fn finder(
-    texts: impl IntoIterator<Item = impl AsRef<[u8]>>,
-) -> Result<AhoCorasick, Error> {
-    AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts).map_err(Error::new)
+/// Finds the leftmost, then longest, of some texts that are not empty.
+pub(crate) struct Finder {
+    all: AhoCorasick,
+    /// Their first bytes. By itself, `all` would stop at every space for a token of two spaces.
+    beginnings: Option<packed::Searcher>,
+}
+
+impl Finder {
+    pub fn new<'a>(texts: impl Iterator<Item = &'a String> + Clone) -> Result<Self, Error> {
+        let beginnings = texts.clone().map(|text| &text.as_bytes()[..text.len().min(2)]);
+        let beginnings =
+            packed::Searcher::new(beginnings.collect::<std::collections::BTreeSet<_>>());
+        let mut builder = AhoCorasick::builder();
+        let all =
+            builder.match_kind(MatchKind::LeftmostLongest).start_kind(StartKind::Both).build(texts);
+        Ok(Self { all: all.map_err(Error::new)?, beginnings })
+    }
+
+    pub fn find(&self, text: &str, mut from: usize) -> Option<Match> {
+        let Some(beginnings) = &self.beginnings else {
+            return self.all.find(Input::new(text).range(from..));
+        };
+        loop {
+            from = beginnings.find_in(text, (from..text.len()).into())?.start();
+            match self.all.find(Input::new(text).range(from..).anchored(Anchored::Yes)) {
+                None => from += 1,
+                found => return found,
+            }
+        }
+    }
 }

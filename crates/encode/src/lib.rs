@@ -2,9 +2,9 @@
 //!
 //! **Internal.** This interface changes without notice; depend on `tokmill` instead.
 //!
-//! Byte-level BPE runs on our own path: `split` cuts text into pre-tokens, `cache` knows most of
-//! them already, and `merge` works out the rest. Every other tokenizer runs on the `tokenizers`
-//! crate. Both give exactly the reference's ids.
+//! A text goes through a `pipeline`: `normalize` changes it, `split` cuts it into pre-tokens,
+//! `cache` knows most of those already, and a `model` works out the rest. A tokenizer.json that
+//! this does not cover runs on the `tokenizers` crate. Both give exactly the reference's ids.
 
 mod added;
 #[cfg(test)]
@@ -12,15 +12,26 @@ mod added;
 mod awkward;
 mod cache;
 mod cpu;
-mod fast;
+mod error;
+mod library;
 mod load;
 mod merge;
-mod reference;
+mod model;
+mod normalize;
+mod pipeline;
+mod source;
 mod split;
+mod table;
 mod tokenizer;
+mod tokens;
+mod trie;
 mod vocabulary;
 mod width;
 
+pub use cpu::instruction_set;
+pub use error::Error;
 pub use load::BUILT_IN;
-pub use tokenizer::{Encoder, Error, SpecialText, Template, Tokenizer};
+pub use source::Source;
+pub use split::named_regex;
+pub use tokenizer::{Declared, Encoder, SpecialText, Template, Tokenizer};
 pub use width::Width;

@@ -1,25 +1,13 @@
-//! One interface over the fast path and the reference engine.
+//! One interface over our own engine and the `tokenizers` library.
 
-use std::fmt::Display;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use aho_corasick::AhoCorasick;
-
-use crate::added::{self, AddedToken};
-use crate::fast::{FastBpe, Scratch};
-use crate::{Width, reference};
-
-/// Why a tokenizer could not be loaded, or a text encoded.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    pub(crate) fn new(reason: impl Display) -> Self {
-        Self(reason.to_string())
-    }
-}
+use crate::added::Finder;
+use crate::load::{Facts, Loaded, Purpose, load};
+use crate::model::Model;
+use crate::pipeline::{Pipeline, Scratch};
+use crate::{Error, Source, Width, library};
 
 /// What a special token's text, such as `<|endoftext|>`, becomes when a document quotes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,51 +27,81 @@ pub struct Template {
     pub after: Vec<u32>,
 }
 
+/// The tokens that a file with no template sets aside for these uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Declared {
+    /// To begin a document.
+    pub bos: Option<u32>,
+    /// To end one.
+    pub eos: Option<u32>,
+    /// To fill a row.
+    pub pad: Option<u32>,
+}
+
 pub(crate) enum Engine {
-    Fast(Box<FastBpe>),
-    Reference { tokenizer: Box<tokenizers::Tokenizer>, reason: String },
+    Own(Box<Pipeline>),
+    Library(Box<tokenizers::Tokenizer>),
 }
 
 /// A loaded tokenizer, shared by all threads.
 pub struct Tokenizer {
+    source: Arc<Source>,
+    special_text: SpecialText,
     engine: Engine,
-    template: Template,
-    special_tokens: Vec<String>,
-    special_finder: AhoCorasick,
-    ignored_settings: Vec<&'static str>,
+    facts: Facts,
+    special_finder: Finder,
     max_id: u32,
-    /// The reference engine beside a fast one, loaded only if offsets need it.
+    /// The library beside our own engine, loaded only if offsets need it.
     for_spans: OnceLock<Option<Box<tokenizers::Tokenizer>>>,
 }
 
 impl Tokenizer {
-    pub(crate) fn new(
-        engine: Engine,
-        added: &[AddedToken],
-        template: Template,
-        ignored_settings: Vec<&'static str>,
+    /// Loads it for the fastest engine that gives the reference's ids.
+    pub fn load(source: Source, special_text: SpecialText) -> Result<Self, Error> {
+        Self::load_for(source.into(), special_text, Purpose::Speed)
+    }
+
+    /// The same tokenizer on the reference's code, which is slow, and quadratic on a long word.
+    pub fn oracle(&self) -> Result<Self, Error> {
+        Self::load_for(self.source.clone(), self.special_text, Purpose::Oracle)
+    }
+
+    /// About the most memory that loading and using [`Self::oracle`] takes.
+    pub fn oracle_bytes(&self) -> u64 {
+        let bytes_per_token = if matches!(*self.source, Source::Json(_)) { 1600 } else { 240 };
+        (2 << 20) + u64::from(self.max_id) * bytes_per_token
+    }
+
+    fn load_for(
+        source: Arc<Source>,
+        special_text: SpecialText,
+        purpose: Purpose,
     ) -> Result<Self, Error> {
-        let special = added.iter().filter(|token| token.special && !token.content.is_empty());
-        let special_tokens: Vec<_> = special.map(|token| token.content.clone()).collect();
+        let Loaded { engine, facts } = load(&source, special_text, purpose)?;
         let max_id = match &engine {
-            Engine::Fast(bpe) => Some(bpe.vocabulary().max_id()),
-            Engine::Reference { tokenizer, .. } => tokenizer.get_vocab(true).into_values().max(),
+            Engine::Own(pipeline) => Some(pipeline.tokens.max_id()),
+            Engine::Library(tokenizer) => tokenizer.get_vocab(true).into_values().max(),
         };
         let max_id = max_id.ok_or_else(|| Error::new("its vocabulary is empty"))?;
-        if let Some(id) = template.before.iter().chain(&template.after).find(|&&id| id > max_id) {
+        let Template { before, after } = &facts.template;
+        if let Some(id) = before.iter().chain(after).find(|&&id| id > max_id) {
             return Err(Error::new(format!("its template adds id {id}, which is not a token")));
         }
-        let special_finder = added::finder(&special_tokens)?;
-        let for_spans = OnceLock::new();
+        let special_finder = Finder::new(facts.special_tokens.iter())?;
         Ok(Self {
+            source,
+            special_text,
             engine,
-            template,
-            special_tokens,
+            facts,
             special_finder,
-            ignored_settings,
             max_id,
-            for_spans,
+            for_spans: OnceLock::new(),
         })
+    }
+
+    /// What it was loaded from.
+    pub fn source(&self) -> &Source {
+        &self.source
     }
 
     /// The highest id in use.
@@ -98,29 +116,45 @@ impl Tokenizer {
 
     /// What the tokenizer's own post-processor would add. [`Self::encode`] never adds it.
     pub fn template(&self) -> &Template {
-        &self.template
+        &self.facts.template
+    }
+
+    /// What the file itself says, or its maker's code.
+    pub fn declared(&self) -> Declared {
+        self.facts.declared
     }
 
     /// The texts of the special tokens.
     pub fn special_tokens(&self) -> &[String] {
-        &self.special_tokens
+        &self.facts.special_tokens
     }
 
     /// Whether `text` quotes a special token.
     pub fn has_special_text(&self, text: &str) -> bool {
-        !self.special_tokens.is_empty() && self.special_finder.is_match(text)
+        !self.facts.special_tokens.is_empty() && self.special_finder.find(text, 0).is_some()
     }
 
     /// Settings of the file that we switch off, such as `truncation`.
     pub fn ignored_settings(&self) -> &[&'static str] {
-        &self.ignored_settings
+        &self.facts.ignored_settings
     }
 
-    /// Why this tokenizer runs on the slower reference engine, if it does.
-    pub fn reference_reason(&self) -> Option<&str> {
+    /// Why this tokenizer is not on the fast path, if it is not.
+    pub fn slow_reason(&self) -> Option<&str> {
+        self.facts.slow_reason.as_deref()
+    }
+
+    /// Whether it runs on the `tokenizers` library.
+    pub fn uses_library(&self) -> bool {
+        matches!(self.engine, Engine::Library(_))
+    }
+
+    /// The most memory that encoding takes for each byte of a text, such as one endless word.
+    pub fn working_bytes(&self) -> u64 {
         match &self.engine {
-            Engine::Fast(_) => None,
-            Engine::Reference { reason, .. } => Some(reason),
+            Engine::Own(pipeline) if matches!(pipeline.model, Model::Bytes(_)) => 9,
+            Engine::Own(_) => 32,
+            Engine::Library(_) => 200,
         }
     }
 
@@ -132,49 +166,43 @@ impl Tokenizer {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         match &self.engine {
-            Engine::Fast(bpe) => {
-                bpe.encode(text, encoder.scratch()?, out);
-                Ok(())
-            }
-            Engine::Reference { tokenizer, .. } => {
-                reference::encode(tokenizer, text, self.width(), out)
-            }
+            Engine::Own(pipeline) => pipeline.encode(text, encoder.scratch(), out),
+            Engine::Library(tokenizer) => library::encode(tokenizer, text, self.width(), out),
         }
     }
 
-    /// The bytes of `text` that each of its `ids` stands for. `json` is what this was loaded from.
-    pub fn spans(
-        &self,
-        text: &str,
-        ids: &[u8],
-        json: Option<&str>,
-    ) -> Result<Vec<Range<usize>>, Error> {
-        let reference = match &self.engine {
-            Engine::Reference { tokenizer, .. } => tokenizer,
-            Engine::Fast(bpe) => {
-                if let Some(spans) = bpe.spans(text, self.width().ids(ids)) {
+    /// The bytes of `text` that each of its `ids` stands for.
+    pub fn spans(&self, text: &str, ids: &[u8]) -> Result<Vec<Range<usize>>, Error> {
+        let tokenizer = match &self.engine {
+            Engine::Library(tokenizer) => tokenizer,
+            Engine::Own(pipeline) => {
+                if let Some(spans) =
+                    pipeline.spans(text, &self.width().ids(ids).collect::<Vec<_>>())
+                {
                     return Ok(spans);
                 }
-                // Normalizing has changed the text, or an added token has swallowed whitespace.
-                let load = || reference::load(json?, bpe.special_text()).ok().map(Box::new);
+                let load = || match &*self.source {
+                    Source::Json(json) => library::load(json, self.special_text).ok().map(Box::new),
+                    _ => None,
+                };
                 self.for_spans
                     .get_or_init(load)
                     .as_ref()
                     .ok_or_else(|| Error::new("it gives no offsets"))?
             }
         };
-        reference::spans(reference, text)
+        library::spans(tokenizer, text)
     }
 
     /// Cuts `text` into parts of at least `part_bytes` whose ids, joined, are the ids of the whole.
-    /// The reference engine gives no such guarantee, so there the text is one part.
+    /// Where that is not certain, the text is one part.
     pub fn parts<'a>(&self, mut text: &'a str, part_bytes: usize) -> Vec<&'a str> {
         let mut parts = Vec::new();
-        while let Engine::Fast(bpe) = &self.engine
-            && let Some(cut) = bpe.next_cut(text, part_bytes)
+        while let Engine::Own(pipeline) = &self.engine
+            && let Some(cut) = pipeline.next_cut(text, part_bytes)
         {
-            parts.push(&text[..cut]);
-            text = &text[cut..];
+            parts.push(&text[..cut.start]);
+            text = &text[cut.end..];
         }
         parts.push(text);
         parts
@@ -186,32 +214,23 @@ impl Tokenizer {
             return Err(Error::new(format!("id {id} is not in the vocabulary")));
         }
         match &self.engine {
-            Engine::Fast(bpe) => {
-                let bytes: Vec<_> =
-                    ids.iter().flat_map(|&id| bpe.vocabulary().bytes(id)).copied().collect();
-                Ok(String::from_utf8_lossy(&bytes).into_owned())
-            }
-            Engine::Reference { tokenizer, .. } => {
-                reference::guarded(|| tokenizer.decode(ids, false))
-            }
+            Engine::Own(pipeline) => pipeline.tokens.decode(ids),
+            Engine::Library(tokenizer) => library::guarded(|| tokenizer.decode(ids, false)),
         }
     }
 
     fn has_id(&self, id: u32) -> bool {
         match &self.engine {
-            Engine::Fast(bpe) => !bpe.vocabulary().bytes(id).is_empty(),
-            Engine::Reference { tokenizer, .. } => tokenizer.id_to_token(id).is_some(),
+            Engine::Own(pipeline) => !pipeline.tokens.bytes(id).is_empty(),
+            Engine::Library(tokenizer) => tokenizer.id_to_token(id).is_some(),
         }
     }
 
     /// The id of the one token that has this text, or that tokenizer.json writes so.
     pub fn token_id(&self, text: &str) -> Option<u32> {
         let by_text = match &self.engine {
-            Engine::Fast(bpe) => bpe.added_id(text).or_else(|| {
-                let mut tokens = bpe.vocabulary().tokens();
-                tokens.find(|(_, bytes)| *bytes == text.as_bytes()).map(|(id, _)| id)
-            }),
-            Engine::Reference { tokenizer, .. } => tokenizer.token_to_id(text),
+            Engine::Own(pipeline) => pipeline.tokens.id(text),
+            Engine::Library(tokenizer) => tokenizer.token_to_id(text),
         };
         by_text.or_else(|| {
             let mut found = None;
@@ -227,15 +246,8 @@ impl Tokenizer {
     /// Calls `visit` with each id in order, and its token as tokenizer.json writes it.
     pub fn for_each_token(&self, mut visit: impl FnMut(u32, &str)) {
         match &self.engine {
-            Engine::Fast(bpe) => {
-                let mut spelling = String::new();
-                for (id, _) in bpe.vocabulary().tokens() {
-                    spelling.clear();
-                    bpe.spell(id, &mut spelling);
-                    visit(id, &spelling);
-                }
-            }
-            Engine::Reference { tokenizer, .. } => {
+            Engine::Own(pipeline) => pipeline.tokens.for_each(visit),
+            Engine::Library(tokenizer) => {
                 let vocabulary = tokenizer.get_vocab(true);
                 let mut tokens: Vec<_> =
                     vocabulary.iter().map(|(token, &id)| (id, token)).collect();
@@ -258,10 +270,7 @@ impl Encoder {
         Self { cache_bytes, scratch: None }
     }
 
-    fn scratch(&mut self) -> Result<&mut Scratch, Error> {
-        match &mut self.scratch {
-            Some(scratch) => Ok(scratch),
-            empty => Ok(empty.insert(Scratch::new(self.cache_bytes)?)),
-        }
+    fn scratch(&mut self) -> &mut Scratch {
+        self.scratch.get_or_insert_with(|| Scratch::new(self.cache_bytes))
     }
 }

@@ -1,4 +1,4 @@
-//! The bytes that each id of a byte-level tokenizer stands for.
+//! The bytes that each id stands for.
 
 #[derive(Default)]
 pub(crate) struct Vocabulary {
@@ -8,6 +8,17 @@ pub(crate) struct Vocabulary {
 }
 
 impl Vocabulary {
+    /// From all tokens in order of id, end to end.
+    pub fn from_lengths(bytes: &[u8], lengths: &[u8]) -> Self {
+        let mut end = 0;
+        let span = |&length| {
+            let start = end;
+            end += usize::from(length);
+            (start, end)
+        };
+        Self { bytes: bytes.into(), spans: lengths.iter().map(span).collect() }
+    }
+
     pub fn set(&mut self, id: u32, bytes: &[u8]) {
         let id = id as usize;
         if id >= self.spans.len() {
@@ -31,18 +42,28 @@ impl Vocabulary {
         self.spans.len().saturating_sub(1) as u32
     }
 
-    /// The id of each single byte, or the first byte of valid UTF-8 that has none.
-    pub fn byte_ids(&self) -> Result<[u32; 256], u8> {
+    /// The ids of the tokens of each length, shortest first.
+    pub fn by_length(&self) -> impl Iterator<Item = Vec<u32>> {
+        let mut by_length = std::collections::BTreeMap::<_, Vec<_>>::new();
+        self.tokens().for_each(|(id, bytes)| by_length.entry(bytes.len()).or_default().push(id));
+        by_length.into_values()
+    }
+
+    /// The id of each single byte.
+    pub fn byte_ids(&self) -> [Option<u32>; 256] {
         let mut ids = [None; 256];
         for (id, bytes) in self.tokens() {
             if let &[byte] = bytes {
                 ids[usize::from(byte)].get_or_insert(id);
             }
         }
-        match (0..0xc0).chain(0xc2..0xf5).find(|&byte| ids[usize::from(byte)].is_none()) {
-            Some(missing) => Err(missing),
-            None => Ok(ids.map(Option::unwrap_or_default)),
-        }
+        ids
+    }
+
+    /// The bytes of valid UTF-8 that have no id.
+    pub fn missing_bytes(&self) -> Vec<u8> {
+        let ids = self.byte_ids();
+        (0..0xc0).chain(0xc2..0xf5).filter(|&byte| ids[usize::from(byte)].is_none()).collect()
     }
 }
 

@@ -37,6 +37,11 @@ impl Width {
         }
     }
 
+    /// The ids in `bytes`, if they are two of width four.
+    pub(crate) fn pair(bytes: &[u8]) -> Option<[u32; 2]> {
+        <[[u8; 4]; 2]>::try_from(bytes.as_chunks().0).ok().map(|ids| ids.map(u32::from_le_bytes))
+    }
+
     /// The ids stored in `bytes`.
     pub fn ids(self, bytes: &[u8]) -> impl Iterator<Item = u32> {
         let (narrow, wide) = match self {

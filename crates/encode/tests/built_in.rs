@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use common::{awkward, encode};
 use proptest::prelude::*;
 use tiktoken_rs::CoreBPE;
-use tokmill_encode::{BUILT_IN, Encoder, SpecialText, Tokenizer};
+use tokmill_encode::{BUILT_IN, Encoder, Source, SpecialText, Tokenizer};
 
 struct Pair {
     name: &'static str,
@@ -19,8 +19,8 @@ struct Pair {
 static PAIRS: LazyLock<[Pair; 3]> = LazyLock::new(|| {
     BUILT_IN.map(|name| Pair {
         name,
-        as_text: Tokenizer::built_in(name, SpecialText::Text).unwrap(),
-        as_token: Tokenizer::built_in(name, SpecialText::Token).unwrap(),
+        as_text: Tokenizer::load(Source::BuiltIn(name.into()), SpecialText::Text).unwrap(),
+        as_token: Tokenizer::load(Source::BuiltIn(name.into()), SpecialText::Token).unwrap(),
         reference: match name {
             "gpt2" => tiktoken_rs::r50k_base_singleton(),
             "cl100k_base" => tiktoken_rs::cl100k_base_singleton(),

@@ -114,8 +114,8 @@ impl Dataset {
         let (entries, origins) = (BTreeMap::new(), Origins::new(&Scratch::of_system())?);
         let foreign = Some(Foreign { name, entries, origins, dtype: unrecorded.dtype });
         let mut dataset = Self { root, manifest, tokenizer: OnceLock::new(), foreign };
-        if let Some(json) = tokenizer.json.clone().filter(|_| tokenizer.name == CHAR_NAME) {
-            dataset.tokenizer = Tokenizer::from_json(CHAR_NAME, json)?.into();
+        if tokenizer.name == CHAR_NAME {
+            dataset.tokenizer = tokenizer.with(Default::default())?.into();
         }
         dataset.survey(tokenizer, progress).map_err(|mut error| {
             if let Error::Dataset { hint, .. } = &mut error {

@@ -31,28 +31,32 @@ impl<'a> Model<'a> {
         (is_id && revision.split('/').all(is_word)).then_some(Self { name, id, revision })
     }
 
-    /// The folder that now holds `required` and whichever of `optional` exist, and its commit.
-    pub fn fetch(&self, required: &str, optional: &[&str]) -> Result<(PathBuf, String)> {
+    /// The first of `candidates` that the model has, and its commit. Whichever exist of the files
+    /// that `beside` names for it are in its folder.
+    pub fn fetch(
+        &self,
+        candidates: &[&'static str],
+        beside: impl Fn(&str) -> Vec<&'static str>,
+    ) -> Result<(PathBuf, String)> {
         let cache = cache_folder().join(format!("models--{}", self.id.replace('/', "--")));
         let reference = cache.join("refs").join(self.revision);
         let snapshot = |commit: &str| cache.join("snapshots").join(commit);
         let cached = || {
             let commit = fs::read_to_string(&reference).unwrap_or(self.revision.into());
             let commit = commit.trim().to_owned();
-            snapshot(&commit).join(required).exists().then(|| (snapshot(&commit), commit))
+            let mut paths = candidates.iter().map(|file| snapshot(&commit).join(file));
+            paths.find(|path| path.exists()).map(|path| (path, commit.clone()))
         };
         if is_offline() {
-            let hint = "unset HF_HUB_OFFLINE, or give the path of a tokenizer.json";
+            let hint = "unset HF_HUB_OFFLINE, or give the path of the tokenizer's file";
             return cached().ok_or_else(|| self.error("is not in the hub's cache", hint));
         }
-        // A large file redirects to another host, whose answer no longer names the commit.
-        let request = self.request(self.revision, required)?;
-        let commit =
-            match self.send(&Request { method: Method::HEAD, leaves_origin: false, ..request }) {
-                Ok(response) => self.commit_of(&response, required)?,
-                Err(error) => return cached().ok_or(error),
-            };
-        for file in [required].iter().chain(optional) {
+        let (main, response) = match self.first_of(candidates) {
+            Ok(found) => found,
+            Err(error) => return cached().ok_or(error),
+        };
+        let commit = self.commit_of(&response)?;
+        for file in [main].into_iter().chain(beside(main)) {
             let (path, absent) =
                 (snapshot(&commit).join(file), cache.join(".no_exist").join(&commit).join(file));
             if path.exists() || absent.exists() {
@@ -66,7 +70,21 @@ impl<'a> Model<'a> {
         if cached().is_none_or(|(_, cached)| cached != commit) {
             save(&reference, commit.as_bytes())?;
         }
-        Ok((snapshot(&commit), commit))
+        Ok((snapshot(&commit).join(main), commit))
+    }
+
+    /// The first answer that is not "not found", or else the last.
+    fn first_of(&self, files: &[&'static str]) -> Result<(&'static str, Response)> {
+        // A large file redirects to another host, whose answer no longer names the commit.
+        let request = self.request(self.revision, files[0])?;
+        let response =
+            self.send(&Request { method: Method::HEAD, leaves_origin: false, ..request })?;
+        match files {
+            [_, rest @ ..] if response.status() == StatusCode::NOT_FOUND && !rest.is_empty() => {
+                self.first_of(rest)
+            }
+            _ => Ok((files[0], response)),
+        }
     }
 
     fn download(&self, commit: &str, file: &str) -> Result<Option<Vec<u8>>> {
@@ -92,11 +110,11 @@ impl<'a> Model<'a> {
         Ok(answer)
     }
 
-    fn commit_of(&self, response: &Response, file: &str) -> Result<String> {
+    fn commit_of(&self, response: &Response) -> Result<String> {
         match http::header(response.headers(), "x-repo-commit").filter(|commit| is_commit(commit)) {
             Some(commit) if !response.status().is_client_error() => Ok(commit.into()),
             _ => Err(self.error(
-                format!("is no local path, and the hub gives no {file} for it ({})", response.status()),
+                format!("is no local path, and the hub gives no tokenizer for it ({})", response.status()),
                 "check the spelling; for a gated or private model, accept its terms and set HF_TOKEN",
             )),
         }
@@ -105,7 +123,7 @@ impl<'a> Model<'a> {
     fn unreachable(&self, cause: &str) -> Error {
         self.error(
             format!("is no local path, and the hub cannot be reached: {cause}"),
-            "check the network and HF_ENDPOINT, or give the path of a tokenizer.json",
+            "check the network and HF_ENDPOINT, or give the path of the tokenizer's file",
         )
     }
 

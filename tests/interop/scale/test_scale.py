@@ -107,7 +107,7 @@ def test_millions_of_bad_records(capped, tmp_path):
 def listed_ends(out, name):
     """Where the format's own index says that each document ends, in tokens."""
     if name == "megatron":
-        index = (out / "train_text_document.idx").read_bytes()
+        index = next(out.glob("train*.idx")).read_bytes()
         count = int.from_bytes(index[18:26], "little")
         return (
             np.frombuffer(index, "<i4", count, 34)

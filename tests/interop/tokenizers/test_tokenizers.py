@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import shutil
 import struct
 
 import numpy as np
@@ -10,53 +11,74 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xxhash
+from huggingface_hub import hf_hub_download
 
 import corpus
 import exactness
+import reference
 import tokenizers
 from reference import BUILT_IN, ROOT, load_tiktoken, tokenizer_json
 
-# Each hub id, whether it takes the fast path, and the frame that it should get.
+# Each with the frame that it should get.
 HUB = {
-    "openai-community/gpt2": (True, [], ["<|endoftext|>"]),
-    "EleutherAI/pythia-70m": (True, [], ["<|endoftext|>"]),
-    "FacebookAI/roberta-base": (True, ["<s>"], ["</s>"]),
-    "HuggingFaceTB/SmolLM2-135M-Instruct": (False, [], ["<|im_end|>"]),
-    "FacebookAI/xlm-roberta-base": (False, ["<s>"], ["</s>"]),
-    "google-t5/t5-small": (False, [], ["</s>"]),
-    "google-bert/bert-base-uncased": (False, ["[CLS]"], ["[SEP]"]),
+    "openai-community/gpt2": ([], ["<|endoftext|>"]),
+    "EleutherAI/pythia-70m": ([], ["<|endoftext|>"]),
+    "FacebookAI/roberta-base": (["<s>"], ["</s>"]),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ([], ["<|im_end|>"]),
+    "FacebookAI/xlm-roberta-base": (["<s>"], ["</s>"]),
+    "google-t5/t5-small": ([], ["</s>"]),
+    "google-bert/bert-base-uncased": (["[CLS]"], ["[SEP]"]),
+}
+FRAMES = {
+    **dict.fromkeys([*BUILT_IN, "qwen"], ([], ["<|endoftext|>"])),
+    **dict.fromkeys(["llama3", "llama4"], ([], ["<|end_of_text|>"])),
+    **dict.fromkeys(["tekken", "mistral", "mistral-v7"], ([], ["</s>"])),
+    **HUB,
 }
 
 
-@pytest.fixture(scope="session")
-def files(request, tmp_path_factory):
-    """The project's own prose and code, scalars of every script, and any --corpus."""
-    patterns = ["*.md", "docs/*.md", "src/**/*.rs", "crates/**/*.rs"]
-    texts = [path.read_text() for pattern in patterns for path in sorted(ROOT.glob(pattern))]
-    rng = random.Random(0)
-    scalars = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
-    neighbours = ["", "", " ", "a", "7", "'", "\n", "    ", "e\u0301", "<|endoftext|>", "</s>"]
-    for block in corpus.batches(iter(scalars), 200):
-        texts.append("".join(rng.choice(neighbours) + scalar for scalar in block))
-    # Unigram can cut these in several ways that score the same but for rounding.
-    texts += [f"18 {mark * count}" for mark in "-_.!" for count in range(1, 30)]
-    path = tmp_path_factory.mktemp("corpus") / "own.jsonl"
-    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    given = request.config.getoption("--corpus") or []
-    return [path, ROOT / "samples/stories.jsonl", *(path.resolve() for path in given)]
-
-
-@pytest.mark.parametrize("name", [*BUILT_IN, *HUB])
+@pytest.mark.parametrize("name", FRAMES)
 def test_every_document_has_the_references_ids(tokmill, tmp_path, files, name):
-    summary = json.loads(tokmill("build", *files, "-o", "out", "-t", name, "--json").stdout)
+    flags = ["-t", reference.argument(name), "--json"]
+    summary = json.loads(tokmill("build", *files, "-o", "out", *flags).stdout)
     expected = exactness.expected_documents(corpus.texts(files), name)
     assert expected.total() > 700
     assert exactness.written_documents(tmp_path / "out") == expected
 
-    frame = [[token["text"] for token in summary["tokenizer"][end]] for end in ("before", "after")]
-    is_fast = summary["run"]["slow_engine_reason"] is None
-    assert (is_fast, *frame) == HUB.get(name, (True, [], ["<|endoftext|>"]))
-    tokmill("verify", "out")
+    frame = tuple(
+        [token["text"] for token in summary["tokenizer"][end]] for end in ("before", "after")
+    )
+    assert (frame, summary["run"]["slow_engine_reason"]) == (FRAMES[name], None)
+    tokmill("verify", "out", "--source")
+
+
+@pytest.mark.parametrize("name", reference.RANKED)
+def test_a_known_rank_file_brings_its_makers_special_tokens(tokmill, tmp_path, name):
+    encoding = reference.makers_encoding(name)
+    text = " a".join(sorted(encoding.special_tokens_set))
+    (tmp_path / "a.txt").write_text(text)
+    flags = ["-t", reference.argument(name), "--special-text", "token", "--eos", "none"]
+    tokmill("build", "a.txt", "-o", "out", *flags)
+    ids = np.fromfile(tmp_path / "out/train.bin", "<u4").tolist()
+    assert ids == encoding.encode(text, allowed_special="all")
+
+
+@pytest.mark.parametrize(
+    ("name", "older"),
+    [
+        ("openai-community/gpt2", ["vocab.json", "merges.txt", "config.json"]),
+        ("FacebookAI/roberta-base", ["vocab.json", "merges.txt"]),
+        ("google-bert/bert-base-uncased", ["vocab.txt", "tokenizer_config.json"]),
+        ("google-bert/bert-base-cased", ["vocab.txt"]),
+    ],
+)
+def test_an_older_folder_gives_what_its_tokenizer_json_gives(tokmill, tmp_path, files, name, older):
+    (tmp_path / "older").mkdir()
+    for file in older:
+        shutil.copy(hf_hub_download(name, file), tmp_path / "older")
+    for folder, tokenizer in [("old", "older"), ("new", name)]:
+        tokmill("build", *files, "-o", folder, "-t", tokenizer, "--special-text", "token")
+    assert (tmp_path / "old/train.bin").read_bytes() == (tmp_path / "new/train.bin").read_bytes()
 
 
 @pytest.mark.parametrize("name", ["gpt2", "o200k_base"])

@@ -1,6 +1,6 @@
-//! Merges a long run of bytes in linear time and little memory.
+//! Merges a long run of symbols, which are bytes or characters, in linear time and little memory.
 //!
-//! A list of tokens is the encoding of its bytes exactly if each two neighbours are the encoding of
+//! A list of tokens is the encoding of its symbols exactly if each two neighbours are the encoding of
 //! theirs. So a run is merged a stretch at a time, and each stretch begins again some tokens before
 //! the end of the last. If the first of those tokens comes out unchanged, it joins the two lists
 //! into one encoding. If not, the stretch begins further back, in the worst case at the start.
@@ -12,38 +12,46 @@ use super::{Merges, NO_MERGE};
 use crate::width::Width;
 
 /// Small enough for the heap to stay in the processor's cache.
-const STRETCH_BYTES: usize = 4096;
+const STRETCH_SYMBOLS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Token {
     id: u32,
-    bytes: u32,
+    symbols: u32,
 }
 
-pub(super) fn merge(merges: &Merges, bytes: &[u8], width: Width, out: &mut Vec<u8>) {
-    merge_in_stretches(merges, bytes, STRETCH_BYTES, |id| width.push(id, out));
-}
-
-pub(super) fn merge_in_stretches(
+pub(super) fn merge<T: Copy>(
     merges: &Merges,
-    bytes: &[u8],
-    mut stretch_bytes: usize,
+    symbols: &[T],
+    id_of: impl Fn(T) -> u32,
+    width: Width,
+    out: &mut Vec<u8>,
+) {
+    merge_in_stretches(merges, symbols, id_of, STRETCH_SYMBOLS, |id| width.push(id, out));
+}
+
+pub(super) fn merge_in_stretches<T: Copy>(
+    merges: &Merges,
+    symbols: &[T],
+    id_of: impl Fn(T) -> u32,
+    mut stretch_symbols: usize,
     emit: impl FnMut(u32),
 ) {
     let mut tokens: Vec<Token> = Vec::new();
     let mut done = 0;
-    while done < bytes.len() {
-        let end = bytes.len().min(done + stretch_bytes);
+    while done < symbols.len() {
+        let end = symbols.len().min(done + stretch_symbols);
         let mut redo = 4;
         loop {
             let kept = tokens.len().saturating_sub(redo);
-            let redone_bytes: usize = tokens[kept..].iter().map(|token| token.bytes as usize).sum();
-            let stretch = merge_with_heap(merges, &bytes[done - redone_bytes..end]);
+            let redone: usize = tokens[kept..].iter().map(|token| token.symbols as usize).sum();
+            let ids = symbols[done - redone..end].iter().map(|&symbol| id_of(symbol));
+            let stretch = merge_with_heap(merges, ids);
             if kept == 0 || stretch[0] == tokens[kept] {
                 tokens.truncate(kept);
                 tokens.extend(stretch);
                 // A vocabulary whose merges reach far back must not make this quadratic.
-                stretch_bytes = stretch_bytes.max(redone_bytes);
+                stretch_symbols = stretch_symbols.max(redone);
                 break;
             }
             redo *= 4;
@@ -53,7 +61,7 @@ pub(super) fn merge_in_stretches(
     tokens.into_iter().map(|token| token.id).for_each(emit);
 }
 
-/// A token sits at the position of its first byte; the others that it covers have zero `bytes`.
+/// A token sits at the position of its first symbol; the others that it covers have zero `symbols`.
 struct Node {
     token: Token,
     previous: usize,
@@ -61,14 +69,16 @@ struct Node {
     rank: u32,
 }
 
-fn merge_with_heap(merges: &Merges, bytes: &[u8]) -> Vec<Token> {
-    let mut nodes: Vec<Node> = (0..bytes.len())
-        .map(|at| Node {
-            token: Token { id: merges.byte_ids[usize::from(bytes[at])], bytes: 1 },
-            previous: at.wrapping_sub(1),
-            rank: bytes.get(at + 1).map_or(NO_MERGE, |&next| merges.byte_pair(bytes[at], next)),
-        })
-        .collect();
+fn merge_with_heap(merges: &Merges, ids: impl Iterator<Item = u32>) -> Vec<Token> {
+    let node = |(at, id): (usize, u32)| Node {
+        token: Token { id, symbols: 1 },
+        previous: at.wrapping_sub(1),
+        rank: NO_MERGE,
+    };
+    let mut nodes: Vec<Node> = ids.enumerate().map(node).collect();
+    for at in 1..nodes.len() {
+        nodes[at - 1].rank = merges.pairs.view().rank(nodes[at - 1].token.id, nodes[at].token.id);
+    }
     const POSITION_BITS: u32 = 40;
     let entry = |rank: u32, at: usize| Reverse(u64::from(rank) << POSITION_BITS | at as u64);
     let mergeable = nodes.iter().enumerate().filter(|(_, node)| node.rank < NO_MERGE);
@@ -80,15 +90,16 @@ fn merge_with_heap(merges: &Merges, bytes: &[u8]) -> Vec<Token> {
         if nodes[at].rank != rank {
             continue;
         }
-        let absorbed = at + nodes[at].token.bytes as usize;
-        let bytes = nodes[at].token.bytes + std::mem::take(&mut nodes[absorbed].token.bytes);
+        let absorbed = at + nodes[at].token.symbols as usize;
+        let pair = [nodes[at].token.id, nodes[absorbed].token.id];
+        let symbols = nodes[at].token.symbols + std::mem::take(&mut nodes[absorbed].token.symbols);
         nodes[absorbed].rank = NO_MERGE;
-        nodes[at].token = Token { id: merges.merged_by_rank[rank as usize], bytes };
+        nodes[at].token = Token { id: merges.results.merged(rank, || pair), symbols };
         nodes[at].rank = NO_MERGE;
-        let next = at + bytes as usize;
+        let next = at + symbols as usize;
         for (left, right) in [(nodes[at].previous, at), (at, next)] {
             if left < nodes.len() && right < nodes.len() {
-                let rank = merges.pairs.rank(nodes[left].token.id, nodes[right].token.id);
+                let rank = merges.pairs.view().rank(nodes[left].token.id, nodes[right].token.id);
                 nodes[left].rank = rank;
                 nodes[right].previous = left;
                 if rank < NO_MERGE {
@@ -97,5 +108,5 @@ fn merge_with_heap(merges: &Merges, bytes: &[u8]) -> Vec<Token> {
             }
         }
     }
-    nodes.into_iter().map(|node| node.token).filter(|token| token.bytes > 0).collect()
+    nodes.into_iter().map(|node| node.token).filter(|token| token.symbols > 0).collect()
 }

@@ -7,6 +7,9 @@
 //! slot: | left id: 21 bits | right id: 21 bits | rank: 22 bits |
 //! ```
 
+use crate::cpu::prefetch;
+use crate::table::Table;
+
 const ID_BITS: u32 = 21;
 const RANK_BITS: u32 = 22;
 /// Ids must be below this, so that no pair looks like an empty slot.
@@ -16,68 +19,129 @@ pub(crate) const NO_MERGE: u32 = (1 << RANK_BITS) - 1;
 const EMPTY: u64 = u64::MAX;
 
 pub(super) struct PairRanks {
-    slots: Box<[u64]>,
+    slots: Table<u64>,
     multiplier: u64,
+    rebuilds: u32,
 }
 
 impl PairRanks {
-    /// A pair's rank is its position in `pairs`; of equal pairs the last counts.
-    pub fn new(pairs: impl ExactSizeIterator<Item = (u32, u32)> + Clone) -> Self {
+    pub fn with_capacity(pairs: usize) -> Self {
         // Two choices fill up to half of the slots.
-        let mut size = (pairs.len() * 9 / 4).next_power_of_two().max(2);
-        let mut multiplier = 0x9e37_79b9_7f4a_7c15_u64;
+        let slots = empty_slots((pairs * 9 / 4).max(2));
+        Self { slots, multiplier: 0x9e37_79b9_7f4a_7c15, rebuilds: 0 }
+    }
+
+    /// Of equal pairs the last counts.
+    #[inline]
+    pub fn insert(&mut self, left: u32, right: u32, rank: u32) {
+        if let Err(homeless) = self.place(key(left, right) << RANK_BITS | u64::from(rank)) {
+            self.rebuild(homeless);
+        }
+    }
+
+    #[cold]
+    fn rebuild(&mut self, homeless: u64) {
+        let entries = self.slots.iter().copied().filter(|&entry| entry != EMPTY);
+        let entries: Vec<_> = entries.chain([homeless]).collect();
         loop {
-            for _ in 0..4 {
-                let mut table = Self { slots: vec![EMPTY; size].into(), multiplier };
-                if pairs.clone().zip(0..).all(|((left, right), rank)| table.add(left, right, rank))
-                {
-                    return table;
-                }
-                multiplier = multiplier.wrapping_mul(0xd134_2543_de82_ef95);
+            self.rebuilds += 1;
+            let size = self.slots.len() << u32::from(self.rebuilds.is_multiple_of(4));
+            self.slots = empty_slots(size);
+            self.multiplier = self.multiplier.wrapping_mul(0xd134_2543_de82_ef95);
+            if entries.iter().all(|&entry| self.place(entry).is_ok()) {
+                return;
             }
-            size *= 2;
         }
     }
 
     #[inline(always)]
-    pub fn rank(&self, left: u32, right: u32) -> u32 {
-        let key = key(left, right);
-        // The slot that holds the pair leaves its rank alone; any other leaves high bits.
-        let [first, second] = self.places(key).map(|at| self.slots[at] ^ key << RANK_BITS);
-        first.min(second).min(NO_MERGE.into()) as u32
+    pub fn view(&self) -> View<'_> {
+        assert!(!self.slots.is_empty());
+        View { slots: &self.slots, multiplier: self.multiplier }
     }
 
-    #[inline(always)]
     fn places(&self, key: u64) -> [usize; 2] {
-        let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * u128::from(self.multiplier);
-        let hash = product as u64 ^ (product >> 64) as u64;
-        [hash as usize, (hash >> 32) as usize].map(|at| at & (self.slots.len() - 1))
+        let view = self.view();
+        view.places(view.hash(key))
     }
 
-    /// False if the entries push each other around in a circle.
-    fn add(&mut self, left: u32, right: u32, rank: u32) -> bool {
-        let key = key(left, right);
-        let mut entry = key << RANK_BITS | u64::from(rank);
+    /// Fails with one that is left over, if the entries push each other around in a circle.
+    #[inline]
+    fn place(&mut self, mut entry: u64) -> Result<(), u64> {
+        let key = entry >> RANK_BITS;
         let places = self.places(key);
         let same_pair = places.into_iter().find(|&at| self.slots[at] >> RANK_BITS == key);
         if let Some(at) = same_pair.or(places.into_iter().find(|&at| self.slots[at] == EMPTY)) {
             self.slots[at] = entry;
-            return true;
+            return Ok(());
         }
         let mut at = places[0];
         for _ in 0..500 {
             entry = std::mem::replace(&mut self.slots[at], entry);
             if entry == EMPTY {
-                return true;
+                return Ok(());
             }
             let [first, second] = self.places(entry >> RANK_BITS);
             at = if at == first { second } else { first };
         }
-        false
+        Err(entry)
     }
 }
 
 #[inline(always)]
 fn key(left: u32, right: u32) -> u64 {
     u64::from(left) << ID_BITS | u64::from(right)
+}
+
+fn empty_slots(count: usize) -> Table<u64> {
+    let mut slots = Table::new(count);
+    slots.fill(EMPTY);
+    slots
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    slots: &'a [u64],
+    multiplier: u64,
+}
+
+/// A look-up whose slots are on their way.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Probe {
+    key: u64,
+    hash: u64,
+}
+
+impl View<'_> {
+    #[inline(always)]
+    pub fn rank(self, left: u32, right: u32) -> u32 {
+        let key = key(left, right);
+        self.answer(Probe { key, hash: self.hash(key) })
+    }
+
+    #[inline(always)]
+    pub fn probe(self, left: u32, right: u32) -> Probe {
+        let key = key(left, right);
+        let hash = self.hash(key);
+        self.places(hash).into_iter().for_each(|at| prefetch(&self.slots[at]));
+        Probe { key, hash }
+    }
+
+    #[inline(always)]
+    pub fn answer(self, Probe { key, hash }: Probe) -> u32 {
+        // The slot that holds the pair leaves its rank alone; any other leaves high bits.
+        let [first, second] = self.places(hash).map(|at| self.slots[at] ^ key << RANK_BITS);
+        first.min(second).min(NO_MERGE.into()) as u32
+    }
+
+    #[inline(always)]
+    fn hash(self, key: u64) -> u64 {
+        let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * u128::from(self.multiplier);
+        product as u64 ^ (product >> 64) as u64
+    }
+
+    #[inline(always)]
+    fn places(self, hash: u64) -> [usize; 2] {
+        [hash as usize, (hash >> 32) as usize].map(|at| at & (self.slots.len() - 1))
+    }
 }

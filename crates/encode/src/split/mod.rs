@@ -7,71 +7,46 @@
 
 mod class;
 mod class_bits;
+mod cuts;
+mod deepseek;
+mod pattern;
 mod plain;
 #[cfg(test)]
 mod tests;
 mod window;
 
+pub(crate) use cuts::Cuts;
+pub(crate) use pattern::Pattern;
+pub use pattern::named_regex;
+
+use crate::Error;
 use crate::cpu::{Cpu, Job, Simd};
 
 /// A batch ends once it has this many pre-tokens: enough for prefetches to land before their use,
 /// and few enough for the batch to stay in the first-level cache.
-const BATCH_TARGET: usize = 192;
+const BATCH_TARGET: usize = 128;
 /// The last window of a batch can add 63 pre-tokens.
 pub(crate) const BATCH_CAPACITY: usize = BATCH_TARGET + 64;
 
-/// The split patterns that we know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pattern {
-    Gpt2,
-    /// As tiktoken has it: whitespace at the end of the text is one pre-token.
-    Cl100k,
-    /// cl100k as tokenizer.json files have it.
-    Llama3,
-    /// Llama 3, with each digit alone.
-    Qwen,
-    O200k,
+/// A way to split, in its two forms.
+pub(crate) trait Split: Copy {
+    /// The pre-token starts in the first 64 bytes of `text`, which begins at one; bit 0 stays clear.
+    ///
+    /// Every start up to the last reported one is reported. The end of the text counts as a start.
+    /// `None` means that the window holds something rare, which is left to `pretoken_end`.
+    fn starts(self, simd: impl Simd, text: &[u8]) -> Option<u64>;
+    /// Where the pre-token that starts at `start` ends.
+    fn pretoken_end(self, text: &[u8], start: usize) -> usize;
 }
 
-impl Pattern {
-    const ALL: [Self; 5] = [Self::Gpt2, Self::Cl100k, Self::Llama3, Self::Qwen, Self::O200k];
-
-    /// The pattern that a tokenizer.json spells as `regex`.
-    pub fn recognize(regex: &str) -> Option<Self> {
-        // Oniguruma reads the possessive `{1,3}+` of tiktoken's spelling as a repeated group.
-        Self::ALL.into_iter().find(|&known| known != Self::Cl100k && known.regex() == regex)
+impl Split for Pattern {
+    #[inline(always)]
+    fn starts(self, simd: impl Simd, text: &[u8]) -> Option<u64> {
+        window::starts(simd, self, text)
     }
 
-    fn regex(self) -> &'static str {
-        match self {
-            Self::Gpt2 => {
-                r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-            }
-            Self::Cl100k => concat!(
-                r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+",
-                r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
-            ),
-            Self::Llama3 => concat!(
-                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}",
-                r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-            ),
-            Self::Qwen => concat!(
-                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}",
-                r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-            ),
-            Self::O200k => concat!(
-                r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+",
-                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
-                r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*",
-                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
-                r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-            ),
-        }
-    }
-
-    /// The longest run of digits in one pre-token, for all but GPT-2.
-    fn max_digits(self) -> usize {
-        if self == Self::Qwen { 1 } else { 3 }
+    fn pretoken_end(self, text: &[u8], start: usize) -> usize {
+        plain::pretoken_end(self, text, start)
     }
 }
 
@@ -85,27 +60,47 @@ pub(crate) fn always_splits(before: char, after: char) -> bool {
     (word_ends && after != '\'') || number_ends
 }
 
+/// The matches of `regex`. tiktoken would drop what lies between them, and here that is an error.
+pub(crate) fn by_regex<'a>(
+    regex: &fancy_regex::Regex,
+    text: &'a str,
+) -> impl Iterator<Item = Result<&'a str, Error>> {
+    let (mut matches, mut done) = (regex.find_iter(text), 0);
+    std::iter::from_fn(move || {
+        let unmatched = text[done..].chars().next()?;
+        let found = match matches
+            .find(|found| !found.as_ref().is_ok_and(|found| found.range().is_empty()))
+        {
+            Some(Ok(found)) if found.start() == done => Ok(found.as_str()),
+            Some(Err(error)) => Err(Error::BadPattern(format!("gives up: {error}"))),
+            _ => Err(Error::BadPattern(format!("does not match {unmatched:?}"))),
+        };
+        done = found.as_ref().map_or(text.len(), |found| done + found.len());
+        Some(found)
+    })
+}
+
 /// Finds where the next pre-tokens end, from the pre-token that starts at `start`. Returns how many
 /// it wrote to `ends`: at least one, unless `start` is the end of the text.
 pub(crate) fn next_batch(
     cpu: Cpu,
-    pattern: Pattern,
+    split: impl Split,
     text: &str,
     start: usize,
     ends: &mut [usize; BATCH_CAPACITY],
 ) -> usize {
-    cpu.run(Batch { pattern, text: text.as_bytes(), start, ends, count: 0 })
+    cpu.run(Batch { split, text: text.as_bytes(), start, ends, count: 0 })
 }
 
-struct Batch<'a> {
-    pattern: Pattern,
+struct Batch<'a, S> {
+    split: S,
     text: &'a [u8],
     start: usize,
     ends: &'a mut [usize; BATCH_CAPACITY],
     count: usize,
 }
 
-impl Batch<'_> {
+impl<S: Split> Batch<'_, S> {
     #[inline(always)]
     fn wants_more(&self) -> bool {
         self.count < BATCH_TARGET && self.start < self.text.len()
@@ -115,40 +110,31 @@ impl Batch<'_> {
     #[inline(always)]
     fn split_plainly(&mut self, limit: usize) {
         while self.start < limit && self.wants_more() {
-            self.start = plain::pretoken_end(self.pattern, self.text, self.start);
+            self.start = self.split.pretoken_end(self.text, self.start);
             self.ends[self.count] = self.start;
             self.count += 1;
         }
     }
 
     #[inline(always)]
-    fn add_window(&mut self, starts: u64) {
-        let found = starts.count_ones() as usize;
-        let mut rest = starts;
-        // Whole groups are written, used or not: a loop of the exact length mispredicts its exit.
-        for group in self.ends[self.count..self.count + 64].as_chunks_mut::<16>().0 {
-            for end in group {
-                *end = self.start + rest.trailing_zeros() as usize;
-                rest &= rest.wrapping_sub(1);
-            }
-            if rest == 0 {
-                break;
-            }
-        }
-        self.count += found;
+    fn add_window(&mut self, simd: impl Simd, starts: u64) {
+        let room =
+            self.ends[self.count..].first_chunk_mut().expect("a batch has room for a window");
+        simd.write_positions(starts, self.start, room);
+        self.count += starts.count_ones() as usize;
         self.start += starts.ilog2() as usize;
     }
 }
 
-impl Job for Batch<'_> {
+impl<S: Split> Job for Batch<'_, S> {
     type Output = usize;
 
     #[inline(always)]
     fn with_simd(mut self, simd: impl Simd) -> usize {
         while self.wants_more() {
-            match window::starts(simd, self.pattern, &self.text[self.start..]) {
+            match self.split.starts(simd, &self.text[self.start..]) {
                 Some(0) => self.split_plainly(self.start + 1),
-                Some(starts) => self.add_window(starts),
+                Some(starts) => self.add_window(simd, starts),
                 None => self.split_plainly(self.start + 64),
             }
         }

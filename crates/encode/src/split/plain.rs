@@ -1,15 +1,18 @@
 //! The split patterns, followed one character at a time. Linear in the text, whatever it holds.
 
-use super::Pattern;
 use super::class::{
     self, CASELESS, LETTER, LOWER, MARK, NEWLINE, NUMBER, SYMBOL, UPPER, WHITESPACE,
 };
+use super::{Pattern, deepseek};
 
 /// Where the pre-token that starts at `start` ends.
 pub(super) fn pretoken_end(pattern: Pattern, text: &[u8], start: usize) -> usize {
     let word_end = match pattern {
-        Pattern::Gpt2 => return gpt2(text, start),
-        Pattern::O200k => cased_word(text, start),
+        Pattern::Gpt2 => return gpt2(text, start, |at| class::at(text, at)),
+        Pattern::Gpt2Digits => return gpt2_between_digits(text, start),
+        Pattern::DeepSeek => return deepseek::pretoken_end(text, start),
+        Pattern::O200k => cased_word(text, start).map(|end| end + contraction(&text[end..], true)),
+        Pattern::Tekken => cased_word(text, start),
         Pattern::Cl100k | Pattern::Llama3 | Pattern::Qwen => word(text, start),
     };
     word_end.unwrap_or_else(|| not_a_word(pattern, text, start))
@@ -35,9 +38,18 @@ pub(super) fn contraction(text: &[u8], any_case: bool) -> usize {
 }
 
 #[inline(always)]
-fn skip(text: &[u8], mut at: usize, classes: u8) -> usize {
+fn skip(text: &[u8], at: usize, classes: u8) -> usize {
+    skip_by(|at| class::at(text, at), at, classes)
+}
+
+#[inline(always)]
+pub(super) fn skip_by(
+    class_at: impl Fn(usize) -> (u8, usize),
+    mut at: usize,
+    classes: u8,
+) -> usize {
     loop {
-        let (class, bytes) = class::at(text, at);
+        let (class, bytes) = class_at(at);
         if class & classes == 0 {
             return at;
         }
@@ -45,22 +57,36 @@ fn skip(text: &[u8], mut at: usize, classes: u8) -> usize {
     }
 }
 
-fn gpt2(text: &[u8], start: usize) -> usize {
+/// The text ends where `class_at` gives zeros.
+#[inline(always)]
+fn gpt2(text: &[u8], start: usize, class_at: impl Fn(usize) -> (u8, usize) + Copy) -> usize {
     if let bytes @ 1.. = contraction(&text[start..], false) {
         return start + bytes;
     }
     let body = start + usize::from(text[start] == b' ');
-    let (class, _) = class::at(text, body);
-    match [LETTER, NUMBER, SYMBOL].into_iter().find(|run| class & run != 0) {
-        Some(run) => skip(text, body, run),
-        None => leave_last_character(text, start, skip(text, start, WHITESPACE)),
+    let (class, _) = class_at(body);
+    if let Some(run) = [LETTER, NUMBER, SYMBOL].into_iter().find(|run| class & run != 0) {
+        return skip_by(class_at, body, run);
     }
+    let end = skip(text, start, WHITESPACE);
+    if class_at(end).0 == 0 { end } else { leave_last_character(text, start, end) }
+}
+
+fn gpt2_between_digits(text: &[u8], start: usize) -> usize {
+    // The reference finds these digits with Rust's tables, which are those of Unicode 17.
+    let is_digit = |at| {
+        class::at(text, at).0 == NUMBER
+            || matches!(class::code_at(text, at).0, 0x1_1de0..=0x1_1de9 | 0x1_6ff4..=0x1_6ff6)
+    };
+    if is_digit(start) {
+        return start + class::at(text, start).1;
+    }
+    gpt2(text, start, |at| if is_digit(at) { (0, 0) } else { class::at(text, at) })
 }
 
 /// `\s+(?!\S)|\s+`: the last character of a run of whitespace goes with what follows it.
 fn leave_last_character(text: &[u8], start: usize, run_end: usize) -> usize {
-    let last = (start + 1..run_end).rfind(|&at| text[at] & 0xc0 != 0x80);
-    last.filter(|_| run_end < text.len()).unwrap_or(run_end)
+    (start + 1..run_end).rfind(|&at| text[at] & 0xc0 != 0x80).unwrap_or(run_end)
 }
 
 /// `[^\r\n\p{L}\p{N}]?`: where a word's letters start.
@@ -77,14 +103,13 @@ fn word(text: &[u8], start: usize) -> Option<usize> {
     Some(skip(text, letters, LETTER)).filter(|&end| end > letters)
 }
 
-/// o200k's word: upper case, then lower case, then a contraction.
+/// o200k's word: upper case, then lower case.
 fn cased_word(text: &[u8], start: usize) -> Option<usize> {
     let letters = after_prefix(text, start);
     // A mark is tried as the prefix first, and then as a letter.
     let mark_as_letter = || (class::at(text, start).0 == MARK).then_some(letters);
     let upper_only = || Some(skip(text, letters, UPPER)).filter(|&end| end > letters);
-    let end = ending_in_lower(text, letters).or_else(mark_as_letter).or_else(upper_only)?;
-    Some(end + contraction(&text[end..], true))
+    ending_in_lower(text, letters).or_else(mark_as_letter).or_else(upper_only)
 }
 
 /// `[upper]*[lower]+`, where caseless letters and marks count as both.
@@ -102,28 +127,37 @@ fn ending_in_lower(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Digits, symbols and whitespace, for all patterns but GPT-2's.
+/// Digits, symbols and whitespace, for cl100k, o200k and their kin.
 fn not_a_word(pattern: Pattern, text: &[u8], start: usize) -> usize {
     if class::at(text, start).0 == NUMBER {
-        return (0..pattern.max_digits()).fold(start, |end, _| match class::at(text, end) {
-            (NUMBER, bytes) => end + bytes,
-            _ => end,
-        });
+        return digits_end(text, start, pattern.max_digits());
     }
-    let is_newline = |byte: &u8| matches!(byte, b'\r' | b'\n');
     let symbols = start + usize::from(text[start] == b' ');
     let end = skip(text, symbols, SYMBOL);
     if end > symbols {
-        let in_tail =
-            |byte: &&u8| is_newline(byte) || (**byte == b'/' && pattern == Pattern::O200k);
-        return end + text[end..].iter().take_while(in_tail).count();
+        let takes_slashes = matches!(pattern, Pattern::O200k | Pattern::Tekken);
+        let tail: &[u8] = if takes_slashes { b"\r\n/" } else { b"\r\n" };
+        return end + text[end..].iter().take_while(|byte| tail.contains(byte)).count();
     }
     let end = skip(text, start, WHITESPACE);
     if pattern == Pattern::Cl100k && end == text.len() {
         return end;
     }
-    match text[start..end].iter().rposition(is_newline) {
+    whitespace_end(text, start, end, end == text.len())
+}
+
+pub(super) fn digits_end(text: &[u8], start: usize, max_digits: usize) -> usize {
+    (0..max_digits).fold(start, |end, _| match class::at(text, end) {
+        (NUMBER, bytes) => end + bytes,
+        _ => end,
+    })
+}
+
+/// `\s*[\r\n]+|\s+(?!\S)|\s+` on a run of whitespace.
+pub(super) fn whitespace_end(text: &[u8], start: usize, run_end: usize, ends_text: bool) -> usize {
+    match memchr::memrchr2(b'\r', b'\n', &text[start..run_end]) {
         Some(last_newline) => start + last_newline + 1,
-        None => leave_last_character(text, start, end),
+        None if ends_text => run_end,
+        None => leave_last_character(text, start, run_end),
     }
 }

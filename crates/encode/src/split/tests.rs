@@ -1,11 +1,17 @@
 use std::sync::LazyLock;
 
+use fancy_regex::Regex;
 use proptest::prelude::*;
 
 use super::*;
 use crate::awkward;
 
-fn ends(cpu: Cpu, pattern: Pattern, text: &str) -> Vec<usize> {
+const ALL: [Pattern; 8] = {
+    use Pattern::*;
+    [Gpt2, Gpt2Digits, Cl100k, Llama3, Qwen, O200k, Tekken, DeepSeek]
+};
+
+fn ends(cpu: Cpu, pattern: impl Split, text: &str) -> Vec<usize> {
     let (mut all, mut batch) = (Vec::new(), [0; BATCH_CAPACITY]);
     loop {
         match next_batch(cpu, pattern, text, all.last().copied().unwrap_or(0), &mut batch) {
@@ -15,25 +21,58 @@ fn ends(cpu: Cpu, pattern: Pattern, text: &str) -> Vec<usize> {
     }
 }
 
-fn ends_by_regex(pattern: Pattern, text: &str) -> Vec<usize> {
-    static REGEXES: LazyLock<[fancy_regex::Regex; 5]> =
-        LazyLock::new(|| Pattern::ALL.map(|pattern| pattern.regex().parse().unwrap()));
-    REGEXES[pattern as usize].find_iter(text).map(|found| found.unwrap().end()).collect()
+/// Each regular expression splits the parts of the last, and what it does not match stays a part.
+fn ends_by_regexes(regexes: &[Regex], text: &str) -> Vec<usize> {
+    let Some((first, others)) = regexes.split_first() else {
+        return vec![text.len()];
+    };
+    let matches = first.find_iter(text).map(Result::unwrap);
+    let mut edges: Vec<_> = [0]
+        .into_iter()
+        .chain(matches.flat_map(|found| [found.start(), found.end()]))
+        .chain([text.len()])
+        .collect();
+    edges.dedup();
+    let parts =
+        edges.windows(2).map(|part| (part[0], ends_by_regexes(others, &text[part[0]..part[1]])));
+    parts.flat_map(|(start, ends)| ends.into_iter().map(move |end| start + end)).collect()
 }
+
+static SPELLINGS: LazyLock<Vec<(Pattern, Vec<Regex>)>> = LazyLock::new(|| {
+    let single = pattern::REGEXES.map(|(_, pattern, regex)| (pattern, vec![regex]));
+    let digits = vec![r"[\p{N}\x{11de0}-\x{11de9}]", named_regex("gpt2").unwrap()];
+    let chained = [(Pattern::Gpt2Digits, digits), (Pattern::DeepSeek, deepseek::PATTERNS.into())];
+    let compile = |regexes: Vec<&str>| regexes.iter().map(|regex| regex.parse().unwrap()).collect();
+    single
+        .into_iter()
+        .chain(chained)
+        .map(|(pattern, regexes)| (pattern, compile(regexes)))
+        .collect()
+});
 
 proptest! {
     #![proptest_config(awkward::seeded(3000))]
 
     #[test]
     fn the_plain_splitter_follows_the_regex(text in awkward::text()) {
-        for pattern in Pattern::ALL {
-            prop_assert_eq!(ends(Cpu::Plain, pattern, &text), ends_by_regex(pattern, &text), "{:?}", pattern);
+        for (pattern, regexes) in &*SPELLINGS {
+            prop_assert_eq!(ends(Cpu::Plain, *pattern, &text), ends_by_regexes(regexes, &text), "{:?}", pattern);
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_makes_the_same_cuts(text in awkward::text(), joined in any::<[(u8, u8); 6]>()) {
+        let cuts = Cuts::between(|before, after| !joined.contains(&(before, after)));
+        let expected = ends(Cpu::Plain, &cuts, &text);
+        prop_assert!(expected.iter().all(|&end| text.is_char_boundary(end)));
+        for cpu in Cpu::available() {
+            prop_assert_eq!(&ends(cpu, &cuts, &text), &expected, "{:?}", cpu);
         }
     }
 
     #[test]
     fn every_instruction_set_splits_as_the_plain_splitter(text in awkward::text()) {
-        for (pattern, cpu) in Pattern::ALL.into_iter().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
+        for (pattern, cpu) in ALL.into_iter().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
             prop_assert_eq!(ends(cpu, pattern, &text), ends(Cpu::Plain, pattern, &text), "{:?} {:?}", pattern, cpu);
         }
     }
@@ -43,7 +82,7 @@ proptest! {
         let neighbours = text.chars().zip(text.char_indices().skip(1));
         let cuts = neighbours.filter(|&(before, (_, after))| always_splits(before, after));
         for (_, (cut, _)) in cuts.take(8) {
-            for pattern in Pattern::ALL {
+            for pattern in ALL {
                 let mut joined = ends(Cpu::Plain, pattern, &text[..cut]);
                 joined.extend(ends(Cpu::Plain, pattern, &text[cut..]).iter().map(|end| cut + end));
                 prop_assert_eq!(joined, ends(Cpu::Plain, pattern, &text), "{:?} at {}", pattern, cut);
@@ -62,7 +101,7 @@ proptest! {
         let batch_edges = (BATCH_TARGET - 20..BATCH_TARGET + 4).map(|words| " x".repeat(words));
         for lead in window_edges.chain(batch_edges) {
             let text = lead + &text;
-            for pattern in Pattern::ALL {
+            for pattern in ALL {
                 let expected = ends(Cpu::Plain, pattern, &text);
                 for cpu in Cpu::available().skip(1) {
                     prop_assert_eq!(&ends(cpu, pattern, &text), &expected, "{:?} {:?} {:?}", pattern, cpu, text);

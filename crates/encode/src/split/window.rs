@@ -12,29 +12,31 @@ use super::class::{self, BLANK, CASELESS, LOWER, MARK, NUMBER, UPPER};
 use super::{Pattern, plain};
 use crate::cpu::Simd;
 
-/// The pre-token starts in the first 64 bytes of `text`, which begins at one; bit 0 stays clear.
-///
-/// Every start up to the last reported one is reported. The end of the text counts as a start.
-/// `None` means that the window holds something rare, which is left to `plain`.
+/// As [`Split::starts`](super::Split::starts).
 #[inline(always)]
 pub(super) fn starts(simd: impl Simd, pattern: Pattern, text: &[u8]) -> Option<u64> {
     // Spaces fill a short window, because whitespace that reaches the window's end stays undecided.
-    let mut padded;
-    let block = match text.first_chunk() {
-        Some(block) => block,
-        None => {
-            padded = [b' '; 64];
-            padded[..text.len()].copy_from_slice(text);
-            &padded
-        }
-    };
+    let mut padded = [b' '; 64];
+    let block = first_block(text, &mut padded);
     let masks = Masks::new(simd, block, text);
     let starts = match pattern {
-        Pattern::Gpt2 => gpt2(&masks, text),
-        Pattern::O200k => o200k(&masks, simd.equal(block, b'/'), text)?,
+        Pattern::Gpt2 => gpt2(&masks, text, 0),
+        // The reference knows a few more digits there than our classes do.
+        Pattern::Gpt2Digits if simd.equal(block, 0xf0) != 0 => return None,
+        Pattern::Gpt2Digits => gpt2(&masks, text, masks.number & !masks.continuation),
+        Pattern::O200k | Pattern::Tekken => o200k(&masks, pattern, simd.equal(block, b'/'), text)?,
         Pattern::Cl100k | Pattern::Llama3 | Pattern::Qwen => cl100k(&masks, pattern, text)?,
+        Pattern::DeepSeek => deepseek(simd, block, &masks, text)?,
     };
     Some(starts & !1)
+}
+
+#[inline(always)]
+pub(super) fn first_block<'a>(text: &'a [u8], padded: &'a mut [u8; 64]) -> &'a [u8; 64] {
+    text.first_chunk().unwrap_or_else(|| {
+        padded[..text.len()].copy_from_slice(text);
+        padded
+    })
 }
 
 /// Every byte of a character has the bit of its class.
@@ -72,25 +74,33 @@ impl Masks {
         let leads = simd.between(block, 0xc0, 0xff);
         if leads != 0 {
             masks.continuation = simd.between(block, 0x80, 0xbf);
-            masks.add_non_ascii(leads, text);
+            masks.add_non_ascii(simd, leads, text);
         }
         masks
     }
 
     #[inline(always)]
-    fn add_non_ascii(&mut self, leads: u64, text: &[u8]) {
-        let mut by_class = [0; 8];
+    fn add_non_ascii(&mut self, simd: impl Simd, leads: u64, text: &[u8]) {
+        // Each class is written four times. What spills over is written over, or is ASCII.
+        let mut classes = [0; 64 + 4];
         for at in bits(leads) {
-            let (class, bytes) = class::at(text, at);
-            by_class[class.trailing_zeros() as usize % 8] |= ((1 << bytes) - 1) << at;
+            classes[at % 64..][..4].fill(class::at(text, at).0);
         }
-        let of = |class: u8| by_class[class.trailing_zeros() as usize];
-        self.upper |= of(UPPER);
-        self.lower |= of(LOWER);
-        self.caseless |= of(CASELESS);
-        self.mark |= of(MARK);
-        self.number |= of(NUMBER);
-        self.blank |= of(BLANK);
+        let (classes, own) = (classes.first_chunk().expect("64 bytes"), leads | self.continuation);
+        let [upper, lower, caseless, mark, number, blank] = [
+            simd.equal(classes, UPPER),
+            simd.equal(classes, LOWER),
+            simd.equal(classes, CASELESS),
+            simd.equal(classes, MARK),
+            simd.equal(classes, NUMBER),
+            simd.equal(classes, BLANK),
+        ];
+        self.upper |= upper & own;
+        self.lower |= lower & own;
+        self.caseless |= caseless & own;
+        self.mark |= mark & own;
+        self.number |= number & own;
+        self.blank |= blank & own;
     }
 
     #[inline(always)]
@@ -126,7 +136,7 @@ fn bits(mut mask: u64) -> impl Iterator<Item = usize> {
 
 /// Bit `at`, or nothing past the window.
 #[inline(always)]
-fn bit(at: usize) -> u64 {
+pub(super) fn bit(at: usize) -> u64 {
     1u64.unbounded_shl(at as u32)
 }
 
@@ -146,24 +156,27 @@ fn split_off_contractions(mut starts: u64, masks: &Masks, text: &[u8], any_case:
     starts
 }
 
+/// Each character that begins at `lone` is set apart, so the text ends before it.
 #[inline(always)]
-fn gpt2(masks: &Masks, text: &[u8]) -> u64 {
+fn gpt2(masks: &Masks, text: &[u8], lone: u64) -> u64 {
     let (letter, whitespace) = (masks.letter(), masks.whitespace());
     let symbol = !(letter | masks.number | whitespace);
     let runs = run_starts(letter) | run_starts(masks.number) | run_starts(symbol);
-    let starts =
-        runs & !(masks.space << 1) | run_starts(whitespace) | masks.last_whitespace(whitespace);
+    let starts = runs & !(masks.space << 1)
+        | lone
+        | run_starts(whitespace)
+        | masks.last_whitespace(whitespace & !(lone >> 1));
     split_off_contractions(starts, masks, text, false)
 }
 
 #[inline(always)]
 fn cl100k(masks: &Masks, pattern: Pattern, text: &[u8]) -> Option<u64> {
-    let starts = starts_between_runs(masks, masks.letter(), masks.newline, pattern.max_digits())?;
-    Some(split_off_contractions(starts, masks, text, true))
+    let runs = Runs::new(masks, masks.letter(), masks.newline, pattern.max_digits())?;
+    Some(split_off_contractions(runs.with_any_prefix(masks), masks, text, true))
 }
 
 #[inline(always)]
-fn o200k(masks: &Masks, slash: u64, text: &[u8]) -> Option<u64> {
+fn o200k(masks: &Masks, pattern: Pattern, slash: u64, text: &[u8]) -> Option<u64> {
     let letter = masks.letter() | masks.mark;
     let symbol = !(letter | masks.number | masks.whitespace());
     // A mark after a symbol may belong to either; a capital after a caseless letter needs
@@ -171,8 +184,11 @@ fn o200k(masks: &Masks, slash: u64, text: &[u8]) -> Option<u64> {
     if masks.mark & symbol << 1 | masks.upper & (masks.caseless | masks.mark) << 1 != 0 {
         return None;
     }
-    let mut starts = starts_between_runs(masks, letter, masks.newline | slash, 3)?;
-    starts |= masks.upper & masks.lower << 1;
+    let runs = Runs::new(masks, letter, masks.newline | slash, pattern.max_digits())?;
+    let mut starts = runs.with_any_prefix(masks) | masks.upper & masks.lower << 1;
+    if pattern == Pattern::Tekken {
+        return Some(starts);
+    }
     // A word takes one contraction; a second begins the next word.
     let mut word_end = 0;
     for at in bits(masks.apostrophe & letter << 1) {
@@ -185,35 +201,67 @@ fn o200k(masks: &Masks, slash: u64, text: &[u8]) -> Option<u64> {
     Some(starts)
 }
 
-/// What cl100k and o200k share. A run of symbols swallows the `tail_bytes` from its first newline.
 #[inline(always)]
-fn starts_between_runs(masks: &Masks, letter: u64, tail_bytes: u64, digits: usize) -> Option<u64> {
-    if masks.number & masks.continuation != 0 {
+fn deepseek(simd: impl Simd, block: &[u8; 64], masks: &Masks, text: &[u8]) -> Option<u64> {
+    let letter = masks.letter() | masks.mark;
+    let symbol = !(letter | masks.number | masks.whitespace());
+    let punctuation = symbol & simd.between(block, b'!', b'~');
+    let may_be_set_apart = simd.between(block, 0xe3, 0xe9) != 0;
+    let mut other_symbols = bits(symbol & !punctuation & !masks.continuation);
+    if may_be_set_apart || other_symbols.any(|at| !class::is_sign_at(text, at)) {
         return None;
     }
-    let symbol = !(letter | masks.number | masks.whitespace());
-    let tail_starts = symbol << 1 & masks.newline;
-    // The carry of the addition ripples to the end of each run.
-    let tail = (tail_bytes.wrapping_add(tail_starts) ^ tail_bytes | tail_starts) & tail_bytes;
+    let runs = Runs::new(masks, letter, masks.newline, 3)?;
+    // Lone punctuation takes the ASCII letters after it, and no others.
+    let ascii_letter = letter & simd.between(block, b'A', b'z');
+    let joined = (runs.symbols & punctuation) << 1 & ascii_letter;
+    let after_joined = ascii_letter.wrapping_add(joined) & !ascii_letter & letter;
+    let last_blanks = masks.last_whitespace(masks.blank & !(masks.number >> 1));
+    Some(runs.symbols | runs.words & !joined | after_joined | runs.others | last_blanks)
+}
 
-    let symbol_starts = run_starts(symbol & !tail) & !(masks.space << 1);
-    let after_symbol_start =
-        masks.continuation.wrapping_add(symbol_starts << 1) & !masks.continuation;
-    let word_starts = run_starts(letter) & !(masks.blank << 1) & !after_symbol_start;
+/// The starts that cl100k, o200k and DeepSeek share.
+struct Runs {
+    symbols: u64,
+    /// Unless a blank is their prefix.
+    words: u64,
+    /// Of digits and of whitespace, but for the last blank of a run.
+    others: u64,
+}
 
-    let mut starts = symbol_starts
-        | word_starts
-        | digit_groups(masks.number, digits)
-        | run_starts(masks.whitespace() & !tail)
-        | masks.last_whitespace(masks.blank);
-    // Blanks after the last newline of their run start a pre-token.
-    for at in bits(masks.blank & masks.newline << 1) {
-        let blanks_end = at + (masks.blank >> at).trailing_ones() as usize;
-        if bit(blanks_end) & !masks.newline != 0 {
-            starts |= bit(at);
+impl Runs {
+    /// A run of symbols swallows the `tail_bytes` from its first newline.
+    #[inline(always)]
+    fn new(masks: &Masks, letter: u64, tail_bytes: u64, max_digits: usize) -> Option<Self> {
+        if masks.number & masks.continuation != 0 {
+            return None;
         }
+        let symbol = !(letter | masks.number | masks.whitespace());
+        let tail_starts = symbol << 1 & masks.newline;
+        // The carry of the addition ripples to the end of each run.
+        let tail = (tail_bytes.wrapping_add(tail_starts) ^ tail_bytes | tail_starts) & tail_bytes;
+        let mut others =
+            digit_groups(masks.number, max_digits) | run_starts(masks.whitespace() & !tail);
+        // Blanks after the last newline of their run start a pre-token.
+        for at in bits(masks.blank & masks.newline << 1) {
+            let blanks_end = at + (masks.blank >> at).trailing_ones() as usize;
+            if bit(blanks_end) & !masks.newline != 0 {
+                others |= bit(at);
+            }
+        }
+        Some(Self {
+            symbols: run_starts(symbol & !tail) & !(masks.space << 1),
+            words: run_starts(letter) & !(masks.blank << 1),
+            others,
+        })
     }
-    Some(starts)
+
+    /// All starts, where any lone symbol is the prefix of the word after it.
+    #[inline(always)]
+    fn with_any_prefix(&self, masks: &Masks) -> u64 {
+        let after_symbol = masks.continuation.wrapping_add(self.symbols << 1) & !masks.continuation;
+        self.symbols | self.words & !after_symbol | self.others | masks.last_whitespace(masks.blank)
+    }
 }
 
 #[inline(always)]

@@ -1,4 +1,8 @@
+// Each test program uses only some of this.
+#![allow(dead_code)]
+
 pub mod awkward;
+pub mod files;
 
 use tokmill_encode::{Encoder, Tokenizer};
 

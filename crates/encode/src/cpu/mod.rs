@@ -1,0 +1,133 @@
+//! The instruction sets that we use, chosen at run time. All `unsafe` code of this crate is here.
+//!
+//! Holding an `Avx2`, `Avx512` or `Neon` proves that the processor has those instructions, so callers stay
+//! safe. Without any, plain code runs, which is also what tests compare the SIMD code with.
+
+#![allow(unsafe_code)]
+
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+mod neon;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+/// Compares 64 bytes at once. Bit `i` of each result is about byte `i`.
+pub(crate) trait Simd: Copy {
+    /// The bytes from `low` to `high`, inclusive.
+    fn between(self, block: &[u8; 64], low: u8, high: u8) -> u64;
+    fn equal(self, block: &[u8; 64], byte: u8) -> u64;
+    /// The least of `values`, which are not empty.
+    fn min(self, values: &[[u32; 16]]) -> u32;
+
+    /// Writes `base` plus the position of each bit of `mask`, and anything after those.
+    #[inline(always)]
+    fn write_positions(self, mut mask: u64, base: usize, out: &mut [usize; 64]) {
+        // Whole groups are written, used or not: a loop of the exact length mispredicts its exit.
+        for group in out.as_chunks_mut::<16>().0 {
+            for position in group {
+                *position = base + mask.trailing_zeros() as usize;
+                mask &= mask.wrapping_sub(1);
+            }
+            if mask == 0 {
+                break;
+            }
+        }
+    }
+}
+
+/// Work that is compiled once for each instruction set. Mark both methods `#[inline(always)]`.
+pub(crate) trait Job {
+    type Output;
+    fn with_simd(self, simd: impl Simd) -> Self::Output;
+    fn plain(self) -> Self::Output;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cpu {
+    Plain,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::Avx512),
+    #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+    Neon(neon::Neon),
+}
+
+static CHOSEN: std::sync::LazyLock<Result<Cpu, String>> = std::sync::LazyLock::new(|| {
+    let asked = std::env::var("TOKMILL_SIMD").unwrap_or_default();
+    let is_asked = |cpu: &Cpu| asked.is_empty() || cpu.name().eq_ignore_ascii_case(asked.trim());
+    Cpu::available().filter(is_asked).last().ok_or_else(|| {
+        let names: Vec<_> = Cpu::available().map(Cpu::name).collect();
+        format!("TOKMILL_SIMD is {asked:?}, but this processor has {}", names.join(", "))
+    })
+});
+
+/// The name of the instruction set in use, or what is wrong with `TOKMILL_SIMD`.
+pub fn instruction_set() -> Result<&'static str, &'static str> {
+    CHOSEN.as_ref().map(|cpu| cpu.name()).map_err(String::as_str)
+}
+
+impl Cpu {
+    /// Every instruction set that this processor has, the fastest last.
+    pub fn available() -> impl Iterator<Item = Self> {
+        [
+            Some(Self::Plain),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx512::detect().map(Self::Avx512),
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            neon::Neon::detect().map(Self::Neon),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// The fastest, unless `TOKMILL_SIMD` names another.
+    pub fn chosen() -> Self {
+        CHOSEN.as_ref().copied().unwrap_or(Self::Plain)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            Self::Neon(_) => "neon",
+        }
+    }
+
+    pub fn run<J: Job>(self, job: J) -> J::Output {
+        match self {
+            Self::Plain => job.plain(),
+            // SAFETY: `Avx2::detect` is the only constructor, and it saw these features.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(proof) => unsafe { x86::run_avx2(proof, job) },
+            // SAFETY: `Avx512::detect` is the only constructor, and it saw these features.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(proof) => unsafe { x86::run_avx512(proof, job) },
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            Self::Neon(proof) => job.with_simd(proof),
+        }
+    }
+}
+
+/// Starts loading `value` into the processor's cache. It has no effect on results.
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every AArch64 processor has this instruction, and it never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) std::ptr::from_ref(value), options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = value;
+}

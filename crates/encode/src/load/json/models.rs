@@ -1,0 +1,277 @@
+//! The models that the fast path covers.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Declined::{self, Broken, NotCovered};
+use super::steps::Division;
+use super::{ModelFields, Text};
+use crate::added::AddedToken;
+use crate::merge::{ID_LIMIT, Merge, NO_MERGE};
+use crate::model::{ByteBpe, CharacterBpe, Model, Unigram, Unknown, WordPiece};
+use crate::normalize::{ESCAPED_SPACE, unescaped};
+use crate::pipeline::Splitter;
+use crate::split::Cuts;
+use crate::trie::Trie;
+use crate::vocabulary::{Vocabulary, read_spelled_byte};
+
+type Ids<'a> = HashMap<Text<'a>, u32>;
+type Read = Result<(Model, Splitter, Vocabulary), Declined>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Bpe,
+    WordPiece,
+    Unigram,
+}
+
+impl Kind {
+    /// Older files do not name it.
+    pub fn of(model: &ModelFields) -> Result<Self, Declined> {
+        match model.kind.as_deref() {
+            None | Some("BPE") if model.merges.is_some() => Ok(Self::Bpe),
+            None | Some("WordPiece") if model.max_input_chars_per_word.is_some() => {
+                Ok(Self::WordPiece)
+            }
+            None | Some("Unigram") if model.vocab.get().starts_with('[') => Ok(Self::Unigram),
+            _ => Err(NotCovered("its model is not BPE, WordPiece or Unigram")),
+        }
+    }
+}
+
+pub(super) fn read(
+    kind: Kind,
+    model: &ModelFields,
+    division: Division,
+    added: &[AddedToken],
+) -> Read {
+    use Division::{Bert, Bytes, Nowhere, Spaces, Words};
+    let ids = || {
+        let ids: Ids = serde_json::from_str(model.vocab.get()).map_err(broken)?;
+        check_added(added, ids.len(), &ids).map(|()| ids)
+    };
+    let affixes = [&model.continuing_subword_prefix, &model.end_of_word_suffix];
+    match (kind, division) {
+        (Kind::Bpe, _) if affixes.into_iter().flatten().any(|affix| !affix.is_empty()) => {
+            Err(NotCovered("its tokens mark the start or end of a word"))
+        }
+        (Kind::Bpe, Bytes(pattern)) => {
+            let (model, vocabulary) = byte_bpe(model, &ids()?, added)?;
+            Ok((Model::Bytes(model), Splitter::Pattern(pattern), vocabulary))
+        }
+        (Kind::Bpe, Spaces | Nowhere) => character_bpe(model, &ids()?, division),
+        (Kind::WordPiece, Bert) => word_piece(model, &ids()?),
+        (Kind::Unigram, Words | Spaces | Nowhere) => unigram(model, division, added),
+        _ => Err(NotCovered("it splits text in a way that is unusual for its model")),
+    }
+}
+
+fn broken(error: serde_json::Error) -> Declined {
+    Broken(format!("in its model: {error}"))
+}
+
+/// The reference ignores the ids of added tokens and numbers them itself, so the two must agree.
+fn check_added(added: &[AddedToken], model_size: usize, ids: &Ids) -> Result<(), Declined> {
+    if ids.is_empty() {
+        return Err(NotCovered("its model has no tokens"));
+    }
+    let (mut new_ids, mut seen) = (model_size as u32.., HashSet::default());
+    for token in added {
+        let id = ids.get(token.content.as_str()).copied().or_else(|| new_ids.next());
+        if id != Some(token.id) || token.content.is_empty() || !seen.insert(&token.content) {
+            return Err(NotCovered("its added tokens are not numbered in order"));
+        }
+        if token.single_word {
+            return Err(NotCovered("it has an added token that matches whole words only"));
+        }
+    }
+    Ok(())
+}
+
+/// With the bytes that `read` appends for each token.
+fn vocabulary(
+    ids: &Ids,
+    mut read: impl FnMut(u32, &str, &mut Vec<u8>) -> Result<(), Declined>,
+) -> Result<Vocabulary, Declined> {
+    let (mut vocabulary, mut bytes) = (Vocabulary::default(), Vec::new());
+    for (Text(written), &id) in ids {
+        if id >= ID_LIMIT || !vocabulary.bytes(id).is_empty() || written.is_empty() {
+            return Err(NotCovered("its ids are very large or repeated, or a token is empty"));
+        }
+        bytes.clear();
+        read(id, written, &mut bytes)?;
+        vocabulary.set(id, &bytes);
+    }
+    Ok(vocabulary)
+}
+
+fn as_written(ids: &Ids) -> Result<Vocabulary, Declined> {
+    vocabulary(ids, |_, written, bytes| {
+        bytes.extend(written.as_bytes());
+        Ok(())
+    })
+}
+
+fn byte_bpe(
+    model: &ModelFields,
+    ids: &Ids,
+    added: &[AddedToken],
+) -> Result<(ByteBpe, Vocabulary), Declined> {
+    let tokens = vocabulary(ids, |id, written, bytes| {
+        bytes.extend(written.chars().map_while(read_spelled_byte));
+        if bytes.len() != written.chars().count() {
+            bytes.clear();
+            if !added.iter().any(|token| token.id == id) {
+                return Err(NotCovered("it has tokens that are not made of bytes"));
+            }
+        }
+        Ok(())
+    })?;
+    let has_stand_ins = model.unk_token.is_some() || model.byte_fallback == Some(true);
+    if has_stand_ins && !tokens.missing_bytes().is_empty() {
+        return Err(NotCovered("it has stand-ins for the bytes that its vocabulary lacks"));
+    }
+    let bpe = match (merges(model, ids)?, model.ignore_merges) {
+        (merges, Some(true)) => ByteBpe::preferring_whole(&tokens, &merges),
+        (merges, _) => ByteBpe::from_merges(&tokens, merges.iter().copied()),
+    };
+    Ok((bpe, tokens))
+}
+
+fn character_bpe(model: &ModelFields, ids: &Ids, division: Division) -> Read {
+    let id = |token: &str| ids.get(token).copied();
+    // An ASCII character that is a token never falls back on its byte.
+    let byte_id =
+        |byte: u8| id(&format!("<0x{byte:02X}>")).or_else(|| id(str::from_utf8(&[byte]).ok()?));
+    let unknown = match model.byte_fallback {
+        Some(true) => (0..=255)
+            .map(byte_id)
+            .collect::<Option<Vec<_>>>()
+            .and_then(|ids| ids.try_into().ok())
+            .map(Unknown::Bytes),
+        _ => model
+            .unk_token
+            .as_deref()
+            .and_then(id)
+            .map(|id| Unknown::Id { id, is_fused: model.fuse_unk == Some(true) }),
+    };
+    let unknown =
+        unknown.filter(|_| id(ESCAPED_SPACE).is_some() && model.ignore_merges != Some(true));
+    let unknown =
+        unknown.ok_or(NotCovered("it lacks tokens for some characters, or ignores its merges"))?;
+    let (written, merges) = (as_written(ids)?, merges(model, ids)?);
+    let stands_in = |id| {
+        let token = written.bytes(id);
+        matches!(token, [b'<', b'0', b'x', _, _, b'>'])
+            || model.unk_token.as_ref().is_some_and(|unknown| unknown.as_bytes() == token)
+    };
+    if merges.iter().any(|merge| stands_in(merge.left) || stands_in(merge.right)) {
+        return Err(NotCovered("it merges the stand-ins for unknown characters"));
+    }
+    let looked_for = vocabulary(ids, |_, written, bytes| {
+        bytes.extend(unescaped(written).unwrap_or_default().as_bytes());
+        Ok(())
+    })?;
+    let bpe = CharacterBpe::from_merges(&looked_for, &merges, unknown);
+    let cuts =
+        if division == Division::Spaces { bpe.cuts().and_before_spaces() } else { bpe.cuts() };
+    Ok((Model::Characters(bpe), Splitter::Cuts(cuts.into()), written))
+}
+
+fn word_piece(model: &ModelFields, ids: &Ids) -> Read {
+    let unknown = model.unk_token.as_deref().and_then(|token| ids.get(token));
+    let (Some(&unknown), Some(prefix), Some(max_chars)) =
+        (unknown, &model.continuing_subword_prefix, model.max_input_chars_per_word)
+    else {
+        return Err(NotCovered("it has no token for unknown words"));
+    };
+    let written = as_written(ids)?;
+    let tokens = Trie::new(written.tokens().map(|(id, bytes)| (bytes, id)).collect());
+    // A space goes with the word after it, which saves a look-up.
+    let divides = |byte: u8| byte.is_ascii_punctuation() || byte == b' ';
+    let cuts = Cuts::between(|before, after| before != b' ' && (divides(before) || divides(after)));
+    let model = Model::WordPiece(WordPiece::new(tokens, prefix, unknown, max_chars));
+    Ok((model, Splitter::Cuts(cuts.into()), written))
+}
+
+fn unigram(model: &ModelFields, division: Division, added: &[AddedToken]) -> Read {
+    let pieces: Vec<(Text, f64)> = serde_json::from_str(model.vocab.get()).map_err(broken)?;
+    let scores: Vec<_> = pieces.iter().map(|&(_, score)| score).collect();
+    let ids: Ids =
+        pieces.iter().zip(0..).map(|((Text(text), _), id)| (Text((&**text).into()), id)).collect();
+    check_added(added, pieces.len(), &ids)?;
+    let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
+    // Otherwise the reference can make a token of a run of unknown characters.
+    let id = model.unk_id.filter(|&id| {
+        (id as usize) < pieces.len() && lowest <= 0.0 && model.byte_fallback != Some(true)
+    });
+    let id = id.ok_or(NotCovered("it has no plain token for unknown characters"))?;
+    let mut written = as_written(&ids)?;
+    for ((Text(text), _), id) in pieces.iter().zip(0..) {
+        if written.bytes(id).is_empty() {
+            written.set(id, text.as_bytes());
+        }
+    }
+    let looked_for =
+        pieces.iter().zip(0..).filter_map(|((Text(text), _), id)| Some((unescaped(text)?, id)));
+    let unigram = Unigram::new(
+        Trie::new(looked_for.collect()),
+        scores,
+        lowest,
+        id,
+        Unknown::Id { id, is_fused: true },
+    );
+    let words = Splitter::Cuts(Cuts::between(|_, after| after == b' ').into());
+    Ok(match division {
+        Division::Words => (Model::UnigramOfWords(unigram), words, written),
+        Division::Spaces => (Model::Unigram(unigram), words, written),
+        _ => (Model::Unigram(unigram), Splitter::Whole, written),
+    })
+}
+
+/// Merges are written as `"left right"` or as `["left", "right"]`.
+fn merges(model: &ModelFields, ids: &Ids) -> Result<Vec<Merge>, Declined> {
+    let json = model.merges.map_or("[]", |merges| merges.get());
+    let merges = if let Ok(lines) = serde_json::from_str::<Vec<Text>>(json) {
+        let lines = lines.iter().filter(|Text(line)| !line.starts_with("#version"));
+        look_up_halves(
+            &lines.map(|Text(line)| line.split_once(' ').unwrap_or((line, ""))).collect::<Vec<_>>(),
+            ids,
+        )?
+    } else {
+        let pairs: Vec<(Text, Text)> = serde_json::from_str(json).map_err(broken)?;
+        look_up_halves(
+            &pairs.iter().map(|(left, right)| (&*left.0, &*right.0)).collect::<Vec<_>>(),
+            ids,
+        )?
+    };
+    if merges.len() >= NO_MERGE as usize {
+        return Err(NotCovered("it has millions of merges"));
+    }
+    Ok(merges)
+}
+
+/// On two threads, since this is most of the time that a large file takes to load.
+fn look_up_halves(pairs: &[(&str, &str)], ids: &Ids) -> Result<Vec<Merge>, Declined> {
+    let (first, second) = pairs.split_at(pairs.len() / 2);
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().spawn_scoped(scope, || look_up(second, ids));
+        let first = look_up(first, ids)?;
+        let helped = helper.ok().and_then(|helper| helper.join().ok());
+        Ok([first, helped.unwrap_or_else(|| look_up(second, ids))?].concat())
+    })
+}
+
+fn look_up(pairs: &[(&str, &str)], ids: &Ids) -> Result<Vec<Merge>, Declined> {
+    let mut joined = String::new();
+    let merge = |&(left, right): &(&str, &str)| {
+        joined.clear();
+        joined.extend([left, right]);
+        match [left, right, &joined].map(|token| ids.get(token).copied()) {
+            [Some(left), Some(right), Some(merged)] => Ok(Merge { left, right, merged }),
+            _ => Err(Broken(format!(
+                "the merge of {left:?} and {right:?} needs a token that is not in its vocabulary"
+            ))),
+        }
+    };
+    pairs.iter().map(merge).collect()
+}

@@ -1,0 +1,149 @@
+//! Byte-level BPE.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::{Encoded, Workspace};
+use crate::Width;
+use crate::cpu::Cpu;
+use crate::merge::{Batch, Merge, Merges, Queue};
+use crate::vocabulary::Vocabulary;
+
+pub(crate) struct ByteBpe {
+    byte_ids: Box<[u32; 256]>,
+    /// The bytes that have no token. The reference leaves them out of the text.
+    missing: Vec<u8>,
+    merges: Merges,
+    /// Pre-tokens that are one id, although merging would not give it.
+    whole_tokens: HashMap<Box<[u8]>, u32>,
+}
+
+impl ByteBpe {
+    fn new(tokens: &Vocabulary, merges: Merges) -> Self {
+        Self {
+            byte_ids: tokens.byte_ids().map(Option::unwrap_or_default).into(),
+            missing: tokens.missing_bytes(),
+            merges,
+            whole_tokens: HashMap::default(),
+        }
+    }
+
+    /// `merges` are in order of rank.
+    pub fn from_merges(
+        tokens: &Vocabulary,
+        merges: impl ExactSizeIterator<Item = Merge> + Clone,
+    ) -> Self {
+        Self::new(tokens, Merges::from_list(merges, tokens))
+    }
+
+    /// The same, where a pre-token that is a token is one id, as `ignore_merges` asks.
+    pub fn preferring_whole(tokens: &Vocabulary, merges: &[Merge]) -> Self {
+        // A converted rank file lists every way to each token, and most of those never happen.
+        if merges.is_sorted_by_key(|merge| merge.merged)
+            && merges.last().is_none_or(|last| last.merged <= tokens.max_id())
+        {
+            let mut ways = vec![&merges[..0]; tokens.max_id() as usize + 1];
+            merges
+                .chunk_by(|a, b| a.merged == b.merged)
+                .for_each(|all| ways[all[0].merged as usize] = all);
+            return Self::derived(tokens, |merge| ways[merge.merged as usize].contains(&merge));
+        }
+        let (model, mut merged) =
+            (Self::from_merges(tokens, merges.iter().copied()), Encoded::default());
+        let all = tokens.tokens().map(|(_, bytes)| bytes);
+        model.encode_bytes(Cpu::chosen(), all, &mut Queue::default(), Width::Four, &mut merged);
+        let unreached =
+            tokens.tokens().zip(0..).filter(|&((id, _), at)| merged.ids(at) != id.to_le_bytes());
+        Self {
+            whole_tokens: unreached.map(|((id, bytes), _)| (bytes.into(), id)).collect(),
+            ..model
+        }
+    }
+
+    /// tiktoken may join any two neighbours that spell a token, lowest id first.
+    pub fn from_ranks(tokens: &Vocabulary) -> Self {
+        Self::derived(tokens, |_| true)
+    }
+
+    /// The merges inside a token do not depend on what surrounds it, so it only ever arises from one
+    /// pair: the two parts that are left when its own bytes are encoded with the shorter tokens.
+    fn derived(tokens: &Vocabulary, is_allowed: impl Fn(Merge) -> bool) -> Self {
+        let mut model = Self::new(tokens, Merges::ranked_by_id(tokens.max_id() as usize));
+        let (mut queue, mut parts) = (Queue::default(), Encoded::default());
+        for ids in tokens.by_length().filter(|ids| tokens.bytes(ids[0]).len() > 1) {
+            parts.clear();
+            model.encode_bytes(
+                Cpu::chosen(),
+                ids.iter().map(|&id| tokens.bytes(id)),
+                &mut queue,
+                Width::Four,
+                &mut parts,
+            );
+            for (number, merged) in ids.into_iter().enumerate() {
+                let merge = Width::pair(parts.ids(number)).map(|[left, right]| Merge {
+                    left,
+                    right,
+                    merged,
+                });
+                match merge.filter(|&merge| is_allowed(merge)) {
+                    Some(merge) => model.merges.add(merge, merged, tokens),
+                    None => drop(model.whole_tokens.insert(tokens.bytes(merged).into(), merged)),
+                }
+            }
+        }
+        model
+    }
+
+    /// For tokens, which need not be text.
+    fn encode_bytes<'a>(
+        &self,
+        cpu: Cpu,
+        pretokens: impl Iterator<Item = &'a [u8]>,
+        queue: &mut Queue,
+        width: Width,
+        out: &mut Encoded,
+    ) {
+        self.merges.merge(cpu, queue, width, out, |batch| {
+            for pretoken in pretokens {
+                batch.add_bytes(&self.known_bytes(pretoken), &self.byte_ids);
+                batch.end_pretoken();
+            }
+        });
+    }
+
+    pub(super) fn encode<'a>(
+        &self,
+        cpu: Cpu,
+        pretokens: impl Iterator<Item = &'a str>,
+        Workspace { queue, ids, .. }: &mut Workspace,
+        width: Width,
+        out: &mut Encoded,
+    ) {
+        let takes_characters = self.merges.knows_many_characters() && self.missing.is_empty();
+        self.merges.merge(cpu, queue, width, out, |batch| {
+            for pretoken in pretokens {
+                ids.clear();
+                ids.extend(self.whole_tokens.get(pretoken.as_bytes()));
+                let is_short = pretoken.len() <= 3 * Batch::MAX_SYMBOLS;
+                if ids.is_empty() && takes_characters && is_short && !pretoken.is_ascii() {
+                    self.merges.start_from_characters(pretoken, &self.byte_ids, ids);
+                }
+                match ids.len() {
+                    1..=Batch::MAX_SYMBOLS => batch.add_ids(ids),
+                    _ => batch.add_bytes(&self.known_bytes(pretoken.as_bytes()), &self.byte_ids),
+                }
+                batch.end_pretoken();
+            }
+        });
+    }
+
+    #[inline]
+    fn known_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let is_known = |byte: &u8| !self.missing.contains(byte);
+        match self.missing.is_empty() || bytes.iter().all(is_known) {
+            true => bytes.into(),
+            false => bytes.iter().copied().filter(is_known).collect(),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Our own engine: added tokens, normalizing, splitting, the cache, and a model for what it misses.
+
+mod cut;
+mod spans;
+
+use std::ops::Range;
+
+use crate::added::{AddedToken, AddedTokens, Part};
+use crate::cache::Cache;
+use crate::cpu::Cpu;
+use crate::model::{Encoded, Model, Workspace};
+use crate::normalize::{Buffers, Step};
+use crate::split::{self, BATCH_CAPACITY, Cuts, Pattern, Split};
+use crate::tokens::Tokens;
+use crate::{Error, SpecialText, Width};
+
+/// A tokenizer as its files describe it.
+pub(crate) struct Definition {
+    pub normalizer: Vec<Step>,
+    /// What the pre-tokenizer changes in each text between added tokens.
+    pub spacing: Vec<Step>,
+    pub splitter: Splitter,
+    pub model: Model,
+    pub tokens: Tokens,
+    /// Those that are looked for after normalizing hold their normalized text.
+    pub added: Vec<AddedToken>,
+}
+
+pub(crate) enum Splitter {
+    Pattern(Pattern),
+    Cuts(Box<Cuts>),
+    /// The model takes each text whole, with no cache.
+    Whole,
+    /// A pattern that we do not know, on the engine that tiktoken uses.
+    Regex(Box<fancy_regex::Regex>),
+}
+
+pub(crate) struct Pipeline {
+    added_before_normalizing: AddedTokens,
+    normalizer: Vec<Step>,
+    added_after_normalizing: AddedTokens,
+    spacing: Vec<Step>,
+    pub splitter: Splitter,
+    pub model: Model,
+    pub tokens: Tokens,
+    width: Width,
+}
+
+/// What one thread needs to encode.
+pub(crate) struct Scratch {
+    normalized: Buffers,
+    spaced: Buffers,
+    words: Words,
+}
+
+struct Words {
+    cpu: Cpu,
+    cache: Box<Cache>,
+    ends: [usize; BATCH_CAPACITY],
+    workspace: Workspace,
+}
+
+impl Scratch {
+    pub fn new(cache_bytes: usize) -> Box<Self> {
+        let cache = Cache::new(cache_bytes);
+        let (normalized, spaced, workspace) = Default::default();
+        let words = Words { cpu: Cpu::chosen(), cache, ends: [0; BATCH_CAPACITY], workspace };
+        Box::new(Self { normalized, spaced, words })
+    }
+}
+
+impl Pipeline {
+    pub fn new(definition: Definition, special_text: SpecialText) -> Result<Self, Error> {
+        let Definition { normalizer, spacing, splitter, model, tokens, added } = definition;
+        let (after, before) = added.into_iter().partition(|token| token.normalized);
+        Ok(Self {
+            width: Width::for_max_id(tokens.max_id()),
+            added_before_normalizing: AddedTokens::new(before, special_text)?,
+            added_after_normalizing: AddedTokens::new(after, special_text)?,
+            normalizer,
+            spacing,
+            splitter,
+            model,
+            tokens,
+        })
+    }
+
+    pub fn encode(
+        &self,
+        text: &str,
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let (Scratch { normalized, spaced, words }, mut is_first) = (scratch, true);
+        self.added_before_normalizing.split(text, |Part { text, added }| {
+            let text = normalized.apply(&self.normalizer, text, is_first);
+            self.added_after_normalizing.split(text, |Part { text, added }| {
+                let text = spaced.apply(&self.spacing, text, std::mem::take(&mut is_first));
+                self.encode_ordinary(text, words, out)?;
+                added.inspect(|&(id, _)| self.width.push(id, out));
+                Ok(())
+            })?;
+            added.inspect(|&(id, _)| self.width.push(id, out));
+            Ok(())
+        })
+    }
+
+    fn encode_ordinary(
+        &self,
+        text: &str,
+        words: &mut Words,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        match &self.splitter {
+            Splitter::Pattern(pattern) => self.encode_cached(*pattern, text, words, out),
+            Splitter::Cuts(cuts) => self.encode_cached(&**cuts, text, words, out),
+            Splitter::Whole => self.encode_uncached(&mut [text].into_iter(), words, out),
+            Splitter::Regex(regex) => {
+                let mut failure = None;
+                let pretokens = split::by_regex(regex, text);
+                let mut pretokens =
+                    pretokens.map_while(|found| found.map_err(|error| failure = Some(error)).ok());
+                self.encode_uncached(&mut pretokens, words, out);
+                drop(pretokens);
+                failure.map_or(Ok(()), Err)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_uncached(
+        &self,
+        pretokens: &mut dyn Iterator<Item = &str>,
+        words: &mut Words,
+        out: &mut Vec<u8>,
+    ) {
+        Encoded::appending_to(out, |out| {
+            self.model.encode(words.cpu, pretokens, &mut words.workspace, self.width, out)
+        });
+    }
+
+    fn encode_cached(&self, split: impl Split, text: &str, words: &mut Words, out: &mut Vec<u8>) {
+        let Words { cpu, cache, ends, workspace } = words;
+        let mut encode = |pretokens: &[Range<usize>], out: &mut Encoded| {
+            let mut pretokens = pretokens.iter().map(|range| &text[range.clone()]);
+            self.model.encode(*cpu, &mut pretokens, workspace, self.width, out);
+        };
+        let mut start = 0;
+        while start < text.len() {
+            let count = split::next_batch(*cpu, split, text, start, ends);
+            cache.add_batch(text.as_bytes(), start, &ends[..count], out, &mut encode);
+            start = ends[count - 1];
+        }
+        cache.flush(text.as_bytes(), out, &mut encode);
+    }
+}

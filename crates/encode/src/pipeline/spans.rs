@@ -1,0 +1,78 @@
+//! The bytes of a text that each of its ids stands for.
+
+use std::ops::Range;
+
+use super::Pipeline;
+use crate::added::Part;
+use crate::model::Unknown;
+use crate::normalize::{ESCAPED_SPACE, SentencePiece, Step};
+
+impl Pipeline {
+    /// `None` if the `tokenizers` library has to be asked.
+    pub fn spans(&self, text: &str, ids: &[u32]) -> Option<Vec<Range<usize>>> {
+        match &self.normalizer[..] {
+            [Step::SentencePiece(normalizer)] => self.piece_spans(normalizer, text, ids),
+            _ if self.tokens.are_bytes() => self.byte_spans(text, ids),
+            _ => None,
+        }
+    }
+
+    /// If the tokens spell the text exactly.
+    fn byte_spans(&self, text: &str, ids: &[u32]) -> Option<Vec<Range<usize>>> {
+        let mut end = 0;
+        let span = |&id| {
+            let (start, bytes) = (end, self.tokens.bytes(id));
+            end += bytes.len();
+            (text.as_bytes().get(start..end) == Some(bytes)).then_some(start..end)
+        };
+        ids.iter().map(span).collect::<Option<_>>().filter(|_| end == text.len())
+    }
+
+    fn piece_spans(
+        &self,
+        normalizer: &SentencePiece,
+        text: &str,
+        ids: &[u32],
+    ) -> Option<Vec<Range<usize>>> {
+        let (mut spans, mut offset) = (Vec::with_capacity(ids.len()), 0);
+        let found = self.added_before_normalizing.split(text, |Part { text, added }| {
+            // For each normalized byte, the bytes that it comes from.
+            let (mut normalized, mut sources) = (String::new(), Vec::new());
+            normalizer.trace(text, &mut normalized, |length, source| {
+                sources.resize(length, offset + source.start..offset + source.end);
+            });
+            let mut at = 0;
+            while at < normalized.len() {
+                let bytes = self.piece_bytes(&normalized, at, ids.get(spans.len()..).ok_or(())?);
+                let covered = bytes.and_then(|bytes| sources.get(at..at + bytes)).ok_or(())?;
+                spans.push(covered[0].start..covered[covered.len() - 1].end);
+                at += covered.len();
+            }
+            offset += text.len();
+            if let Some((_, bytes)) = added {
+                spans.push(offset..offset + bytes);
+                offset += bytes;
+            }
+            Ok::<(), ()>(())
+        });
+        found.ok().filter(|()| spans.len() == ids.len()).map(|()| spans)
+    }
+
+    /// How much of the text from `at` the first of `ids` covers.
+    fn piece_bytes(&self, normalized: &str, at: usize, ids: &[u32]) -> Option<usize> {
+        let piece = |id| String::from_utf8_lossy(self.tokens.bytes(id)).replace(ESCAPED_SPACE, " ");
+        match (self.model.unknown()?, *ids.first()?) {
+            (Unknown::Bytes(byte_ids), id)
+                if id == byte_ids[usize::from(normalized.as_bytes()[at])] =>
+            {
+                Some(1)
+            }
+            (&Unknown::Id { id: unknown, .. }, id) if id == unknown => {
+                let second = normalized.ceil_char_boundary(at + 1);
+                let next = ids.get(1).and_then(|&next| normalized[second..].find(&piece(next)));
+                Some(next.map_or(normalized.len(), |gap| second + gap) - at)
+            }
+            (_, id) => Some(piece(id).len()).filter(|&bytes| bytes > 0),
+        }
+    }
+}

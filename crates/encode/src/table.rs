@@ -1,0 +1,51 @@
+//! An array that is read at random. With small pages most reads would also miss the TLB, so it
+//! asks for huge ones.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+pub(crate) struct Table<T> {
+    memory: MmapMut,
+    len: usize,
+    values: PhantomData<T>,
+}
+
+impl<T: Pod> Table<T> {
+    /// Zeros, as many as the next power of two from `len`.
+    pub fn new(len: usize) -> Self {
+        let len = len.next_power_of_two();
+        let layout =
+            Layout::array::<T>(len).expect("tables are far smaller than the address space");
+        let is_large = layout.size() >= HUGE_PAGE_BYTES / 2;
+        let bytes =
+            if is_large { layout.size().next_multiple_of(HUGE_PAGE_BYTES) } else { layout.size() };
+        let memory = MmapMut::map_anon(bytes).unwrap_or_else(|_| handle_alloc_error(layout));
+        #[cfg(target_os = "linux")]
+        if is_large {
+            let _only_a_hint = memory.advise(memmap2::Advice::HugePage);
+        }
+        Self { memory, len, values: PhantomData }
+    }
+}
+
+impl<T: Pod> Deref for Table<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.memory[..self.len * size_of::<T>()])
+    }
+}
+
+impl<T: Pod> DerefMut for Table<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.memory[..self.len * size_of::<T>()])
+    }
+}

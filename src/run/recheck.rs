@@ -1,0 +1,199 @@
+//! `verify --source`: reads a sample of a dataset's documents from its inputs again, encodes them
+//! with the reference's code, and compares.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use tokmill_encode::Encoder;
+
+use crate::index::Entry;
+use crate::progress::Progress;
+use crate::source::{Input, Outcome, Piece, Reader, Stop, Task};
+use crate::words::{counted, grouped};
+use crate::{Dataset, Error, Result, Split, Tokenizer, clean, hash};
+
+const SAMPLE_DOCUMENTS: usize = 1000;
+/// Inputs are chosen until they make up this much.
+const SAMPLE_INPUT_BYTES: u64 = 1 << 30;
+/// Of the copies of a text, and the parts that it was cut into.
+const PLACES_PER_DOCUMENT: usize = 16;
+/// The oracles take much memory for a long text, and much time for a long word.
+const PART_BYTES: usize = 16 << 10;
+
+struct Place {
+    split: Split,
+    number: u64,
+    tokens: Range<u64>,
+    offset: usize,
+}
+
+/// By the hash of the text.
+type Sample = BTreeMap<[u64; 2], Vec<Place>>;
+
+/// Returns how many documents were compared.
+pub(crate) fn against_source(dataset: &Dataset, progress: &Progress) -> Result<u64> {
+    let settings = &dataset.manifest().settings;
+    let refuse = |why: &str| {
+        let hint = "--source is for token files that tokmill build made from files or URLs";
+        Err(Error::usage(format!("{} {why}", dataset.name()), hint))
+    };
+    if dataset.is_foreign() || !settings.format.is_tokenized() {
+        return refuse("has no manifest, or holds no tokens");
+    }
+    if settings.inputs.iter().chain(&settings.val_input).any(|input| input == "-") {
+        return refuse("was built from standard input");
+    }
+    if settings.inputs.iter().any(|input| Dataset::open(input).is_ok()) {
+        return refuse("was converted from another dataset");
+    }
+    let reader = Reader::new(&settings.reading, progress)?;
+    let listing = reader
+        .list(settings, dataset.root(), dataset.root(), Default::default())
+        .map_err(|mut error| {
+            if let Error::Input { hint, .. } = &mut error {
+                *hint =
+                    "--source reads the inputs as they were typed, so run it where the build ran"
+                        .into();
+            }
+            error
+        })?;
+    let inputs: Vec<_> = listing.all().collect();
+    let (chosen, sample) = choose(dataset, &inputs)?;
+    let (documents, tokenizer) =
+        (sample.len() as u64, dataset.tokenizer()?.with(settings.special_text)?);
+    let oracle = tokenizer.oracle()?;
+    let search = Search { dataset, reader: &reader, tokenizer, oracle, wanted: sample.into() };
+    chosen.into_par_iter().try_for_each(|at| match search.read(inputs[at].into()) {
+        Err(Stop::Fault(fault)) if fault.reason.is_none() => Err(fault.error),
+        _ => Ok(()),
+    })?;
+    let missing = search.wanted.into_inner().unwrap();
+    let Some(place) = missing.values().flatten().next() else {
+        return Ok(documents);
+    };
+    let document = dataset.document(place.split, place.number)?;
+    let message = format!(
+        "no longer has the text of {} document {}; the inputs lack {} of the {} that were looked for",
+        place.split,
+        place.number,
+        grouped(missing.len() as u64),
+        counted(documents, "document"),
+    );
+    let hint =
+        "the inputs have changed since the build; restore them, or build again with --overwrite"
+            .into();
+    Err(Error::Input { path: document.source, line: Some(document.line), message, hint })
+}
+
+/// Some of the inputs, and the documents from those whose hashes are lowest.
+fn choose(dataset: &Dataset, inputs: &[&Input]) -> Result<(HashSet<usize>, Sample)> {
+    let by_name: HashMap<_, _> = inputs.iter().map(|input| input.name()).zip(0..).collect();
+    // Where the names from each input begin. A member's name follows its archive's.
+    let mut stretches: Vec<(u64, usize)> = Vec::new();
+    dataset.each_origin(|offset, name| {
+        let mut names =
+            [name].into_iter().chain(name.rmatch_indices('/').map(|(at, _)| &name[..at]));
+        let &input = names.find_map(|name| by_name.get(name)).ok_or_else(|| {
+            Error::input(
+                name,
+                "is no longer among the dataset's inputs",
+                "restore it; a dataset from convert has none",
+            )
+        })?;
+        stretches.extend(
+            stretches.last().is_none_or(|&(_, last)| last != input).then_some((offset, input)),
+        );
+        Ok(())
+    })?;
+    let (mut used, mut bytes) =
+        (stretches.iter().map(|&(_, input)| input).collect::<Vec<_>>(), 0_u64);
+    used.sort_by_cached_key(|&at| hash::of_text(inputs[at].name()));
+    let fits = |&at: &usize| {
+        let before = bytes;
+        bytes = bytes.saturating_add(inputs[at].size().unwrap_or(SAMPLE_INPUT_BYTES));
+        before < SAMPLE_INPUT_BYTES
+    };
+    let chosen: HashSet<_> = used.into_iter().take_while(fits).collect();
+
+    let mut sample = Sample::new();
+    for split in dataset.splits() {
+        for (entry, number) in dataset.entries(split)?.zip(0..) {
+            let (tokens, Entry { origin, hash, offset, .. }) = entry?;
+            let stretch =
+                stretches[..stretches.partition_point(|&(start, _)| start <= origin)].last();
+            if stretch.is_some_and(|(_, input)| chosen.contains(input)) {
+                let places = sample.entry(hash).or_default();
+                let place = Place { split, number, tokens, offset: offset as usize };
+                places.extend((places.len() < PLACES_PER_DOCUMENT).then_some(place));
+                if sample.len() > SAMPLE_DOCUMENTS {
+                    sample.pop_last();
+                }
+            }
+        }
+    }
+    Ok((chosen, sample))
+}
+
+struct Search<'a> {
+    dataset: &'a Dataset,
+    reader: &'a Reader<'a>,
+    tokenizer: Tokenizer,
+    oracle: tokmill_encode::Tokenizer,
+    wanted: Mutex<Sample>,
+}
+
+impl Search<'_> {
+    /// Bad records are passed over: the build skipped them, or a wanted text goes missing.
+    fn read(&self, task: Task) -> Result<(), Stop> {
+        self.reader.read(task, &mut |piece| match piece {
+            _ if self.wanted.lock().unwrap().is_empty() => Err(Stop::Unwanted),
+            Piece::Task(task) => match self.read(task) {
+                Err(Stop::Fault(fault)) if fault.reason.is_some() => Ok(()),
+                other => other,
+            },
+            Piece::Batch(batch) => {
+                Ok(self.reader.records(batch, &mut |record| match record.outcome {
+                    Ok(Outcome::Text(raw)) => self.compare(raw.text),
+                    _ => Ok(()),
+                })?)
+            }
+            Piece::Fault(_) | Piece::LineBreaks(_) => Ok(()),
+        })
+    }
+
+    fn compare(&self, raw: &str) -> Result<()> {
+        let text = clean::cleaned(raw, &self.dataset.manifest().settings.cleaning.clean);
+        let hash = hash::of_text(&text);
+        let Some(places) = self.wanted.lock().unwrap().remove(&hash) else {
+            return Ok(());
+        };
+        let expected = self.framed_ids(&text)?;
+        for Place { split, number, tokens, offset } in places {
+            let stored = self.dataset.ids(split, tokens)?;
+            if expected.get(offset..offset + stored.len()) != Some(&stored) {
+                let crate::Document { source, line, .. } = self.dataset.document(split, number)?;
+                let message = format!(
+                    "{split} document {number} does not have the ids of its text at {source}:{line}"
+                );
+                return Err(Error::damaged(self.dataset.root(), message));
+            }
+        }
+        Ok(())
+    }
+
+    fn framed_ids(&self, text: &str) -> Result<Vec<u32>> {
+        let (info, engine) = (self.dataset.tokenizer_info()?, &self.tokenizer.engine);
+        let (mut bytes, mut encoder) = (Vec::new(), Encoder::new(0));
+        for part in engine.parts(text, PART_BYTES) {
+            let engine = if part.len() <= 8 * PART_BYTES { &self.oracle } else { engine };
+            engine
+                .encode(part, &mut encoder, &mut bytes)
+                .map_err(|error| self.tokenizer.failed(error))?;
+        }
+        let [before, after] =
+            [&info.before, &info.after].map(|tokens| tokens.iter().map(|token| token.id));
+        Ok(before.chain(engine.width().ids(&bytes)).chain(after).collect())
+    }
+}

@@ -80,6 +80,7 @@ fn write(
         "already_built": summary.already_built,
         "resumed_documents": summary.resumed_documents,
         "slow_engine_reason": summary.slow_engine_reason,
+        "instruction_set": tokmill_encode::instruction_set().ok(),
         "checked_samples": summary.checked_samples,
         "notices": summary.notices,
         "seconds": summary.elapsed.as_secs_f64(),

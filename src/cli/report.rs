@@ -36,7 +36,7 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
     };
     let mut engine = match slow_engine_reason {
         Some(reason) => format!("the reference's, which is slower, because {reason}"),
-        None => format!("fast path ({})", tokmill_encode::instruction_set().unwrap_or_default()),
+        None => "fast path".into(),
     };
     if summary.checked_samples > 0 {
         engine +=

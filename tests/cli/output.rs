@@ -143,7 +143,9 @@ fn a_swap_that_breaks_off_leaves_no_manifest_and_the_next_run_finishes_it() {
     sandbox.fails("verify out", 1, &["no manifest.json"]);
 
     fs::remove_dir(sandbox.path("out/val.bin")).unwrap();
-    assert!(sandbox.run("build in.jsonl -o out").stdout.contains("already built"));
+    assert!(
+        sandbox.run("build in.jsonl -o out").stdout.contains("40 documents from an earlier run")
+    );
     sandbox.run("verify out");
     assert_eq!(sandbox.texts("out/train.bin").len(), 40);
 }

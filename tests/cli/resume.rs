@@ -147,7 +147,7 @@ fn a_run_that_failed_on_a_bad_record_goes_on_with_it_skipped_or_mended() {
         );
     };
     fail();
-    sandbox.fails("build in -o out", 1, &["resuming: kept 200 documents", "in/4.jsonl:2: "]);
+    sandbox.fails("build in -o out -j 1", 1, &["resuming: kept 200 documents", "in/4.jsonl:2: "]);
     assert_eq!(finish_job(&sandbox, "build in --on-error skip").0, 200);
     fail();
     sandbox.write("in/4.jsonl", jsonl(&["fine", "mended"]));

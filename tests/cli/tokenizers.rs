@@ -191,9 +191,9 @@ fn the_plain_path_can_be_forced() {
     let sandbox = Sandbox::with(&numbered(50));
     sandbox.run("build in.jsonl -o fast");
     let run = |name, status| {
-        finish(sandbox.command("build in.jsonl -o plain").env("TOKMILL_SIMD", name), status)
+        finish(sandbox.command("build in.jsonl -o plain --json").env("TOKMILL_SIMD", name), status)
     };
     assert!(run("sse9", 2).stderr.contains("this processor has plain"));
-    assert!(run("Plain", 0).stdout.contains("fast path (plain)"));
+    assert!(run("Plain", 0).stdout.contains(r#""instruction_set": "plain""#));
     assert!(sandbox.files("plain") == sandbox.files("fast"));
 }

@@ -23,7 +23,7 @@ use crate::Error;
 use crate::cpu::{Cpu, Job, Simd};
 
 /// A batch ends once it has this many pre-tokens: enough for prefetches to land before their use,
-/// and few enough for the batch to stay in the first-level cache.
+/// and few enough for the batch to stay in the first-level cache. From 64 to 192 is as fast.
 const BATCH_TARGET: usize = 128;
 /// The last window of a batch can add 63 pre-tokens.
 pub(crate) const BATCH_CAPACITY: usize = BATCH_TARGET + 64;

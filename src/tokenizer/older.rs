@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokmill_encode::{Source, named_regex};
 
 use super::files::{Configuration, DeclaredToken};
-use crate::words::quoted;
+use crate::words::{counted, grouped, quoted};
 use crate::{Error, Result};
 
 pub(super) const VOCAB_TXT: &str = "vocab.txt";
@@ -59,6 +59,9 @@ pub(super) fn word_piece(
         .filter(|(token, _)| !token.is_empty())
         .map(|(token, id)| (token.into(), id))
         .collect();
+    // A model's embeddings may have some rows to spare.
+    let expected = config.get("vocab_size").as_u64().unwrap_or(0);
+    check_whole(name, VOCAB_TXT, ids.len(), expected as usize, "its configuration")?;
     let special = ["unk", "cls", "sep", "pad", "mask"].map(|role| {
         match config.token(&format!("{role}_token")) {
             Some(DeclaredToken::Text(text)) => text,
@@ -117,11 +120,14 @@ pub(super) fn byte_level(
         .lines()
         .map(str::trim_end)
         .filter(|line| !line.is_empty() && !line.starts_with("#version"));
+    // All tokens but the bytes and a few special ones come from a merge.
+    let merges: Vec<_> = merges.collect();
+    check_whole(name, MERGES_FILE, merges.len(), ids.len().saturating_sub(256), VOCAB_JSON)?;
     let mut file = json!({
         "version": "1.0",
         "pre_tokenizer": bytes(true),
         "decoder": bytes(true),
-        "model": {"type": "BPE", "vocab": ids, "merges": merges.collect::<Vec<_>>()},
+        "model": {"type": "BPE", "vocab": ids, "merges": merges},
     });
     let mut special = vec!["<|endoftext|>"];
     match &*family {
@@ -141,6 +147,19 @@ pub(super) fn byte_level(
     }
     file["added_tokens"] = added_tokens(&special, &ids, config, added);
     Ok(Source::Json(file.to_string()))
+}
+
+/// Nothing else shows that one of these files was cut short.
+fn check_whole(name: &str, file: &str, lines: usize, expected: usize, source: &str) -> Result<()> {
+    if lines + 128 >= expected - expected / 20 {
+        return Ok(());
+    }
+    let message = format!(
+        "{file} has {}, but {source} calls for about {}",
+        counted(lines as u64, "line"),
+        grouped(expected as u64)
+    );
+    Err(Error::tokenizer(name, message, "it may be cut short; download it again"))
 }
 
 fn with_id<'a>(name: &str, token: &'a str, ids: &Ids) -> Result<(&'a str, u32)> {

@@ -139,7 +139,14 @@ fn a_file_that_is_no_tokenizer_says_so() {
     sandbox.write("japanese/vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
     sandbox
         .write("japanese/tokenizer_config.json", r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#);
+    sandbox.write("short/vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
+    sandbox.write("short/config.json", r#"{"vocab_size": 30522}"#);
+    let tokens = (1..1000).map(|id| format!(", \"t{id}\": {id}")).collect::<String>();
+    sandbox.write("unmerged/vocab.json", format!("{{\"Ġ\": 0{tokens}}}"));
+    sandbox.write("unmerged/merges.txt", "");
     for (name, what) in [
+        ("short", "vocab.txt has 3 lines"),
+        ("unmerged", "merges.txt has 0 lines"),
         ("notes.txt", "not a tokenizer's file"),
         ("lfs", "git lfs pull"),
         ("old", "merges.txt is missing"),

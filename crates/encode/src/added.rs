@@ -71,7 +71,8 @@ impl AddedTokens {
         let find = |from| self.finder.as_ref()?.find(text, from);
         for found in std::iter::successors(find(0), |last| find(last.end())) {
             let token = &self.tokens[found.pattern()];
-            if !self.becomes_id(token) {
+            let is_swallowed = token.lstrip && found.end() <= done;
+            if is_swallowed || !self.becomes_id(token) {
                 continue;
             }
             let before = &text[done.min(found.start())..found.start()];

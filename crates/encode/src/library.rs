@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tokenizers::{ModelWrapper, PostProcessorWrapper};
+use tokenizers::{ModelWrapper, NormalizedString, Normalizer, PostProcessorWrapper};
 
 use crate::{Error, SpecialText, Width};
 
@@ -20,7 +20,25 @@ pub(crate) fn load(json: &str, special_text: SpecialText) -> Result<tokenizers::
         model.dropout = None;
         tokenizer.with_model(model);
     }
-    Ok(tokenizer)
+    check_added(&tokenizer).map(|()| tokenizer)
+}
+
+/// The crate can loop for ever on an empty added token, and picks among equal ones at random.
+fn check_added(tokenizer: &tokenizers::Tokenizer) -> Result<(), Error> {
+    let added: std::collections::BTreeMap<_, _> =
+        tokenizer.get_added_tokens_decoder().into_iter().collect();
+    let mut seen = foldhash::HashSet::default();
+    for token in added.values().filter(|token| token.normalized) {
+        let mut text = NormalizedString::from(&*token.content);
+        guarded(|| tokenizer.get_normalizer().map_or(Ok(()), |steps| steps.normalize(&mut text)))?;
+        if text.is_empty() || !seen.insert(text.get().to_owned()) {
+            return Err(Error::new(format!(
+                "its normalizer makes the added token {:?} empty, or the same as another",
+                token.content
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn encode(

@@ -106,6 +106,17 @@ fn long_runs_of_one_thing_have_the_references_ids() {
 }
 
 #[test]
+fn an_added_token_can_be_swallowed_as_whitespace() {
+    let file = variant(|file| add(file, "\n", &["lstrip", "rstrip"]));
+    for Case { ours, reference, .. } in cases(true, vec![("a line break", file)]) {
+        assert_eq!(
+            encode(&ours, "a\n\nb"),
+            reference.encode_fast("a\n\nb", false).unwrap().get_ids()
+        );
+    }
+}
+
+#[test]
 fn both_engines_list_the_same_tokens() {
     let [fast, slow] = [&FAST[0], &SLOW[0]].map(|case| {
         let mut tokens = Vec::new();
@@ -155,7 +166,20 @@ fn a_broken_file_is_an_error() {
         file["post_processor"] =
             json!({"type": "BertProcessing", "cls": ["a", 70000], "sep": ["b", 6]});
     });
+    let normalizing = |normalizer: Value, texts: [&str; 2]| {
+        variant(|file| {
+            file["normalizer"] = normalizer;
+            texts.into_iter().for_each(|text| add(file, text, &["normalized"]));
+        })
+    };
+    let emptied = normalizing(
+        json!({"type": "Strip", "strip_left": true, "strip_right": true}),
+        ["a.", "\n"],
+    );
+    let doubled = normalizing(json!({"type": "Lowercase"}), ["CAPS.", "Caps."]);
     for (json, reason) in [
+        (&*emptied, "token \"\\n\" empty"),
+        (&doubled, "the same as another"),
         ("{}", "missing field `model`"),
         (&BASE.to_string()[..2000], "EOF"),
         (&unknown_merge, "not in its vocabulary"),

@@ -160,3 +160,26 @@ fn character_classes_are_those_of_unicode_16() {
     // Lower case until 16, and caseless from 17.
     assert_eq!(class::of('ʕ'), class::LOWER);
 }
+
+#[test]
+fn the_vector_minimum_finds_the_least_in_any_lane() {
+    struct Least([[u32; 16]; 4]);
+
+    impl Job for Least {
+        type Output = u32;
+
+        fn with_simd(self, simd: impl Simd) -> u32 {
+            simd.min(&self.0)
+        }
+
+        fn plain(self) -> u32 {
+            self.0.into_iter().flatten().min().unwrap()
+        }
+    }
+
+    for (at, cpu) in (0..64).flat_map(|at| Cpu::available().map(move |cpu| (at, cpu))) {
+        let mut values = [[u32::MAX - 1; 16]; 4];
+        values[at / 16][at % 16] = 7;
+        assert_eq!(cpu.run(Least(values)), 7, "{cpu:?} {at}");
+    }
+}

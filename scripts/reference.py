@@ -9,7 +9,6 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-import sentencepiece
 import tiktoken
 import tiktoken.load
 from huggingface_hub import hf_hub_download
@@ -107,6 +106,9 @@ def encoder(name: str) -> Callable[[list[str]], list[list[int]]]:
         tekken = module.Tekkenizer.from_file(argument(name))
         return lambda texts: [tekken.encode(text, bos=False, eos=False) for text in texts]
     if is_sentencepiece(name):
+        # The loaders' suites use this module too, and do not install it.
+        import sentencepiece
+
         model = sentencepiece.SentencePieceProcessor(model_file=argument(name))
         return lambda texts: model.encode(texts)
     tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_json(name)))

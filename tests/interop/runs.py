@@ -4,10 +4,9 @@ import hashlib
 import json
 import random
 import time
+from pathlib import Path
 
-from reference import ROOT
-
-TOKMILL = ROOT / "target/release/tokmill"
+TOKMILL = Path(__file__).resolve().parents[2] / "target/release/tokmill"
 
 
 def jsonl_of_size(megabytes, seed=0):

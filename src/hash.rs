@@ -7,6 +7,13 @@ pub(crate) fn of_text(text: &str) -> [u64; 2] {
     halves(XxHash3_128::oneshot(text.as_bytes()))
 }
 
+/// Identifies one whose text is not known.
+pub(crate) fn of_ids(ids: &[u32]) -> [u64; 2] {
+    let mut checksum = Checksum::default();
+    checksum.add_ids(ids);
+    halves(checksum.value())
+}
+
 /// The low one first.
 pub(crate) fn halves(hash: u128) -> [u64; 2] {
     [hash as u64, (hash >> 64) as u64]
@@ -34,6 +41,10 @@ impl Checksum {
 
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.write(bytes);
+    }
+
+    pub fn add_ids(&mut self, ids: &[u32]) {
+        self.add(Vec::from_iter(ids.iter().map(|id| id.to_le_bytes())).as_flattened());
     }
 
     pub fn value(&self) -> u128 {

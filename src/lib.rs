@@ -26,9 +26,14 @@ pub mod config;
 mod dataset;
 mod error;
 mod failpoint;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+mod feed;
 mod format;
 mod guard;
 mod hash;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod host;
 mod index;
 mod layout;
 pub mod manifest;

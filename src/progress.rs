@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(crate) enum Phase {
     #[default]
     Starting,
-    /// Counts bytes of the work that an earlier run left.
+    /// Counts bytes of a dataset, or of the work that an earlier run left.
     Checking,
     /// Counts bytes of input, as stored.
     Encoding,
@@ -49,6 +49,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    pub fn stopped_by(interrupt: &Interrupt) -> Self {
+        Self { interrupt: interrupt.clone(), ..Self::default() }
+    }
+
     pub fn begin(&self, phase: Phase, total_bytes: Option<u64>) {
         let mut current = self.phase.lock().unwrap();
         *current = (phase, total_bytes);

@@ -23,13 +23,13 @@ const EXAMPLES: &str = "Examples:
 /// Turns raw text corpora into token files that language-model trainers load directly
 #[derive(Parser)]
 #[command(name = "tokmill", version, after_help = EXAMPLES, max_term_width = 100)]
-pub(super) struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     pub command: Command,
 }
 
 #[derive(Subcommand)]
-pub(super) enum Command {
+pub(crate) enum Command {
     /// Tokenize, split and shuffle text into a dataset
     #[command(after_help = EXAMPLES, args_override_self = true)]
     Build(Box<BuildArgs>),
@@ -39,16 +39,7 @@ pub(super) enum Command {
     /// Show what a dataset holds, or decode a document or token of it
     Inspect(InspectArgs),
     /// Check every file of a dataset against its manifest
-    Verify {
-        #[command(flatten)]
-        dataset: DatasetArgs,
-        /// Also read a sample of the documents from the inputs again, and compare their ids
-        #[arg(long)]
-        source: bool,
-        /// Print the result as JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Verify(VerifyArgs),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -59,7 +50,7 @@ pub(super) enum Command {
 }
 
 #[derive(clap::Args)]
-pub(super) struct ConvertArgs {
+pub(crate) struct ConvertArgs {
     /// Folders that tokmill wrote; or folders, files or globs of token files from other programs
     #[arg(required = true, value_name = "DATASET")]
     inputs: Vec<String>,
@@ -83,7 +74,7 @@ impl ConvertArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct DatasetArgs {
+pub(crate) struct DatasetArgs {
     /// A folder that tokmill wrote; or a folder, file or glob of token files from another program
     #[arg(value_name = "DATASET")]
     pub path: PathBuf,
@@ -99,7 +90,7 @@ pub(super) struct DatasetArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct InspectArgs {
+pub(crate) struct InspectArgs {
     #[command(flatten)]
     pub dataset: DatasetArgs,
     /// The split to look in [default: train]
@@ -112,6 +103,21 @@ pub(super) struct InspectArgs {
     #[arg(long, value_name = "N", value_parser = count)]
     pub token: Option<u64>,
     /// Print JSON, with the exact text
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct VerifyArgs {
+    #[command(flatten)]
+    pub dataset: DatasetArgs,
+    /// Also read a sample of the documents from the inputs again, and compare their ids
+    #[arg(long)]
+    pub source: bool,
+    /// Show no progress
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
 }

@@ -6,7 +6,7 @@ use crate::Config;
 use crate::config::{InputFormat, OnError, Preset, SpecialText};
 
 #[derive(clap::Args)]
-pub(super) struct BuildArgs {
+pub(crate) struct BuildArgs {
     /// Files, folders, globs, URLs, @FILE for a list of them, or - for standard input
     ///
     /// JSON Lines, JSON, Parquet, Arrow, CSV, TSV or plain text; plain, gzip, zstd, xz or bzip2; also
@@ -54,8 +54,10 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "ACTION", value_parser = choice::<OnError>(), ignore_case = true, help_heading = "Reading")]
     on_error: Option<OnError>,
     /// Keep empty and null texts, which are otherwise dropped and counted
-    #[arg(long, help_heading = "Reading")]
-    keep_empty: bool,
+    ///
+    /// --keep-empty=false overrides a preset.
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true, help_heading = "Reading")]
+    keep_empty: Option<bool>,
     /// Stop at a longer record than this [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Reading")]
     max_document_bytes: Option<u64>,
@@ -134,7 +136,7 @@ impl BuildArgs {
         set(&mut reading.on_error, self.on_error);
         set(&mut reading.max_document_bytes, self.max_document_bytes);
         reading.keep_cr |= self.keep_cr;
-        reading.keep_empty |= self.keep_empty;
+        set(&mut reading.keep_empty, self.keep_empty);
 
         let cleaning = &mut config.settings.cleaning;
         if !self.clean.is_empty() {

@@ -8,7 +8,7 @@ use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressDrawTarget, Pr
 use super::terminal;
 use crate::progress::{Phase, Progress};
 
-const POLL: Duration = Duration::from_millis(100);
+pub(crate) const POLL: Duration = Duration::from_millis(100);
 /// The wait between lines of a log doubles from the first of these to the second.
 const LOG_WAITS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
 
@@ -17,22 +17,37 @@ pub(super) fn watch<T>(progress: &Progress, quiet: bool, work: impl FnOnce() -> 
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let mut meter = Meter::new(progress, quiet);
+            let (mut meter, note) =
+                (Meter::new(!quiet), |notice: &_| terminal::tell("note", notice));
             while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                meter.show_notices();
-                meter.show_position();
+                meter.show_notices(progress, note);
+                if let Some(status) =
+                    meter.update(progress).filter(|status| status.is_due && !quiet)
+                {
+                    terminal::tell(status.phase, &status.line);
+                }
             }
-            meter.bar.finish_and_clear();
-            meter.show_notices();
+            meter.show_notices(progress, note);
         });
         let _running = running;
         work()
     })
 }
 
-struct Meter<'a> {
-    progress: &'a Progress,
-    quiet: bool,
+/// Where a run is, for a place that has no bar of ours.
+pub struct Status {
+    /// Such as `encoding`.
+    pub phase: &'static str,
+    /// How much of it is done, if that is known.
+    pub share: Option<f64>,
+    /// The amounts, rate and time left.
+    pub line: String,
+    /// Whether a log should get this one.
+    pub is_due: bool,
+}
+
+/// Its bar is cleared when it is dropped.
+pub(crate) struct Meter {
     /// Hidden in a log, where it still works out the rate and the time left.
     bar: ProgressBar,
     phase: Phase,
@@ -41,26 +56,29 @@ struct Meter<'a> {
     log_wait: Duration,
 }
 
-impl<'a> Meter<'a> {
-    fn new(progress: &'a Progress, quiet: bool) -> Self {
+impl Meter {
+    /// With `may_draw`, it draws a bar if standard error is a terminal.
+    pub fn new(may_draw: bool) -> Self {
         let target =
-            if quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+            if may_draw { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let bar = ProgressBar::with_draw_target(None, target);
         let (phase, last_line) = (Phase::Starting, Instant::now());
-        Self { progress, quiet, bar, phase, notices_shown: 0, last_line, log_wait: LOG_WAITS.0 }
+        Self { bar, phase, notices_shown: 0, last_line, log_wait: LOG_WAITS.0 }
     }
 
-    fn show_notices(&mut self) {
-        for notice in &self.progress.notices()[self.notices_shown..] {
-            self.bar.suspend(|| terminal::tell("note", notice));
+    /// Calls `show` with each that is new.
+    pub fn show_notices(&mut self, progress: &Progress, mut show: impl FnMut(&str)) {
+        for notice in &progress.notices()[self.notices_shown..] {
+            self.bar.suspend(|| show(notice));
             self.notices_shown += 1;
         }
     }
 
-    fn show_position(&mut self) {
-        let (phase, done, total) = self.progress.position();
+    /// Moves the bar; or if none is drawn, returns what it would show.
+    pub fn update(&mut self, progress: &Progress) -> Option<Status> {
+        let (phase, done, total) = progress.position();
         let label = match phase {
-            Phase::Starting => return,
+            Phase::Starting => return None,
             Phase::Encoding => "encoding",
             Phase::Checking => "checking",
             Phase::Sampling => "sampling",
@@ -75,20 +93,24 @@ impl<'a> Meter<'a> {
         }
         self.bar.set_position(done);
         self.bar.tick();
-        if self.bar.is_hidden() && !self.quiet && self.last_line.elapsed() >= self.log_wait {
-            let (rate, left) =
-                (DecimalBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
-            let (share, done) = (100 * done / total.unwrap_or(0).max(1), DecimalBytes(done));
-            let line = match total.map(DecimalBytes) {
-                Some(total) => format!("{share}%, {done} of {total}, {rate}/s, {left} left"),
-                None if phase == Phase::Arranging => {
-                    format!("for {}", HumanDuration(self.bar.elapsed()))
-                }
-                None => format!("{done}, {rate}/s"),
-            };
-            terminal::tell(label, &line);
+        if !self.bar.is_hidden() {
+            return None;
+        }
+        let (rate, left) = (DecimalBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
+        let (percent, amount) = (100 * done / total.unwrap_or(0).max(1), DecimalBytes(done));
+        let line = match total.map(DecimalBytes) {
+            Some(total) => format!("{percent}%, {amount} of {total}, {rate}/s, {left} left"),
+            None if phase == Phase::Arranging => {
+                format!("for {}", HumanDuration(self.bar.elapsed()))
+            }
+            None => format!("{amount}, {rate}/s"),
+        };
+        let is_due = self.last_line.elapsed() >= self.log_wait;
+        if is_due {
             (self.last_line, self.log_wait) = (Instant::now(), LOG_WAITS.1.min(2 * self.log_wait));
         }
+        let share = total.map(|total| done as f64 / total.max(1) as f64);
+        Some(Status { phase: label, share, line, is_due })
     }
 
     fn begin(&self, label: &'static str, total: Option<u64>, is_counted: bool) {

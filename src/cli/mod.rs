@@ -1,29 +1,29 @@
 //! The `tokmill` command. Results go to standard output; progress, notices and errors to standard
 //! error.
 
-mod args;
+pub(crate) mod args;
 mod build_args;
 mod inspect;
-mod meter;
+pub(crate) mod jobs;
+pub(crate) mod keywords;
+pub(crate) mod meter;
 mod output_args;
 mod report;
 mod signals;
-mod terminal;
+pub(crate) mod terminal;
 mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser};
-use serde_json::json;
 
-use crate::dataset::Unrecorded;
 use crate::error::IoContext;
 use crate::progress::Progress;
-use crate::run::{self, Work};
-use crate::words::counted;
-use crate::{Dataset, Error, Result, Tokenizer};
-use args::{Args, Command, DatasetArgs};
+use crate::run::Work;
+use crate::{Error, Result};
+use args::{Args, Command};
+use jobs::Report;
 use output_args::Request;
 
 /// Runs a command line, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
@@ -51,8 +51,14 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
     match command {
         Command::Build(args) => write(Work::Build, args.into_request(), progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
-        Command::Inspect(args) => inspect::inspect(&open(&args.dataset)?, &args),
-        Command::Verify { dataset, source, json } => verify(&open(&dataset)?, source, json),
+        Command::Inspect(args) => {
+            let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;
+            inspect::inspect(&dataset, &args)
+        }
+        Command::Verify(args) => {
+            let report = meter::watch(progress, args.quiet, || jobs::verify(&args, progress))?;
+            Ok(shown(report, args.json))
+        }
         Command::Completions { shell } => Ok(rendered(|out| {
             clap_complete::generate(shell, &mut Args::command(), "tokmill", out);
             Ok(())
@@ -61,71 +67,15 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
     }
 }
 
-fn write(
-    work: Work,
-    Request { config, is_dry, is_quiet, as_json }: Request,
-    progress: &Progress,
-) -> Result<String> {
+fn write(work: Work, request: Request, progress: &Progress) -> Result<String> {
     signals::listen(&progress.interrupt);
-    if is_dry {
-        let estimate = meter::watch(progress, is_quiet, || run::estimate(work, &config, progress))?;
-        return Ok(report::of_estimate(&estimate, as_json));
-    }
-    let summary = meter::watch(progress, is_quiet, || run::run(work, &config, progress))?;
-    if !as_json {
-        return Ok(report::after_run(work, &summary, &config.output));
-    }
-    let mut fields = json!(summary.manifest);
-    fields["run"] = json!({
-        "already_built": summary.already_built,
-        "resumed_documents": summary.resumed_documents,
-        "slow_engine_reason": summary.slow_engine_reason,
-        "instruction_set": tokmill_encode::instruction_set().ok(),
-        "checked_samples": summary.checked_samples,
-        "notices": summary.notices,
-        "seconds": summary.elapsed.as_secs_f64(),
-    });
-    Ok(terminal::json(&fields))
+    let report =
+        meter::watch(progress, request.is_quiet, || jobs::write(work, &request, progress))?;
+    Ok(shown(report, request.as_json))
 }
 
-fn open(DatasetArgs { path, tokenizer, pattern, dtype }: &DatasetArgs) -> Result<Dataset> {
-    let (tokenizer, progress) = (
-        tokenizer
-            .as_deref()
-            .map(|name| Tokenizer::for_dataset(name, pattern.as_deref(), path))
-            .transpose()?,
-        Progress::default(),
-    );
-    let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
-    meter::watch(&progress, true, || Dataset::open_any(&[path], unrecorded, &progress))
-}
-
-fn verify(dataset: &Dataset, with_source: bool, as_json: bool) -> Result<String> {
-    dataset.verify()?;
-    let compared =
-        with_source.then(|| run::against_source(dataset, &Progress::default())).transpose()?;
-    let manifest = dataset.manifest();
-    let (files, documents, tokens) =
-        (manifest.files().count() as u64, manifest.documents.written, manifest.tokens.written);
-    if as_json {
-        let mut fields = json!({"files": files, "documents": documents, "tokens": tokens});
-        compared.inspect(|&count| fields["compared_with_source"] = count.into());
-        return Ok(terminal::json(&fields));
-    }
-    let mut counts = vec![counted(files, "file"), counted(documents, "document")];
-    counts.extend(manifest.dtype.map(|_| counted(tokens, "token")));
-    let verdict = if dataset.is_foreign() {
-        "is well-formed, though no manifest has its checksums"
-    } else {
-        "is whole"
-    };
-    let mut report =
-        format!("{} {verdict}: {}\n", terminal::line(&dataset.name()), counts.join(", "));
-    if let Some(count) = compared {
-        report +=
-            &format!("The ids match the inputs in a sample of {}\n", counted(count, "document"));
-    }
-    Ok(report)
+fn shown(report: Report, as_json: bool) -> String {
+    if as_json { terminal::json(&report.fields) } else { report.text }
 }
 
 /// One page, with the options of each subcommand under its own heading.

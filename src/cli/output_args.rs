@@ -8,7 +8,7 @@ use crate::Config;
 use crate::config::{Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
 
 #[derive(clap::Args)]
-pub(super) struct OutputArgs {
+pub(crate) struct OutputArgs {
     /// The folder to write to, or a URL that begins with s3://, gs:// or az://
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
@@ -93,7 +93,7 @@ pub(super) struct OutputArgs {
 }
 
 /// A job, and how to show it.
-pub(super) struct Request {
+pub(crate) struct Request {
     pub config: Config,
     pub is_dry: bool,
     pub is_quiet: bool,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::json;
 
+use super::jobs::Report;
 use super::terminal;
 use crate::config::{Shuffle, SpecialText};
 use crate::format::{Target, Usage};
@@ -45,14 +46,12 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
     render(&title, manifest, folder, (work == Work::Build).then_some(engine), true)
 }
 
-pub(super) fn of_estimate(estimate: &Estimate, as_json: bool) -> String {
+pub(super) fn of_estimate(estimate: &Estimate) -> Report {
     let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled } = *estimate;
-    if as_json {
-        return terminal::json(&json!({
-            "documents": documents, "tokens": tokens, "output_bytes": output_bytes,
-            "work_bytes": work_bytes, "seconds": time.as_secs_f64(), "sampled": sampled,
-        }));
-    }
+    let fields = json!({
+        "documents": documents, "tokens": tokens, "output_bytes": output_bytes,
+        "work_bytes": work_bytes, "seconds": time.as_secs_f64(), "sampled": sampled,
+    });
     let is_exact = sampled == 1.0;
     let count = |count: u64| {
         let unit = 10_u64.pow(count.max(1).ilog10().saturating_sub(2));
@@ -76,7 +75,8 @@ pub(super) fn of_estimate(estimate: &Estimate, as_json: bool) -> String {
         ),
     ]);
     let basis = if is_exact { "all".into() } else { format!("{:.2}%", 100.0 * sampled) };
-    format!("Nothing was written. Going by {basis} of the input:\n{}", table(&rows))
+    let text = format!("Nothing was written. Going by {basis} of the input:\n{}", table(&rows));
+    Report { text, fields }
 }
 
 pub(super) fn of_dataset(dataset: &Dataset) -> String {

@@ -19,7 +19,7 @@ fn escape(text: &str, kept: &[char], escaped: impl Fn(char) -> String) -> String
 }
 
 /// `text` on one line.
-pub(super) fn line(text: &str) -> String {
+pub fn line(text: &str) -> String {
     escape(text, &[], |character| character.escape_default().to_string())
 }
 

@@ -6,6 +6,7 @@ mod preset;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub(crate) use choices::{Choice, choice};
 pub use choices::{Clean, Dtype, InputFormat, OnError, Pack, Shuffle, SpecialText, SplitBy, Tail};
 pub use preset::Preset;
 
+use crate::feed::Feed;
 pub use crate::format::Format;
 
 /// A whole job. Only `settings` decides the bytes that are written.
@@ -33,6 +35,7 @@ pub struct Config {
     pub work_dir: Option<PathBuf>,
     /// Whether to replace a dataset that is already in the folder.
     pub overwrite: bool,
+    pub(crate) feeds: Vec<Arc<Feed>>,
 }
 
 impl Config {
@@ -43,8 +46,8 @@ impl Config {
     ) -> Self {
         let inputs = inputs.into_iter().map(Into::into).collect();
         let settings = Settings { inputs, ..Settings::default() };
-        let (threads, memory, work_dir) = (None, None, None);
-        Self { settings, output: output.into(), threads, memory, work_dir, overwrite: false }
+        let (threads, memory, work_dir, overwrite, feeds) = Default::default();
+        Self { settings, output: output.into(), threads, memory, work_dir, overwrite, feeds }
     }
 
     /// A job for [`convert`](crate::convert) that keeps the inputs' order, splits and rows. The

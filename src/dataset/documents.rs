@@ -1,13 +1,15 @@
 //! Where each document lies, from the index.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
 use super::verify::each_block;
-use super::{Dataset, check_position, read_error};
+use super::{Dataset, check_position, is_url, read_error};
 use crate::format::Kind;
 use crate::index::{self, ENTRY_BYTES, Entry, ORIGINS_PATH, Origins};
+use crate::store::disk::read_at;
 use crate::stored::{self, Cursor};
 use crate::words::grouped;
 use crate::{Error, Result, Split};
@@ -41,17 +43,29 @@ impl Dataset {
     pub fn document_at(&self, split: Split, token: u64) -> Result<Option<Document>> {
         let (info, _) = (self.split(split)?, self.tokenizer_info()?);
         check_position(split, "token", token, info.tokens)?;
-        let (mut low, mut high) = (0, info.documents);
+        let found = self.places_in(split, token..token + 1)?.next().transpose()?;
+        found.map(|(number, _)| self.document(split, number)).transpose()
+    }
+
+    /// The number and place of each document that has some of these tokens.
+    pub(crate) fn places_in(
+        &self,
+        split: Split,
+        tokens: Range<u64>,
+    ) -> Result<impl Iterator<Item = Result<(u64, Range<u64>)>>> {
+        let count = self.split(split)?.documents;
+        let (mut low, mut high) = (0, count);
         while low < high {
             let middle = low + (high - low) / 2;
-            if self.entry(split, middle)?.end <= token {
+            if self.entry(split, middle)?.end <= tokens.start {
                 low = middle + 1;
             } else {
                 high = middle;
             }
         }
-        let document = (low < info.documents).then(|| self.document(split, low)).transpose()?;
-        Ok(document.filter(|document| document.tokens.contains(&token)))
+        let places = (low..count).map(move |number| Ok((number, self.place(split, number)?.0)));
+        Ok(places
+            .take_while(move |found| !matches!(found, Ok((_, place)) if place.start >= tokens.end)))
     }
 
     /// The text of the document at this place in the split: as it is stored, or decoded with its
@@ -136,7 +150,7 @@ impl Dataset {
         Ok(())
     }
 
-    fn place(&self, split: Split, number: u64) -> Result<(Range<u64>, Entry)> {
+    pub(crate) fn place(&self, split: Split, number: u64) -> Result<(Range<u64>, Entry)> {
         check_position(split, "document", number, self.split(split)?.documents)?;
         let last_end = number
             .checked_sub(1)
@@ -168,9 +182,16 @@ impl Dataset {
         }
         let (path, start) =
             (self.root.join(index::path(split)), number.saturating_mul(ENTRY_BYTES as u64));
-        let mut file = open_at(&path, start)?;
-        file.plan(start..start.saturating_add(ENTRY_BYTES as u64));
-        read_entry(file, &path)
+        if is_url(&path) {
+            let mut file = open_at(&path, start)?;
+            file.plan(start..start.saturating_add(ENTRY_BYTES as u64));
+            return read_entry(file, &path);
+        }
+        let (kept, mut bytes) = (&self.kept.indexes[split as usize], [0; ENTRY_BYTES]);
+        let open = || File::open(&path).map(|file| kept.get_or_init(|| file));
+        let read =
+            kept.get().map_or_else(open, Ok).and_then(|file| read_at(file, start, &mut bytes));
+        read.map(|()| Entry::from_bytes(bytes)).map_err(|error| read_error(&path, error))
     }
 
     /// What the index counts: a split's tokens, or the bytes of its text.

@@ -6,6 +6,7 @@ mod tokens;
 mod verify;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -28,7 +29,19 @@ pub struct Dataset {
     manifest: Manifest,
     tokenizer: OnceLock<Tokenizer>,
     foreign: Option<Foreign>,
+    kept: Kept,
 }
+
+/// What makes the next random read quick.
+#[derive(Default)]
+struct Kept {
+    /// Of each split, if it is on this machine.
+    indexes: [OnceLock<File>; 2],
+    /// For each file of each split.
+    record_offsets: [OnceLock<Vec<RecordOffsets>>; 2],
+}
+
+type RecordOffsets = OnceLock<Option<Vec<u64>>>;
 
 /// What stands in for the side files of a dataset that has no manifest.
 struct Foreign {
@@ -62,7 +75,13 @@ impl Dataset {
         if manifest.format.is_tokenized() != has_ids || manifest.settings.check_rows().is_err() {
             return damaged("its dtype, tokenizer or rows do not fit its format".into());
         }
-        Ok(Self { root, manifest, tokenizer: OnceLock::new(), foreign: None })
+        Ok(Self {
+            root,
+            manifest,
+            tokenizer: OnceLock::new(),
+            foreign: None,
+            kept: Kept::default(),
+        })
     }
 
     /// What it holds, and how it was made.

@@ -1,7 +1,8 @@
 //! Reads ids and loss masks, in any format.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::{Dataset, check_position, read_error};
 use crate::format::{Hint, Start, TokenFormat, Visit};
@@ -20,11 +21,25 @@ impl Dataset {
 
     /// Whether to train on each token at these positions; `None` if the dataset has no loss mask.
     pub fn loss_mask(&self, split: Split, tokens: Range<u64>) -> Result<Option<Vec<bool>>> {
-        let mut all = Vec::new();
+        let (_, mask) = self.ids_and_mask(split, tokens)?;
+        Ok(mask.map(|mask| mask.into_iter().map(|byte| byte != 0).collect()))
+    }
+
+    pub(crate) fn ids_and_mask(
+        &self,
+        split: Split,
+        tokens: Range<u64>,
+    ) -> Result<(Vec<u32>, Option<Vec<u8>>)> {
+        let (mut all, mut masks) =
+            (Vec::new(), self.manifest.settings.reading.loss_mask.then(Vec::new));
         self.scan(split, tokens, |ids, mask| {
-            all.extend((0..ids.len()).map(|at| mask.is_none_or(|mask| mask[at] != 0)))
+            all.extend(ids);
+            if let Some(masks) = &mut masks {
+                masks.extend(mask.unwrap_or_default());
+                masks.resize(all.len(), 1);
+            }
         })?;
-        Ok(self.manifest.settings.reading.loss_mask.then_some(all))
+        Ok((all, masks))
     }
 
     fn scan(
@@ -38,7 +53,8 @@ impl Dataset {
             check_position(split, "token", tokens.end - 1, info.tokens)?;
         }
         let (mut file_start, mut records_before) = (0, 0_u64);
-        for (file, count) in info.files.iter().filter_map(|file| Some((file, file.tokens?))) {
+        for (number, file) in info.files.iter().enumerate() {
+            let count = file.tokens.unwrap_or(0);
             let wanted = tokens.start.max(file_start)..tokens.end.min(file_start + count);
             if !wanted.is_empty() {
                 // A file of records is entered at one. So is an array then, which does no harm.
@@ -46,13 +62,14 @@ impl Dataset {
                     (None, _) => (0, wanted.start),
                     (_, Some(row)) => (wanted.start / row, wanted.start / row * row),
                     (_, None) => self
-                        .document_at(split, wanted.start)?
-                        .map_or((0, 0), |found| (found.number, found.tokens.start)),
+                        .places_in(split, wanted.clone())?
+                        .next()
+                        .transpose()?
+                        .map_or((0, 0), |(number, place)| (number, place.start)),
                 };
-                let start = Start {
-                    token: at.saturating_sub(file_start),
-                    record: record.saturating_sub(records_before),
-                };
+                let record = record.saturating_sub(records_before);
+                let offsets = self.offsets_from(split, number, record)?;
+                let start = Start { token: at.saturating_sub(file_start), record, offsets };
                 self.scan_file(file, start, &mut |ids, mask| {
                     let [from, to] = [wanted.start, wanted.end]
                         .map(|bound| bound.saturating_sub(at).min(ids.len() as u64) as usize);
@@ -68,6 +85,43 @@ impl Dataset {
                 (file_start + count, records_before.saturating_add(file.records.unwrap_or(0)));
         }
         Ok(())
+    }
+
+    /// For the file of this number in the split, if its format has a use for them.
+    fn offsets_from(&self, split: Split, number: usize, record: u64) -> Result<Option<&[u64]>> {
+        if record == 0 {
+            return Ok(None);
+        }
+        let files = &self.split(split)?.files;
+        let kept = &self.kept.record_offsets[split as usize];
+        let kept = &kept.get_or_init(|| files.iter().map(|_| OnceLock::new()).collect())[number];
+        let path = self.root.join(&files[number].path);
+        if kept.get().is_none() {
+            let found = self.format()?.0.record_offsets(&path);
+            let _ = kept.set(found.map_err(|error| read_error(&path, error))?);
+        }
+        match kept.get().and_then(Option::as_deref) {
+            Some(all) if record >= all.len() as u64 => Err(Error::damaged(&path, "is cut short")),
+            all => Ok(all.map(|all| &all[record as usize..])),
+        }
+    }
+
+    /// Where a data file's ids begin, and NumPy's code for them, if they are one array on this machine.
+    #[cfg(feature = "cli")]
+    pub(crate) fn array_in(&self, file: &FileInfo) -> Result<Option<(u64, String)>> {
+        if super::is_url(&self.root) {
+            return Ok(None);
+        }
+        let ((format, hint), path) = (self.format()?, self.root.join(&file.path));
+        Ok(match format.open(&path, hint).map_err(|error| read_error(&path, error))? {
+            crate::format::Opened::Array { tokens, .. } if Some(tokens) != file.tokens => {
+                return Err(Error::damaged(&path, "has other tokens than the manifest says"));
+            }
+            crate::format::Opened::Array { offset, id_type, .. } => {
+                Some((offset, id_type.numpy_code()))
+            }
+            _ => None,
+        })
     }
 
     /// Visits all of a split in order.
@@ -104,22 +158,24 @@ impl Dataset {
         ))
     }
 
+    /// The file that has the loss mask of a data file, if there is one.
+    pub(crate) fn mask_path(&self, file: &FileInfo) -> Option<PathBuf> {
+        let format = self.manifest.format.tokens()?;
+        if !self.is_foreign() {
+            let path = format.mask_path(&file.path)?;
+            return self.manifest.settings.reading.loss_mask.then(|| self.root.join(path));
+        }
+        // The dataset's top is the file's own folder, or the one above that.
+        let path = std::path::absolute(self.root.join(&file.path)).ok()?;
+        let mask_under =
+            |top: &Path| Some(top.join(format.mask_path(&shown(path.strip_prefix(top).ok()?))?));
+        path.ancestors().skip(1).take(2).filter_map(mask_under).find(|mask| mask.exists())
+    }
+
     /// Also checks that each id is in the vocabulary.
     pub(super) fn scan_file(&self, file: &FileInfo, start: Start, visit: Visit) -> Result<()> {
         let ((format, hint), path) = (self.format()?, self.root.join(&file.path));
-        let mask = match self.is_foreign() {
-            // The dataset's top is the file's own folder, or the one above that.
-            true => std::path::absolute(&path).ok().and_then(|path| {
-                let mask_under = |top: &Path| {
-                    Some(top.join(format.mask_path(&shown(path.strip_prefix(top).ok()?))?))
-                };
-                path.ancestors().skip(1).take(2).filter_map(mask_under).find(|mask| mask.exists())
-            }),
-            false => format
-                .mask_path(&file.path)
-                .filter(|_| self.manifest.settings.reading.loss_mask)
-                .map(|mask| self.root.join(mask)),
-        };
+        let mask = self.mask_path(file);
         let mut highest = 0;
         let mut checked = |ids: &[u32], mask: Option<&[u8]>| {
             highest = ids.iter().copied().fold(0, u32::max);

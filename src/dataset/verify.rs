@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::{Dataset, read_error};
 use crate::hash::Checksum;
 use crate::manifest::FileInfo;
+use crate::progress::{Phase, Progress};
 use crate::stored::{self, Stored};
 use crate::words::{counted, grouped, some_of};
 use crate::{Error, Result};
@@ -16,19 +17,33 @@ impl Dataset {
     /// Reads every file, and checks its size, its checksum, and that its ids and document
     /// boundaries fit the manifest. The error names every damaged file.
     pub fn verify(&self) -> Result<()> {
+        self.verify_with(&Progress::default())
+    }
+
+    pub(crate) fn verify_with(&self, progress: &Progress) -> Result<()> {
         // One with no manifest was read whole to be opened.
         if self.is_foreign() {
             return Ok(());
         }
-        self.check_each(|file| {
-            self.verify_checksum(file).and_then(|()| self.scan_whole(file, &mut |_, _| true))
-        })?;
-        self.splits()
-            .try_for_each(|split| self.entries(split)?.try_for_each(|entry| entry.map(drop)))
+        let sizes = self.manifest.files().map(|file| file.bytes);
+        progress.begin(Phase::Checking, Some(sizes.fold(0, u64::saturating_add)));
+        let checked = self.check_each(|file| {
+            self.verify_checksum(file, progress)?;
+            self.scan_whole(file, &mut |_, _| progress.interrupt.check().is_ok())
+        });
+        progress.interrupt.check().and(checked)?;
+        self.splits().try_for_each(|split| {
+            self.entries(split)?.try_for_each(|entry| entry.and(progress.interrupt.check()))
+        })
     }
 
-    pub(crate) fn verify_checksums(&self) -> Result<()> {
-        if self.is_foreign() { Ok(()) } else { self.check_each(|file| self.verify_checksum(file)) }
+    pub(crate) fn verify_checksums(&self, progress: &Progress) -> Result<()> {
+        if self.is_foreign() {
+            return Ok(());
+        }
+        // Its bytes are not those that the run's progress counts.
+        let uncounted = Progress::stopped_by(&progress.interrupt);
+        self.check_each(|file| self.verify_checksum(file, &uncounted))
     }
 
     fn check_each(&self, check: impl Fn(&FileInfo) -> Result<()> + Sync) -> Result<()> {
@@ -47,13 +62,14 @@ impl Dataset {
         Err(error)
     }
 
-    fn verify_checksum(&self, info: &FileInfo) -> Result<()> {
+    fn verify_checksum(&self, info: &FileInfo, progress: &Progress) -> Result<()> {
         check_size(&self.root, info)?;
         let path = self.root.join(&info.path);
         let mut checksum = Checksum::default();
         each_block(&path, |bytes| {
             checksum.add(bytes);
-            Ok(())
+            progress.advance(bytes.len() as u64);
+            progress.interrupt.check()
         })?;
         if checksum.hex() != info.xxh128 {
             return Err(Error::damaged(&path, "has changed: its checksum is not the manifest's"));

@@ -99,24 +99,42 @@ impl TokenFormat for ArrayRecord {
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
         let file = Stored::at(path)?;
-        Ok(Opened::Records(Box::new(move |first, visit| scan(&file, first, visit))))
+        Ok(Opened::Records(Box::new(move |start, visit| match start.offsets {
+            Some(offsets) => scan(&file, offsets.iter().map(|&offset| Ok((offset, 1))), 0, visit),
+            None => scan(&file, chunks(&file)?, start.record, visit),
+        })))
+    }
+
+    fn record_offsets(&self, path: &Path) -> io::Result<Option<Vec<u64>>> {
+        let chunks = chunks(&Stored::at(path)?)?;
+        chunks.map(|chunk| chunk.map(|(offset, count)| (count == 1).then_some(offset))).collect()
     }
 }
 
-fn scan(stored: &Stored, mut first: u64, visit: Visit) -> io::Result<()> {
-    let size = stored.size().unwrap_or(0);
+/// The offset of each, and its count of records.
+fn chunks(file: &Stored) -> io::Result<impl Iterator<Item = io::Result<(u64, u64)>> + use<>> {
+    let size = file.size().unwrap_or(0);
     require(size > BLOCK_BYTES && size.is_multiple_of(BLOCK_BYTES), "it is cut short")?;
-    let mut file = riegeli::Reader::new(stored.cursor());
-    let postscript =
-        file.records(size - BLOCK_BYTES)?.pop().ok_or_else(|| invalid("it has no postscript"))?;
+    let postscript = riegeli::Reader::new(file.cursor()).records(size - BLOCK_BYTES)?.pop();
+    let postscript = postscript.ok_or_else(|| invalid("it has no postscript"))?;
     require(number_in(&postscript, 2)? == POSTSCRIPT_MAGIC, "it has no postscript")?;
-    let mut footer = riegeli::long_records(stored, number_in(&postscript, 1)?)?;
+    let mut footer = riegeli::long_records(file, number_in(&postscript, 1)?)?;
     let _counts_and_options = footer.next().transpose()?;
-    for entry in footer {
-        let entry = &entry?;
-        let count = number_in(entry, 3)?;
+    Ok(footer
+        .map(|entry| entry.and_then(|entry| Ok((number_in(&entry, 1)?, number_in(&entry, 3)?)))))
+}
+
+fn scan(
+    file: &Stored,
+    chunks: impl Iterator<Item = io::Result<(u64, u64)>>,
+    mut first: u64,
+    visit: Visit,
+) -> io::Result<()> {
+    let mut file = riegeli::Reader::new(file.cursor());
+    for chunk in chunks {
+        let (offset, count) = chunk?;
         if first < count {
-            for record in file.records(number_in(entry, 1)?)?.iter().skip(first as usize) {
+            for record in file.records(offset)?.iter().skip(first as usize) {
                 if !example::read(record, visit)? {
                     return Ok(());
                 }

@@ -173,7 +173,7 @@ impl TokenFormat for Mds {
             io::copy(&mut shard.by_ref().take(offset), &mut io::sink())?;
             Ok(Box::new(shard))
         };
-        Ok(Opened::Records(Box::new(move |first, visit| scan(open_at, first, hint, visit))))
+        Ok(Opened::Records(Box::new(move |start, visit| scan(open_at, start.record, hint, visit))))
     }
 }
 

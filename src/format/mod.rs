@@ -133,6 +133,11 @@ pub(crate) trait TokenFormat: Sync {
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened>;
 
+    /// Where each record begins, if finding one takes a walk through the file.
+    fn record_offsets(&self, _: &Path) -> io::Result<Option<Vec<u64>>> {
+        Ok(None)
+    }
+
     /// Where each document of an array of so many tokens ends, if the format records that.
     fn document_ends(&self, _: &Path, _tokens: u64) -> io::Result<Option<Numbers>> {
         Ok(None)

@@ -29,7 +29,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use super::shared::piece::Piece;
 use super::shared::read::{IdType, has_extension, invalid, require};
 use super::shared::write::{each_run, narrow};
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
 use crate::guard::guarded;
 use crate::stored::{Cursor, Ranges, Stored};
@@ -170,7 +170,7 @@ impl TokenFormat for Parquet {
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
         let file = Ranges::new(&Stored::at(path)?, &[], |cursor| cursor);
-        Ok(Opened::Records(Box::new(|first, visit| {
+        Ok(Opened::Records(Box::new(|Start { record: first, .. }, visit| {
             let (mut batches, rows) = guarded(|| open_at(file, first)).map_err(invalid)?;
             let mut read = 0;
             while let Some(batch) = guarded(|| batches.next().transpose()).map_err(invalid)? {

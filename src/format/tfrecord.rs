@@ -4,15 +4,17 @@
 //! train-00000-of-00001.tfrecord:  | length: u64 | its checksum: u32 | example | its checksum: u32 | ...
 //! ```
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 
 use super::shared::example;
 use super::shared::read::{has_extension, number, require, take};
 use super::shared::write::each_record;
-use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Cut, Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage};
 use crate::config::Dtype;
 use crate::{Result, stored};
+
+const HEADER_BYTES: u64 = 12;
 
 pub(super) struct TfRecord;
 
@@ -77,21 +79,32 @@ impl TokenFormat for TfRecord {
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
         let mut file = BufReader::new(stored::open(path)?);
-        Ok(Opened::Records(Box::new(move |first, visit| {
-            for record in 0.. {
-                if file.fill_buf()?.is_empty() {
-                    break;
-                }
-                let bytes = number(checked(&take(&mut file, 12)?)?, 8)?.saturating_add(4);
-                if record < first {
-                    file.seek_relative(
-                        bytes.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?,
-                    )?;
-                } else if !example::read(checked(&take(&mut file, bytes)?)?, visit)? {
-                    break;
-                }
+        Ok(Opened::Records(Box::new(move |Start { offsets, .. }, visit| {
+            if let Some(&offset) = offsets.and_then(<[_]>::first) {
+                file.seek(SeekFrom::Start(offset))?;
             }
+            while let Some(bytes) = next_length(&mut file)?
+                && example::read(checked(&take(&mut file, bytes)?)?, visit)?
+            {}
             Ok(())
         })))
     }
+
+    fn record_offsets(&self, path: &Path) -> io::Result<Option<Vec<u64>>> {
+        let (mut file, mut offsets, mut end) = (BufReader::new(stored::open(path)?), Vec::new(), 0);
+        while let Some(bytes) = next_length(&mut file)? {
+            file.seek_relative(bytes.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?)?;
+            offsets.push(end);
+            end += HEADER_BYTES + bytes;
+        }
+        Ok(Some(offsets))
+    }
+}
+
+/// The bytes of the next example and its checksum; `None` at the end.
+fn next_length(mut file: impl BufRead) -> io::Result<Option<u64>> {
+    if file.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(number(checked(&take(file, HEADER_BYTES)?)?, 8)?.saturating_add(4)))
 }

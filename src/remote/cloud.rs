@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -20,6 +20,7 @@ use object_store::{
 };
 use tokio::runtime::{Builder, Runtime};
 
+use super::per_process::PerProcess;
 use super::{Body, Fetch, RemoteFile, Tree, http, scheme, without_credentials};
 use crate::paths::shown;
 use crate::{Error, Result};
@@ -32,7 +33,7 @@ const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
     (ClientConfigKey::ReadTimeout, "60s"),
 ];
 
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub(super) static RUNTIME: PerProcess<Runtime> = PerProcess::new(|| {
     // They only move bytes, and each takes memory.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     Builder::new_multi_thread()
@@ -125,12 +126,13 @@ impl Bucket {
     pub fn of_path(path: &std::path::Path) -> Result<Option<(Self, String)>> {
         // A dataset is many files, and a new client would ask for credentials and connect anew.
         type Environment = Vec<(OsString, OsString)>;
-        static LAST: Mutex<Option<(Environment, Bucket)>> = Mutex::new(None);
+        static LAST: PerProcess<Mutex<Option<(Environment, Bucket)>>> =
+            PerProcess::new(Mutex::default);
         let url = without_credentials(&shown(path));
         let Some(scheme) = scheme(&url) else {
             return Ok(None);
         };
-        let (mut last, environment) = (LAST.lock().unwrap(), std::env::vars_os().collect());
+        let (mut last, environment) = (LAST.get().lock().unwrap(), std::env::vars_os().collect());
         let known = last.as_ref().filter(|(then, _)| *then == environment);
         let known =
             known.and_then(|(_, bucket)| Some((bucket.clone(), url.strip_prefix(&bucket.root)?)));
@@ -148,7 +150,7 @@ impl Bucket {
 
     /// The file at exactly this path, if there is one.
     pub fn file(&self, path: &str) -> Result<Option<RemoteFile>> {
-        match RUNTIME.block_on(async { self.store.head(&Path::parse(path)?).await }) {
+        match RUNTIME.get().block_on(async { self.store.head(&Path::parse(path)?).await }) {
             Ok(found) => Ok(Some(self.entry(found).1)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => {
@@ -180,7 +182,7 @@ impl Tree for Bucket {
     }
 
     fn find(&self, path: &str) -> Result<Vec<(String, RemoteFile)>> {
-        let found = RUNTIME.block_on(async {
+        let found = RUNTIME.get().block_on(async {
             let location = Path::parse(path)?;
             // Some stores answer for a folder as for an empty file.
             let exact = if path.is_empty() { None } else { self.store.head(&location).await.ok() };
@@ -212,7 +214,7 @@ struct Object {
 impl Fetch for Object {
     fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body> {
         let options = GetOptions::new().with_range(Some(range)).with_if_match(self.tag.clone());
-        match RUNTIME.block_on(self.bucket.store.get_opts(&self.path, options)) {
+        match RUNTIME.get().block_on(self.bucket.store.get_opts(&self.path, options)) {
             Ok(found) => {
                 Ok(Box::new(Download { chunks: found.into_stream(), chunk: Bytes::new() }))
             }
@@ -230,7 +232,7 @@ struct Download {
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            match RUNTIME.block_on(self.chunks.try_next()) {
+            match RUNTIME.get().block_on(self.chunks.try_next()) {
                 Ok(Some(chunk)) => self.chunk = chunk,
                 Ok(None) => break,
                 Err(error) => return Err(io::Error::other(describe(&error))),

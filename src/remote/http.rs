@@ -1,17 +1,18 @@
 //! HTTP requests that wait while a server is busy, and keep a token from other hosts.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{HeaderMap, LOCATION, RANGE};
 use reqwest::{Method, StatusCode, Url, redirect};
 
+use super::per_process::PerProcess;
+
 const MAX_REDIRECTS: usize = 10;
 /// The hub counts requests in windows of five minutes.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+static CLIENT: PerProcess<Result<Client, String>> = PerProcess::new(|| {
     Client::builder()
         .user_agent(concat!("tokmill/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
@@ -92,7 +93,7 @@ impl Request {
     pub fn send_once(&self) -> Result<Response, String> {
         let mut url = self.url.clone();
         for _ in 0..MAX_REDIRECTS {
-            let mut request = CLIENT.as_ref()?.request(self.method.clone(), url.clone());
+            let mut request = CLIENT.get().as_ref()?.request(self.method.clone(), url.clone());
             if let Some((token, _)) =
                 self.bearer.as_ref().filter(|(_, to)| to.origin() == url.origin())
             {

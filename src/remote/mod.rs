@@ -6,6 +6,7 @@
 mod cloud;
 mod http;
 pub(crate) mod hub;
+mod per_process;
 mod put;
 mod web;
 

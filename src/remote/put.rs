@@ -16,7 +16,7 @@ type Answer<T> = object_store::Result<T>;
 
 impl Bucket {
     pub fn wait<T>(request: impl Future<Output = T>) -> T {
-        RUNTIME.block_on(request)
+        RUNTIME.get().block_on(request)
     }
 
     /// Runs `start(job)` for each of `jobs`, so many at a time, up to the first error.

@@ -94,7 +94,8 @@ impl<'a> Build<'a> {
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
         let (settings, process) = (&config.settings, Process::now());
         settings.check()?;
-        let reader = Reader::new(&settings.reading, progress)?;
+        let mut reader = Reader::new(&settings.reading, progress)?;
+        reader.feeds = &config.feeds;
         let load = || {
             let tokenizer = Tokenizer::load_with(
                 &settings.tokenizer,

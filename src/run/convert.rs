@@ -55,7 +55,7 @@ pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
             ),
         );
         if !log.is_complete() {
-            convert.datasets.iter().try_for_each(Dataset::verify_checksums)?;
+            convert.datasets.iter().try_for_each(|dataset| dataset.verify_checksums(progress))?;
         }
         convert.write(&job, log, Amount::UNLIMITED, Some(forecast), Some(folder))
     })

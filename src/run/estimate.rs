@@ -42,6 +42,9 @@ pub(crate) struct Estimate {
 pub(crate) fn estimate(work: Work, config: &Config, progress: &Progress) -> Result<Estimate> {
     config.check()?;
     Destination::check(config)?;
+    if let Some(feed) = config.feeds.first() {
+        return Err(of_unknown_length(&feed.name));
+    }
     let folder = tempfile::tempdir().context("make a folder there", std::env::temp_dir())?;
     let (needs, estimate) = match work {
         Work::Build => of_build(config, folder.path(), progress),
@@ -52,6 +55,11 @@ pub(crate) fn estimate(work: Work, config: &Config, progress: &Progress) -> Resu
         config.work_dir.as_deref().unwrap_or(if is_url { Path::new(".") } else { &config.output });
     needs.warn(if is_url { work_dir } else { &config.output }, work_dir, progress);
     Ok(estimate)
+}
+
+fn of_unknown_length(input: &str) -> Error {
+    let message = format!("--dry-run cannot tell how long {input} is");
+    Error::usage(message, "save it as a file, and give that")
 }
 
 fn open_log(folder: &Path, inputs: usize, unit: Unit, job: &Job) -> Result<Arc<Log>> {
@@ -83,8 +91,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
     let inputs =
         build.list(&config.output, folder, Upload::open(&config.output, true)?.as_ref())?;
     if let Some(input) = inputs.all().find(|input| input.size().is_none()) {
-        let message = format!("--dry-run cannot tell how long {} is", input.name());
-        return Err(Error::usage(message, "save it as a file, and give that"));
+        return Err(of_unknown_length(input.name()));
     }
     let (job, vocabulary) = (build.job(), build.vocabulary());
     let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.slow_reason().is_some());

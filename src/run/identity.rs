@@ -23,15 +23,12 @@ pub(super) struct Identity<'a> {
     pub revisions: BTreeMap<String, String>,
     /// Changes when an input or the tokenizer's file does.
     stamp: Checksum,
-    /// The same for each input by itself.
+    /// The same for that file, and for each input, by itself.
+    tokenizer_stamp: u128,
     input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
     pub unversioned: Option<String>,
     has_versioned: bool,
-}
-
-fn tokenizer_file(vocabulary: Option<Vocabulary<'_>>) -> &[u8] {
-    vocabulary.and_then(|used| used.tokenizer.copy()).map_or(&[], |(_, file)| file)
 }
 
 impl<'a> Identity<'a> {
@@ -41,8 +38,19 @@ impl<'a> Identity<'a> {
         revisions: BTreeMap<String, String>,
     ) -> Self {
         let (input_stamps, unversioned, has_versioned) = Default::default();
-        let stamp = Checksum::of(tokenizer_file(vocabulary));
-        Self { settings, vocabulary, revisions, stamp, input_stamps, unversioned, has_versioned }
+        let file = vocabulary.and_then(|used| used.tokenizer.copy());
+        let stamp = Checksum::of(file.map_or(&[], |(_, file)| file));
+        let tokenizer_stamp = stamp.value();
+        Self {
+            settings,
+            vocabulary,
+            revisions,
+            stamp,
+            tokenizer_stamp,
+            input_stamps,
+            unversioned,
+            has_versioned,
+        }
     }
 
     pub fn add_input(&mut self, name: &str, stored: &Stored) {
@@ -84,7 +92,7 @@ impl<'a> Identity<'a> {
             info
         ]);
         let mut key = Checksum::of(described.to_string().as_bytes());
-        key.add(tokenizer_file(self.vocabulary));
+        key.add(&self.tokenizer_stamp.to_le_bytes());
         key.hex()
     }
 

@@ -1,6 +1,7 @@
 //! Wires the phases together. `build` gets its segments by encoding text, and `convert` by loading
 //! datasets. From there they are one: arrange, pack, write, publish.
 
+mod arrays;
 mod build;
 mod characters;
 mod convert;
@@ -87,6 +88,7 @@ pub(crate) fn run(work: Work, config: &Config, progress: &Progress) -> Result<Su
     config.check()?;
     let summary = match work {
         Work::Build => build::build(config, progress),
+        Work::Convert if !config.feeds.is_empty() => arrays::convert(config, progress),
         Work::Convert => convert::convert(config, progress),
     }?;
     Ok(Summary { notices: progress.notices(), elapsed: started.elapsed(), ..summary })
@@ -114,15 +116,19 @@ impl Job<'_> {
                 "using {threads}, since --memory or the limit on open files allows no more"
             ));
         }
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
-                Error::usage(
-                    format!("cannot start {threads} threads: {error}"),
-                    "ask for fewer with -j",
-                )
-            })?;
-        pool.install(work)
+        in_pool(threads, work)
     }
+}
+
+/// On threads of its own, or one for each core if 0. Rayon's global ones do not outlive a fork.
+pub(crate) fn in_pool<T: Send>(
+    threads: usize,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
+        Error::usage(format!("cannot start {threads} threads: {error}"), "ask for fewer with -j")
+    })?;
+    pool.install(work)
 }
 
 /// A tokenizer, with the frame and pad token that a dataset uses.

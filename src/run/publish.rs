@@ -121,7 +121,9 @@ impl Job<'_> {
         if destination.upload.is_none() || !store::has_stamp(local, &identity.of_job())? {
             return Ok(None);
         }
-        let whole = Dataset::open(local).ok().filter(|dataset| dataset.verify_checksums().is_ok());
+        let is_whole = |dataset: &Dataset| dataset.verify_checksums(self.progress).is_ok();
+        let whole = Dataset::open(local).ok().filter(is_whole);
+        self.progress.interrupt.check()?;
         if whole.is_some() {
             self.progress.notice(
                 "resuming: an earlier run has built the dataset, so only the upload is left".into(),

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use tokmill_encode::Encoder;
 
+use crate::feed::FEED_NAMES;
 use crate::index::Entry;
 use crate::progress::Progress;
 use crate::source::{Input, Outcome, Piece, Reader, Stop, Task};
@@ -42,8 +43,9 @@ pub(crate) fn against_source(dataset: &Dataset, progress: &Progress) -> Result<u
     if dataset.is_foreign() || !settings.format.is_tokenized() {
         return refuse("has no manifest, or holds no tokens");
     }
-    if settings.inputs.iter().chain(&settings.val_input).any(|input| input == "-") {
-        return refuse("was built from standard input");
+    let is_gone = |input: &String| input == "-" || FEED_NAMES.contains(&input.as_str());
+    if settings.inputs.iter().chain(&settings.val_input).any(is_gone) {
+        return refuse("was built from standard input or an iterable");
     }
     if settings.inputs.iter().any(|input| Dataset::open(input).is_ok()) {
         return refuse("was converted from another dataset");
@@ -64,7 +66,8 @@ pub(crate) fn against_source(dataset: &Dataset, progress: &Progress) -> Result<u
     let (documents, tokenizer) =
         (sample.len() as u64, dataset.tokenizer()?.with(settings.special_text)?);
     let oracle = tokenizer.oracle()?;
-    let search = Search { dataset, reader: &reader, tokenizer, oracle, wanted: sample.into() };
+    let wanted = sample.into();
+    let search = Search { dataset, reader: &reader, progress, tokenizer, oracle, wanted };
     chosen.into_par_iter().try_for_each(|at| match search.read(inputs[at].into()) {
         Err(Stop::Fault(fault)) if fault.reason.is_none() => Err(fault.error),
         _ => Ok(()),
@@ -139,6 +142,7 @@ fn choose(dataset: &Dataset, inputs: &[&Input]) -> Result<(HashSet<usize>, Sampl
 struct Search<'a> {
     dataset: &'a Dataset,
     reader: &'a Reader<'a>,
+    progress: &'a Progress,
     tokenizer: Tokenizer,
     oracle: tokmill_encode::Tokenizer,
     wanted: Mutex<Sample>,
@@ -148,6 +152,7 @@ impl Search<'_> {
     /// Bad records are passed over: the build skipped them, or a wanted text goes missing.
     fn read(&self, task: Task) -> Result<(), Stop> {
         self.reader.read(task, &mut |piece| match piece {
+            _ if self.progress.interrupt.check().is_err() => Err(Error::Interrupted.into()),
             _ if self.wanted.lock().unwrap().is_empty() => Err(Stop::Unwanted),
             Piece::Task(task) => match self.read(task) {
                 Err(Stop::Fault(fault)) if fault.reason.is_some() => Ok(()),

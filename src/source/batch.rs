@@ -7,6 +7,7 @@ use super::stream::{Buffer, Span, line_breaks};
 use super::{Fault, Label, Piece, Reader, csv, table};
 use crate::Result;
 use crate::config::InputFormat;
+use crate::feed::Items;
 use crate::segment::Reason;
 
 pub(crate) struct Batch {
@@ -35,6 +36,10 @@ pub(super) enum Content {
         header: Arc<csv::Header>,
     },
     Columns(table::Columns),
+    Items {
+        items: Items,
+        items_before: u64,
+    },
 }
 
 impl Label {
@@ -50,6 +55,7 @@ impl Batch {
             | Content::JsonValues { buffer, .. }
             | Content::CsvRows { buffer, .. } => buffer.filled().len(),
             Content::Columns(columns) => columns.bytes,
+            Content::Items { items, .. } => items.bytes.len() + items.count(),
         }
     }
 }
@@ -138,6 +144,9 @@ impl Reader<'_> {
                 (result, buffer)
             }
             Content::Columns(columns) => return self.visit_columns(&columns, visitor),
+            Content::Items { items, items_before } => {
+                return self.visit_items(&items, items_before, visitor);
+            }
         };
         self.buffers.give_back(buffer);
         result

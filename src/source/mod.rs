@@ -9,6 +9,7 @@ mod batch;
 mod condition;
 mod csv;
 mod fault;
+mod fed;
 mod fields;
 mod json;
 mod list;
@@ -32,6 +33,7 @@ pub(crate) use stream::DOCUMENT;
 
 use crate::Result;
 use crate::config::{InputFormat, Reading};
+use crate::feed::Feed;
 use crate::memory::{Budget, Claim};
 use crate::progress::Progress;
 use crate::stored::Stored;
@@ -40,7 +42,7 @@ use condition::Condition;
 use list::Selection;
 use stream::Buffers;
 
-/// A file, or standard input.
+/// A file, standard input, or a feed.
 #[derive(Clone)]
 pub(crate) struct Input {
     label: Label,
@@ -150,6 +152,8 @@ pub(crate) struct Reader<'a> {
     progress: &'a Progress,
     /// It is known only once the inputs are listed.
     pub budget: Arc<Budget>,
+    /// What the inputs that have their names stand for.
+    pub feeds: &'a [Arc<Feed>],
     buffers: Buffers,
     separator_seen: AtomicBool,
     records_seen: AtomicBool,
@@ -165,6 +169,7 @@ impl<'a> Reader<'a> {
             selection: Selection::new(reading)?,
             progress,
             budget: Budget::unlimited(),
+            feeds: &[],
             buffers: Buffers::default(),
             separator_seen: AtomicBool::new(false),
             records_seen: AtomicBool::new(false),
@@ -174,6 +179,7 @@ impl<'a> Reader<'a> {
     /// Hands out the task's pieces in order, until `emit` fails.
     pub fn read(&self, Task { label, part }: Task, emit: Emit) -> Result<(), Stop> {
         match part {
+            Part::Whole(Stored::Fed(feed)) => self.read_fed(&label, &feed, emit),
             Part::Whole(stored) => self.read_stored(&label, &stored, emit),
             Part::Lines(stored, format, range) => {
                 self.read_lines(&label, &stored, format, range, emit)

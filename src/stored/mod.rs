@@ -13,6 +13,7 @@ use bytes::{Buf, Bytes};
 
 pub(crate) use ranges::Ranges;
 
+use crate::feed::Feed;
 use crate::remote::{Bucket, RemoteFile};
 
 /// What a cursor asks for after a jump, and the most that it asks for as it reads on.
@@ -33,6 +34,8 @@ pub(crate) enum Stored {
     Remote(Arc<RemoteFile>),
     /// A member of an archive.
     Memory(Bytes),
+    /// Records, and no bytes.
+    Fed(Arc<Feed>),
 }
 
 /// The file at a path, which may be a URL in a bucket.
@@ -59,7 +62,7 @@ impl Stored {
 
     pub fn size(&self) -> Option<u64> {
         match self {
-            Self::Stdin => None,
+            Self::Stdin | Self::Fed(_) => None,
             Self::File { size, .. } => *size,
             Self::Remote(file) => file.size,
             Self::Memory(bytes) => Some(bytes.len() as u64),
@@ -103,6 +106,7 @@ impl Stored {
     pub fn open(&self, range: Range<u64>) -> io::Result<Body> {
         Ok(match self {
             Self::Stdin => Box::new(io::stdin()),
+            Self::Fed(_) => return Err(io::ErrorKind::Unsupported.into()),
             Self::File { path, .. } => {
                 let mut file = File::open(path)?;
                 if range.start > 0 {

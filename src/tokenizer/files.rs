@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 use tokmill_encode::{BUILT_IN, Source};
 
-use super::CHAR_NAME;
 use super::older::{self, MERGES_FILE, VOCAB_JSON, VOCAB_TXT};
+use super::{CHAR_NAME, numbers};
 use crate::remote::hub;
 use crate::store::read_if_present;
 use crate::{Error, Result, Tokenizer};
@@ -56,6 +56,8 @@ impl Files {
         } else if name.eq_ignore_ascii_case(CHAR_NAME) {
             let hint = "give the .tokmill/tokenizer.json of a dataset that was built with it";
             Err(Error::tokenizer(name, "has no characters until a text is read", hint))
+        } else if name.starts_with(numbers::PREFIX) {
+            numbers::source(name).map(Self::of)
         } else if path.is_dir() {
             let main = MAIN_FILES.iter().map(|file| path.join(file)).find(|file| file.exists());
             let none = format!("is a folder with none of {}", MAIN_FILES.join(", "));

@@ -77,6 +77,7 @@ impl Tokenizer {
     pub(crate) fn named_id(&self, flag: &str, text: &str, progress: &Progress) -> Result<u32> {
         // Digits are tokens too, so a number is never read as an id.
         let meant_id = text.parse().ok().and_then(|id| self.text_of(id));
+        let meant_id = meant_id.filter(|token| token != text);
         let meant_id = meant_id
             .map(|token| format!("{flag} takes a token's text; id {text} is {}", quoted(&token)));
         let Some(id) = self.engine.token_id(text) else {

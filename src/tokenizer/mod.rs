@@ -3,6 +3,7 @@
 mod characters;
 mod files;
 mod frame;
+mod numbers;
 mod older;
 
 use std::sync::Mutex;
@@ -76,6 +77,15 @@ impl Tokenizer {
 
     /// Loads the copy of a tokenizer's file that a dataset keeps.
     pub(crate) fn from_copy(name: &str, file: Vec<u8>, pattern: Option<&str>) -> Result<Self> {
+        Self::from_copy_with(name, file, pattern, SpecialText::Text)
+    }
+
+    pub(crate) fn from_copy_with(
+        name: &str,
+        file: Vec<u8>,
+        pattern: Option<&str>,
+        special_text: SpecialText,
+    ) -> Result<Self> {
         let source = files::source_of(file, pattern).ok_or_else(|| {
             Error::tokenizer(
                 name,
@@ -83,7 +93,7 @@ impl Tokenizer {
                 "restore the dataset from a copy",
             )
         })?;
-        Self::from_files(name, Files::of(source), SpecialText::Text)
+        Self::from_files(name, Files::of(source), special_text)
     }
 
     /// The same file again, with nothing that is declared beside it.
@@ -163,13 +173,21 @@ impl Tokenizer {
 
     /// The ids of `text`, with no BOS or EOS. A quoted special token is ordinary text.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let idle = self.idle_encoders.lock().unwrap().pop();
-        let mut encoder = idle.unwrap_or_else(|| Encoder::new(CACHE_BYTES));
         let mut bytes = Vec::new();
-        let encoded = self.engine.encode(text, &mut encoder, &mut bytes);
-        self.idle_encoders.lock().unwrap().push(encoder);
+        let encoded = self.with_encoder(|encoder| self.engine.encode(text, encoder, &mut bytes));
         encoded.map_err(|error| self.failed(error))?;
         Ok(self.engine.width().ids(&bytes).collect())
+    }
+
+    /// It never waits for the lock, whose holder a fork may have left behind.
+    pub(crate) fn with_encoder<T>(&self, work: impl FnOnce(&mut Encoder) -> T) -> T {
+        let idle = self.idle_encoders.try_lock().ok().and_then(|mut idle| idle.pop());
+        let mut encoder = idle.unwrap_or_else(|| Encoder::new(CACHE_BYTES));
+        let outcome = work(&mut encoder);
+        if let Ok(mut idle) = self.idle_encoders.try_lock() {
+            idle.push(encoder);
+        }
+        outcome
     }
 
     /// The text of `ids`, special tokens included. Part of a character becomes U+FFFD.

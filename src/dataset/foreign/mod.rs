@@ -113,7 +113,8 @@ impl Dataset {
         };
         let (entries, origins) = (BTreeMap::new(), Origins::new(&Scratch::of_system())?);
         let foreign = Some(Foreign { name, entries, origins, dtype: unrecorded.dtype });
-        let mut dataset = Self { root, manifest, tokenizer: OnceLock::new(), foreign };
+        let kept = Default::default();
+        let mut dataset = Self { root, manifest, tokenizer: OnceLock::new(), foreign, kept };
         if tokenizer.name == CHAR_NAME {
             dataset.tokenizer = tokenizer.with(Default::default())?.into();
         }

@@ -82,7 +82,7 @@ impl Dataset {
     /// A run of ids from this one on.
     fn first_ids(&self, file: &FileInfo, token: u64) -> Result<Vec<u32>> {
         let mut first = Vec::new();
-        self.scan_file(file, Start { token, record: 0 }, &mut |ids, _| {
+        self.scan_file(file, Start { token, ..Start::default() }, &mut |ids, _| {
             first = ids.into();
             false
         })?;

@@ -59,7 +59,7 @@ impl Documents {
             self.source = self.file;
         }
         self.edges = Some([self.edges.map_or(first, |[first, _]| first), last]);
-        self.hash.add(&ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>());
+        self.hash.add_ids(ids);
         self.tokens += ids.len() as u64;
     }
 

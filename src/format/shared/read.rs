@@ -27,9 +27,11 @@ pub(crate) type Numbers = Box<dyn Iterator<Item = io::Result<u64>>>;
 
 /// Where reading begins in a file: at this token of an array, or else at this record.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Start {
+pub(crate) struct Start<'a> {
     pub token: u64,
     pub record: u64,
+    /// The [offsets](crate::format::TokenFormat::record_offsets) from that record on, if known.
+    pub offsets: Option<&'a [u64]>,
 }
 
 pub(crate) enum Opened {
@@ -44,7 +46,7 @@ pub(crate) enum Opened {
 }
 
 /// Visits each record from the given one on.
-type Scan = Box<dyn FnOnce(u64, Visit) -> io::Result<()>>;
+type Scan = Box<dyn FnOnce(Start, Visit) -> io::Result<()>>;
 
 /// A little-endian integer. Other programs write more kinds than we do.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,6 +89,12 @@ impl IdType {
             }
             _ => Err(invalid(format!("its values are of type {name:?}, which holds no ids"))),
         }
+    }
+
+    /// As NumPy writes it, such as `<u2`.
+    #[cfg(feature = "cli")]
+    pub fn numpy_code(self) -> String {
+        format!("<{}{}", if self.is_signed { 'i' } else { 'u' }, self.bytes)
     }
 
     /// The nearest of our own.
@@ -156,7 +164,7 @@ impl Opened {
     pub fn scan(self, start: Start, mask: Option<&Path>, visit: Visit) -> io::Result<()> {
         let (mut file, offset, tokens, id_type) = match self {
             Self::Array { file, offset, tokens, id_type } => (file, offset, tokens, id_type),
-            Self::Records(scan) => return scan(start.record, visit),
+            Self::Records(scan) => return scan(start, visit),
         };
         let first = start.token.min(tokens);
         file.seek(SeekFrom::Start(offset + first * id_type.bytes as u64))?;

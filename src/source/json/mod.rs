@@ -74,7 +74,7 @@ impl Reader<'_> {
         Ok(Outcome::Text(Text { text: scratch, has_lone_surrogates, ..Text::default() }))
     }
 
-    fn outcome_of_object<'t>(
+    pub(super) fn outcome_of_object<'t>(
         &self,
         json: &str,
         scratch: &'t mut String,

@@ -143,6 +143,10 @@ impl Lister<'_> {
     }
 
     fn one(&self, typed: &str) -> Result<Vec<Input>> {
+        if let Some(feed) = self.reader.feeds.iter().find(|feed| *feed.name == *typed) {
+            let label = self.reader.selection.named(typed, true);
+            return Ok(vec![Input { label, stored: Stored::Fed(feed.clone()) }]);
+        }
         let mut inputs = match scheme(typed) {
             Some(scheme) => self.remote(&scheme, typed)?,
             None if typed == "-" => {

@@ -20,7 +20,7 @@ use super::fields::{
     absence, compared_column, is_label, no_loss_ranges, position, ranges_column, text_field_hint,
 };
 use super::stream::BATCH_BYTES;
-use super::{Emit, Label, Outcome, Reader, Stop, Text};
+use super::{Emit, Fault, Label, Outcome, Reader, Stop, Text};
 use crate::Result;
 use crate::config::Reading;
 use crate::words::quoted;
@@ -127,7 +127,27 @@ impl Reader<'_> {
             .map_err(|problem| problem.in_file(&label.name).into())
     }
 
-    /// Hands out a record batch in parts of the usual size.
+    /// For a batch whose schema may be unlike the last one's.
+    pub(super) fn emit_fed_rows(
+        &self,
+        label: &Label,
+        batch: &RecordBatch,
+        rows_before: u64,
+        emit: Emit,
+    ) -> Result<usize, Stop> {
+        if batch.num_rows() == 0 {
+            return Ok(0);
+        }
+        let needed = self.needed(label, batch.schema().fields());
+        // Under `--on-error skip`, all later batches would be lost with this one.
+        let needed = needed.map_err(|stop| match stop {
+            Stop::Fault(fault) => Fault::from(fault.error).on_line(rows_before + 1).into(),
+            other => other,
+        })?;
+        self.emit_rows(label, batch, &needed, rows_before, emit)
+    }
+
+    /// Hands out a record batch in parts of the usual size. Returns the bytes of its texts.
     fn emit_rows(
         &self,
         label: &Label,
@@ -135,11 +155,11 @@ impl Reader<'_> {
         needed: &Needed,
         rows_before: u64,
         emit: Emit,
-    ) -> Result<(), Stop> {
+    ) -> Result<usize, Stop> {
         let text = column(batch, &needed.text);
         let compared: Vec<_> = needed.compared.iter().map(|path| column(batch, path)).collect();
         let ranges = needed.ranges.as_ref().map(|path| column(batch, path));
-        let (mut start, mut bytes) = (0, 0);
+        let (mut start, mut bytes, mut all_bytes) = (0, 0, 0);
         for row in 0..batch.num_rows() {
             bytes += text.bytes(row).len() + 1;
             if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
@@ -155,10 +175,10 @@ impl Reader<'_> {
                     }),
                     false,
                 ))?;
-                (start, bytes) = (row + 1, 0);
+                (start, bytes, all_bytes) = (row + 1, 0, all_bytes + bytes);
             }
         }
-        Ok(())
+        Ok(all_bytes)
     }
 
     pub(super) fn visit_columns(&self, columns: &Columns, visitor: &mut Visitor) -> Result<()> {

@@ -37,8 +37,13 @@ impl ByteBpe {
         Self::new(tokens, Merges::from_list(merges, tokens))
     }
 
-    /// The same, where a pre-token that is a token is one id, as `ignore_merges` asks.
-    pub fn preferring_whole(tokens: &Vocabulary, merges: &[Merge]) -> Self {
+    /// The same, where a pre-token that is a token is one id, as `ignore_merges` asks. `ranked`
+    /// is what [`Self::derived`] gives if all is allowed.
+    pub fn preferring_whole(
+        tokens: &Vocabulary,
+        merges: &[Merge],
+        (ranked, used): (Self, Vec<Merge>),
+    ) -> Self {
         // A converted rank file lists every way to each token, and most of those never happen.
         if merges.is_sorted_by_key(|merge| merge.merged)
             && merges.last().is_none_or(|last| last.merged <= tokens.max_id())
@@ -47,7 +52,9 @@ impl ByteBpe {
             merges
                 .chunk_by(|a, b| a.merged == b.merged)
                 .for_each(|all| ways[all[0].merged as usize] = all);
-            return Self::derived(tokens, |merge| ways[merge.merged as usize].contains(&merge));
+            let is_listed = |merge: Merge| ways[merge.merged as usize].contains(&merge);
+            let is_confirmed = used.into_iter().all(is_listed);
+            return if is_confirmed { ranked } else { Self::derived(tokens, is_listed).0 };
         }
         let (model, mut merged) =
             (Self::from_merges(tokens, merges.iter().copied()), Encoded::default());
@@ -63,14 +70,15 @@ impl ByteBpe {
 
     /// tiktoken may join any two neighbours that spell a token, lowest id first.
     pub fn from_ranks(tokens: &Vocabulary) -> Self {
-        Self::derived(tokens, |_| true)
+        Self::derived(tokens, |_| true).0
     }
 
     /// The merges inside a token do not depend on what surrounds it, so it only ever arises from one
     /// pair: the two parts that are left when its own bytes are encoded with the shorter tokens.
-    fn derived(tokens: &Vocabulary, is_allowed: impl Fn(Merge) -> bool) -> Self {
+    /// Also returns those pairs.
+    pub fn derived(tokens: &Vocabulary, is_allowed: impl Fn(Merge) -> bool) -> (Self, Vec<Merge>) {
         let mut model = Self::new(tokens, Merges::ranked_by_id(tokens.max_id() as usize));
-        let (mut queue, mut parts) = (Queue::default(), Encoded::default());
+        let (mut queue, mut parts, mut used) = (Queue::default(), Encoded::default(), Vec::new());
         for ids in tokens.by_length().filter(|ids| tokens.bytes(ids[0]).len() > 1) {
             parts.clear();
             model.encode_bytes(
@@ -87,12 +95,15 @@ impl ByteBpe {
                     merged,
                 });
                 match merge.filter(|&merge| is_allowed(merge)) {
-                    Some(merge) => model.merges.add(merge, merged, tokens),
+                    Some(merge) => {
+                        model.merges.add(merge, merged, tokens);
+                        used.push(merge);
+                    }
                     None => drop(model.whole_tokens.insert(tokens.bytes(merged).into(), merged)),
                 }
             }
         }
-        model
+        (model, used)
     }
 
     /// For tokens, which need not be text.

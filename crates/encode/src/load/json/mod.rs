@@ -1,13 +1,11 @@
 //! Reads a tokenizer.json, and takes it on the fast path if that provably covers it.
 
+mod lists;
 mod models;
 mod steps;
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokenizers::{DecoderWrapper, Encoding, PostProcessor, PostProcessorWrapper, Token};
 
 use super::{Facts, Loaded, Purpose, own_engine, special_texts};
@@ -17,6 +15,8 @@ use crate::pipeline::Definition;
 use crate::tokenizer::Engine;
 use crate::tokens::{Spelling, Tokens};
 use crate::{Error, SpecialText, Template, library};
+pub(super) use lists::Text;
+use lists::{MergeText, Vocab};
 use steps::Division;
 
 #[derive(Deserialize)]
@@ -35,15 +35,14 @@ struct File<'a> {
     padding: Option<Value>,
 }
 
-/// The large parts stay unparsed until we know that the fast path wants them.
 #[derive(Deserialize)]
 struct ModelFields<'a> {
     #[serde(rename = "type")]
     kind: Option<String>,
     #[serde(borrow)]
-    vocab: &'a RawValue,
+    vocab: Vocab<'a>,
     #[serde(borrow)]
-    merges: Option<&'a RawValue>,
+    merges: Option<Vec<MergeText<'a>>>,
     continuing_subword_prefix: Option<String>,
     end_of_word_suffix: Option<String>,
     ignore_merges: Option<bool>,
@@ -53,16 +52,6 @@ struct ModelFields<'a> {
     fuse_unk: Option<bool>,
     byte_fallback: Option<bool>,
     max_input_chars_per_word: Option<usize>,
-}
-
-/// A string that borrows from the file unless it has escapes.
-#[derive(Deserialize, PartialEq, Eq, Hash)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-impl std::borrow::Borrow<str> for Text<'_> {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
 }
 
 /// Why the fast path does not take a file.

@@ -3,8 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Declined::{self, Broken, NotCovered};
+use super::ModelFields;
+use super::lists::{MergeText, Text, Vocab};
 use super::steps::Division;
-use super::{ModelFields, Text};
 use crate::added::AddedToken;
 use crate::merge::{ID_LIMIT, Merge, NO_MERGE};
 use crate::model::{ByteBpe, CharacterBpe, Model, Unigram, Unknown, WordPiece};
@@ -14,7 +15,7 @@ use crate::split::Cuts;
 use crate::trie::Trie;
 use crate::vocabulary::{Vocabulary, read_spelled_byte};
 
-type Ids<'a> = HashMap<Text<'a>, u32>;
+type Ids<'a> = HashMap<&'a str, u32>;
 type Read = Result<(Model, Splitter, Vocabulary), Declined>;
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ impl Kind {
             None | Some("WordPiece") if model.max_input_chars_per_word.is_some() => {
                 Ok(Self::WordPiece)
             }
-            None | Some("Unigram") if model.vocab.get().starts_with('[') => Ok(Self::Unigram),
+            None | Some("Unigram") if matches!(model.vocab, Vocab::Scores(_)) => Ok(Self::Unigram),
             _ => Err(NotCovered("its model is not BPE, WordPiece or Unigram")),
         }
     }
@@ -46,7 +47,10 @@ pub(super) fn read(
 ) -> Read {
     use Division::{Bert, Bytes, Nowhere, Spaces, Words};
     let ids = || {
-        let ids: Ids = serde_json::from_str(model.vocab.get()).map_err(broken)?;
+        let Vocab::Ids(entries) = &model.vocab else {
+            return Err(Broken("its tokens have scores, and no ids".into()));
+        };
+        let ids: Ids = entries.iter().map(|(Text(token), id)| (&**token, *id)).collect();
         check_added(added, ids.len(), &ids).map(|()| ids)
     };
     let affixes = [&model.continuing_subword_prefix, &model.end_of_word_suffix];
@@ -63,10 +67,6 @@ pub(super) fn read(
         (Kind::Unigram, Words | Spaces | Nowhere) => unigram(model, division, added),
         _ => Err(NotCovered("it splits text in a way that is unusual for its model")),
     }
-}
-
-fn broken(error: serde_json::Error) -> Declined {
-    Broken(format!("in its model: {error}"))
 }
 
 /// The reference ignores the ids of added tokens and numbers them itself, so the two must agree.
@@ -93,7 +93,10 @@ fn vocabulary(
     mut read: impl FnMut(u32, &str, &mut Vec<u8>) -> Result<(), Declined>,
 ) -> Result<Vocabulary, Declined> {
     let (mut vocabulary, mut bytes) = (Vocabulary::default(), Vec::new());
-    for (Text(written), &id) in ids {
+    // In order of id, which spares every later pass its cache misses.
+    let mut entries = Vec::from_iter(ids.iter().map(|(&written, &id)| (id, written)));
+    entries.sort_unstable_by_key(|&(id, _)| id);
+    for (id, written) in entries {
         if id >= ID_LIMIT || !vocabulary.bytes(id).is_empty() || written.is_empty() {
             return Err(NotCovered("its ids are very large or repeated, or a token is empty"));
         }
@@ -130,9 +133,13 @@ fn byte_bpe(
     if has_stand_ins && !tokens.missing_bytes().is_empty() {
         return Err(NotCovered("it has stand-ins for the bytes that its vocabulary lacks"));
     }
-    let bpe = match (merges(model, ids)?, model.ignore_merges) {
-        (merges, Some(true)) => ByteBpe::preferring_whole(&tokens, &merges),
-        (merges, _) => ByteBpe::from_merges(&tokens, merges.iter().copied()),
+    let bpe = if model.ignore_merges == Some(true) {
+        // As a rule it was converted from ranks, and then its merges only confirm what those give.
+        let (ranked, merges) =
+            join(|| ByteBpe::derived(&tokens, |_| true), || look_up(listed(model)?, ids));
+        ByteBpe::preferring_whole(&tokens, &merges?, ranked)
+    } else {
+        ByteBpe::from_merges(&tokens, merges(model, ids)?.iter().copied())
     };
     Ok((bpe, tokens))
 }
@@ -194,10 +201,9 @@ fn word_piece(model: &ModelFields, ids: &Ids) -> Read {
 }
 
 fn unigram(model: &ModelFields, division: Division, added: &[AddedToken]) -> Read {
-    let pieces: Vec<(Text, f64)> = serde_json::from_str(model.vocab.get()).map_err(broken)?;
+    let Vocab::Scores(pieces) = &model.vocab else { unreachable!("that is what makes it Unigram") };
     let scores: Vec<_> = pieces.iter().map(|&(_, score)| score).collect();
-    let ids: Ids =
-        pieces.iter().zip(0..).map(|((Text(text), _), id)| (Text((&**text).into()), id)).collect();
+    let ids: Ids = pieces.iter().zip(0..).map(|((Text(text), _), id)| (&**text, id)).collect();
     check_added(added, pieces.len(), &ids)?;
     let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
     // Otherwise the reference can make a token of a run of unknown characters.
@@ -228,42 +234,32 @@ fn unigram(model: &ModelFields, division: Division, added: &[AddedToken]) -> Rea
     })
 }
 
-/// Merges are written as `"left right"` or as `["left", "right"]`.
-fn merges(model: &ModelFields, ids: &Ids) -> Result<Vec<Merge>, Declined> {
-    let json = model.merges.map_or("[]", |merges| merges.get());
-    let merges = if let Ok(lines) = serde_json::from_str::<Vec<Text>>(json) {
-        let lines = lines.iter().filter(|Text(line)| !line.starts_with("#version"));
-        look_up_halves(
-            &lines.map(|Text(line)| line.split_once(' ').unwrap_or((line, ""))).collect::<Vec<_>>(),
-            ids,
-        )?
-    } else {
-        let pairs: Vec<(Text, Text)> = serde_json::from_str(json).map_err(broken)?;
-        look_up_halves(
-            &pairs.iter().map(|(left, right)| (&*left.0, &*right.0)).collect::<Vec<_>>(),
-            ids,
-        )?
-    };
-    if merges.len() >= NO_MERGE as usize {
-        return Err(NotCovered("it has millions of merges"));
-    }
-    Ok(merges)
+fn listed<'a>(model: &'a ModelFields) -> Result<&'a [MergeText<'a>], Declined> {
+    let listed = model.merges.as_deref().unwrap_or_default();
+    (listed.len() < NO_MERGE as usize)
+        .then_some(listed)
+        .ok_or(NotCovered("it has millions of merges"))
 }
 
-/// On two threads, since this is most of the time that a large file takes to load.
-fn look_up_halves(pairs: &[(&str, &str)], ids: &Ids) -> Result<Vec<Merge>, Declined> {
-    let (first, second) = pairs.split_at(pairs.len() / 2);
+fn merges(model: &ModelFields, ids: &Ids) -> Result<Vec<Merge>, Declined> {
+    let listed = listed(model)?;
+    let (first, second) = listed.split_at(listed.len() / 2);
+    let (first, second) = join(|| look_up(first, ids), || look_up(second, ids));
+    Ok([first?, second?].concat())
+}
+
+/// On two threads, for most of the time that a large file takes to load.
+fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
     std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, || look_up(second, ids));
-        let first = look_up(first, ids)?;
-        let helped = helper.ok().and_then(|helper| helper.join().ok());
-        Ok([first, helped.unwrap_or_else(|| look_up(second, ids))?].concat())
+        let helper = std::thread::Builder::new().spawn_scoped(scope, &second);
+        let first = first();
+        (first, helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(&second))
     })
 }
 
-fn look_up(pairs: &[(&str, &str)], ids: &Ids) -> Result<Vec<Merge>, Declined> {
+fn look_up(listed: &[MergeText], ids: &Ids) -> Result<Vec<Merge>, Declined> {
     let mut joined = String::new();
-    let merge = |&(left, right): &(&str, &str)| {
+    let merge = |(left, right): (&str, &str)| {
         joined.clear();
         joined.extend([left, right]);
         match [left, right, &joined].map(|token| ids.get(token).copied()) {
@@ -273,5 +269,5 @@ fn look_up(pairs: &[(&str, &str)], ids: &Ids) -> Result<Vec<Merge>, Declined> {
             ))),
         }
     };
-    pairs.iter().map(merge).collect()
+    listed.iter().filter_map(MergeText::halves).map(merge).collect()
 }

@@ -1,0 +1,185 @@
+"""Reads a finished dataset."""
+
+import hashlib
+import json
+import operator
+import os
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, SupportsIndex, cast, overload
+
+import numpy as np
+import numpy.typing as npt
+
+from tokmill import _native
+from tokmill._display import Display
+from tokmill._errors import DatasetError, UsageError
+from tokmill._options import Keywords, Path, keywords, path_text
+from tokmill._stream import Ids, Mask, Stream
+from tokmill._windows import Windows, checked_count, checked_index
+
+
+class Source(NamedTuple):
+    """Where a document came from: its file, and its line, row or item there, from 1."""
+
+    path: str
+    line: int
+
+
+def open(
+    path: Path,
+    split: str = "train",
+    *,
+    tokenizer: Path | None = None,
+    pattern: str | None = None,
+    dtype: object = None,
+) -> "Dataset":
+    """Opens one split of a dataset, in any format.
+
+    Args:
+        path: The dataset's folder or URL; or token files that another program wrote.
+        split: "train" or "val".
+        tokenizer: For files with no manifest. They are read once in full, to find their documents.
+        pattern: Its split pattern, if it is a rank file that tokmill does not know.
+        dtype: The type of the ids, if nothing records it.
+    """
+    name = path_text("path", path)
+    options = {"split": split, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    # So that it holds in a worker, and after a change of folder.
+    place = name if "://" in name else os.path.abspath(name)  # noqa: PTH100 - links stay links
+    return Dataset(place, keywords(options))
+
+
+class Dataset:
+    """One split of a dataset: its documents, or its rows if it has any. Get one from `open`.
+
+    It can be pickled, and so works with PyTorch's `DataLoader` and with Grain. A pickle holds the
+    path, and no tokens.
+
+    Attributes:
+        manifest: The content of manifest.json.
+        split: "train" or "val".
+        tokens: How many tokens the split has.
+        seq_len: The tokens in each row, or `None` if it has no rows.
+    """
+
+    def __init__(self, path: str, options: Keywords, identity: str | None = None) -> None:
+        self._path, self._options = path, options
+        self._view = _native.open(path, options, Display(quiet=True))
+        self.manifest: dict[str, Any] = json.loads(self._view.manifest())
+        self.split = self._view.split()
+        info = self.manifest["splits"][self.split]
+        self.tokens: int = info["tokens"]
+        self.seq_len: int | None = self.manifest["settings"]["seq-len"] if info["rows"] else None
+        self._length: int = info["rows"] or info["documents"]
+        self._stream = Stream(self._view, info)
+        self._identity = hashlib.blake2b(json.dumps(info).encode(), digest_size=8).hexdigest()
+        if identity not in (None, self._identity):
+            message = f"{path}: has been replaced since it was opened"
+            raise DatasetError(message, "open it again", path)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._path, self._options, self._identity)
+
+    def __repr__(self) -> str:
+        # Grain compares this when it restores a checkpoint, so it has no address and no path.
+        unit = f"rows of {self.seq_len}" if self.seq_len else "documents"
+        return f"<tokmill.Dataset {self._identity}: {self.split}, {len(self):,} {unit}>"
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: SupportsIndex) -> Ids:
+        """A document with its BOS and EOS, or a row, in the type that is stored.
+
+        The formats `text` and `jsonl` have no ids, and give the text.
+        """
+        if self.manifest["dtype"] is None:
+            return cast("Ids", self.text(index))
+        return self._stream.read(*self._place(index), self.manifest["dtype"])[0]
+
+    def __iter__(self) -> Iterator[Ids]:
+        return map(self.__getitem__, range(len(self)))
+
+    def text(self, index: SupportsIndex, *, frame: bool = True) -> str:
+        """A document or row, decoded. With `frame=False`, without the BOS and EOS at its ends."""
+        if self.manifest["dtype"] is None:
+            return self._view.text(checked_index(index, len(self)))
+        ids = self[index].tolist()
+        if not frame:
+            ends = (self.manifest["tokenizer"][end] for end in ("before", "after"))
+            before, after = ([token["id"] for token in tokens] for tokens in ends)
+            ids = ids[len(before) :] if ids[: len(before)] == before else ids
+            ids = ids[: -len(after)] if after and ids[-len(after) :] == after else ids
+        return self._view.decode(ids)
+
+    def source(self, index: SupportsIndex) -> Source:
+        """Where a document came from; for a row, its first document."""
+        sources = self.sources(index)
+        if not sources:
+            raise UsageError(f"row {operator.index(index)} is all padding", "ask for another")
+        return sources[0]
+
+    def sources(self, index: SupportsIndex) -> list[Source]:
+        """The same for each document in a row."""
+        numbers = [checked_index(index, len(self))]
+        if self.seq_len:
+            numbers = [number for number, _, _ in self._view.places_in(*self._place(index))]
+        return [Source(*self._view.source(number)) for number in numbers]
+
+    @overload
+    def windows(
+        self,
+        length: int,
+        *,
+        stride: int | None = None,
+        loss_mask: Literal[False] = False,
+        position_ids: Literal[False] = False,
+    ) -> Windows[npt.NDArray[np.int64]]: ...
+    @overload
+    def windows(
+        self,
+        length: int,
+        *,
+        stride: int | None = None,
+        loss_mask: bool = False,
+        position_ids: bool = False,
+    ) -> Windows[dict[str, npt.NDArray[Any]]]: ...
+    def windows(
+        self,
+        length: int,
+        *,
+        stride: int | None = None,
+        loss_mask: bool = False,
+        position_ids: bool = False,
+    ) -> Windows[Any]:
+        """The split's tokens, cut into rows of `length` as int64. A last, short one is left out.
+
+        Args:
+            length: For most trainers, the context length plus one. For a dataset with rows, their
+                length gives exactly those.
+            stride: From the start of one window to the next; `length` by default.
+            loss_mask: Make each window a dict of `input_ids` and `loss_mask`, which is false for
+                padding and for what the dataset's own mask leaves out.
+            position_ids: The same with `position_ids`, which count from 0 in each document.
+        """
+        if self.manifest["dtype"] is None:
+            message = f"format {self.manifest['format']} holds no tokens to make windows of"
+            raise UsageError(message, "tokenize it with tokmill.build")
+        length = checked_count("length", length)
+        stride = length if stride is None else checked_count("stride", stride)
+        if length > self.tokens:
+            message = f"length is {length:,}, but {self.split} has only {self.tokens:,} tokens"
+            raise UsageError(message, "lower it, or build a larger split")
+        return Windows(self, length, stride, bool(loss_mask), bool(position_ids))
+
+    def _place(self, index: SupportsIndex) -> tuple[int, int]:
+        at = checked_index(index, len(self))
+        return (at * self.seq_len, (at + 1) * self.seq_len) if self.seq_len else self._view.place(at)
+
+    def _read(self, start: int, end: int) -> tuple[Ids, Mask | None]:
+        return self._stream.read(start, end, np.int64)
+
+    def _documents_in(self, start: int, end: int) -> list[slice]:
+        """Counted from `start`."""
+        places = self._view.places_in(start, end)
+        return [slice(max(first, start) - start, min(last, end) - start) for _, first, last in places]

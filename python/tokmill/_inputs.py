@@ -1,0 +1,98 @@
+"""Tells names of files from documents, and finds the quickest way through the latter."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from tokmill._errors import UsageError, wrong_type
+from tokmill._options import path_text
+
+_ARROW_ROWS = 1000
+_ITEMS_LOOKED_AT = 100
+_FILE_NAME = re.compile(r"^(\w+://|@\S|-$)|\.[A-Za-z]\w{0,7}$|[/\\*]$")
+
+
+def names(key: str, inputs: object) -> list[str] | None:
+    """The inputs as the command would get them, or `None` if they are the documents themselves."""
+    if isinstance(inputs, str | os.PathLike):
+        return [path_text(key, inputs)]
+    if isinstance(inputs, list | tuple) and _are_names(inputs[:_ITEMS_LOOKED_AT]):
+        return [path_text(f"{key}[{at}]", name) for at, name in enumerate(inputs)]
+    if isinstance(inputs, Mapping):
+        hint = "give one split or column, as in dataset['train'], and any other as val_input"
+        raise UsageError(f"{key} is a {type(inputs).__name__} of {list(inputs)[:6]}", hint)
+    if isinstance(inputs, set | frozenset):
+        raise UsageError(f"{key} is a set, which has no fixed order", "sort it into a list")
+    is_iterable = any(hasattr(inputs, way) for way in ("__iter__", "__getitem__"))
+    if isinstance(inputs, bytes) or not (is_iterable or hasattr(inputs, "__arrow_c_stream__")):
+        raise wrong_type(key, inputs, "a path, a list of paths, or an iterable of documents")
+    return None
+
+
+def _are_names(items: list[object] | tuple[object, ...]) -> bool:
+    """In doubt they are: a wrong name is an error, but a name taken for a text would be none."""
+    if any(isinstance(item, os.PathLike) for item in items):
+        return True
+    strings = [item for item in items if isinstance(item, str)]
+    files = sum(map(_looks_like_file, strings))
+    texts = sum(bool(re.search(r"\s", text)) and not _looks_like_file(text) for text in strings)
+    return files >= texts + len(items) - len(strings)
+
+
+def _looks_like_file(text: str) -> bool:
+    if "\n" in text or len(text) > 4096:
+        return False
+    return bool(_FILE_NAME.search(text)) or _exists(text)
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 - these never raise
+
+
+def _is_a(value: object, module: str, *classes: str) -> bool:
+    """A module that is not imported cannot have made the value."""
+    found = (getattr(sys.modules.get(module), name, None) for name in classes)
+    return any(kind is not None and isinstance(value, kind) for kind in found)
+
+
+def documents(inputs: Any, text_field: str, notice: Callable[[str], None]) -> Iterator[object]:
+    """Strings, dicts and tables. Nothing is drawn from `inputs` until this is."""
+    if _is_typed_dataset(inputs):
+        yield from inputs.with_format("arrow").iter(batch_size=_ARROW_ROWS)
+    elif _is_a(inputs, "pyarrow", "Array", "ChunkedArray"):
+        yield sys.modules["pyarrow"].table({text_field: inputs})
+    elif _is_a(inputs, "pandas", "DataFrame") and not _can_import("pyarrow"):
+        yield from inputs.to_dict("records")
+    elif _is_table(inputs):
+        yield inputs
+    else:
+        items = iter(inputs)
+        for first in items:
+            if isinstance(first, str) and _looks_like_file(first) and _exists(first):
+                notice(f"the first text is {first!r}; to read files, give their paths in a list")
+            yield first
+            break
+        # Not `yield from`, which would close the caller's generator along with this one.
+        for item in items:  # noqa: UP028
+            yield item
+
+
+def _is_typed_dataset(inputs: Any) -> bool:
+    """One whose rows come from Arrow as they are, and through no transform."""
+    if _is_a(inputs, "datasets", "Dataset"):
+        return bool(inputs.format["type"] != "custom")
+    return _is_a(inputs, "datasets", "IterableDataset") and inputs.features is not None
+
+
+def _is_table(inputs: Iterable[object]) -> bool:
+    # A series has no columns, and a reader's exceptions come through only if it is iterated.
+    is_better_iterated = hasattr(inputs, "read_next_batch") or hasattr(inputs, "to_frame")
+    return hasattr(inputs, "__arrow_c_stream__") and not is_better_iterated
+
+
+def _can_import(module: str) -> bool:
+    from importlib.util import find_spec
+
+    return find_spec(module) is not None

@@ -1,0 +1,166 @@
+"""`build`, `convert` and `verify`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from tokmill import _inputs, _native
+from tokmill._display import Display
+from tokmill._errors import InputError, UsageError
+from tokmill._options import BuildOptions, ConvertOptions, Inputs, Path, keywords, path_text
+from tokmill._results import Estimate, Summary, Verified
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# With any of these, more of a record is read than its text.
+_NEED_WHOLE_RECORDS = ("where", "loss_mask")
+_FED_NAMES = {"inputs": "<iterable>", "val_input": "<val iterable>"}
+
+
+@overload
+def build(
+    inputs: Inputs, output: Path, *, dry_run: Literal[False] = False, **options: Unpack[BuildOptions]
+) -> Summary: ...
+@overload
+def build(
+    inputs: Inputs, output: Path, *, dry_run: Literal[True], **options: Unpack[BuildOptions]
+) -> Estimate: ...
+def build(
+    inputs: Inputs, output: Path, *, dry_run: bool = False, **options: Unpack[BuildOptions]
+) -> Summary | Estimate:
+    """Tokenizes, splits and shuffles text into a dataset, with the same bytes as `tokmill build`.
+
+    Args:
+        inputs: A file, folder, glob or URL, or a list of them. Or the documents themselves: an
+            iterable of strings, dicts or Arrow batches, a table, or a `datasets` dataset. A list
+            of strings is taken for files unless it reads as text; `iter(texts)` leaves no doubt.
+        output: A folder, or a URL that begins with s3://, gs:// or az://.
+        dry_run: Only estimate the tokens, disk and time.
+        **options: The flags of `tokmill build --help`, with underscores: `tokenizer="gpt2"`,
+            `val=0.005`, `format="megatron"`, `seq_len=2049`, `max_tokens="1B"`, `overwrite=True`.
+            One that can be repeated takes a list, and `None` stands for the default.
+
+    Raises:
+        Error: Or rather one of its subclasses. An exception of `inputs` comes through as it is.
+    """
+    text_field = options.get("text_field") or "text"
+    needs_records = any(options.get(key) for key in _NEED_WHOLE_RECORDS)
+    with Display(bool(options.get("quiet"))) as display:
+        return _write(
+            "build",
+            {**options, "inputs": inputs, "output": output, "dry_run": dry_run},
+            lambda _, items: _inputs.documents(items, text_field, display.notice),
+            display,
+            lone_field=None if needs_records else text_field,
+        )
+
+
+@overload
+def convert(
+    inputs: Inputs,
+    output: Path,
+    *,
+    vocab_size: int | None = None,
+    dry_run: Literal[False] = False,
+    **options: Unpack[ConvertOptions],
+) -> Summary: ...
+@overload
+def convert(
+    inputs: Inputs,
+    output: Path,
+    *,
+    vocab_size: int | None = None,
+    dry_run: Literal[True],
+    **options: Unpack[ConvertOptions],
+) -> Estimate: ...
+def convert(
+    inputs: Inputs,
+    output: Path,
+    *,
+    vocab_size: int | None = None,
+    dry_run: bool = False,
+    **options: Unpack[ConvertOptions],
+) -> Summary | Estimate:
+    """Writes token ids in another format, split, order or packing, as `tokmill convert` does.
+
+    Args:
+        inputs: A dataset's folder or files, or a list of them. Or an iterable of documents, each a
+            row of ids, or a dict with `input_ids` and perhaps `loss_mask`. No BOS or EOS is added.
+        output: A folder, or a URL that begins with s3://, gs:// or az://.
+        vocab_size: The highest id plus one, for ids whose tokenizer tokmill cannot load. For any
+            other, give `tokenizer`, so that the dataset can be decoded.
+        dry_run: Only estimate the tokens, disk and time.
+        **options: The flags of `tokmill convert --help`, as for `build`.
+    """
+    if vocab_size is not None:
+        if options.get("tokenizer") is not None:
+            raise UsageError("vocab_size and tokenizer are both given", "use one of them")
+        if not hasattr(vocab_size, "__index__") or not 0 < vocab_size <= 1 << 21:
+            raise UsageError(f"vocab_size is {vocab_size!r}", "give a count from 1 to 2,097,152")
+        options["tokenizer"] = f"ids:{int(vocab_size)}"
+
+    def arrays(key: str, items: Any) -> Iterator[object]:
+        from tokmill._arrays import id_arrays
+
+        return id_arrays(items, _FED_NAMES[key], bool(options.get("loss_mask")))
+
+    with Display(bool(options.get("quiet"))) as display:
+        given = {**options, "inputs": inputs, "output": output, "dry_run": dry_run}
+        return _write("convert", given, arrays, display)
+
+
+def _write(
+    subcommand: str,
+    options: dict[str, Any],
+    feed: Callable[[str, Any], Iterator[object]],
+    display: Display,
+    lone_field: object = None,
+) -> Summary | Estimate:
+    val_input = options.pop("val_input", None)
+    given = {"inputs": options.pop("inputs"), "val_input": [] if val_input is None else val_input}
+    named = {key: _inputs.names(key, inputs) for key, inputs in given.items()}
+    inputs = [feed(key, given[key]) if names is None else names for key, names in named.items()]
+    options["output"] = path_text("output", options["output"])
+    try:
+        text, fields = _native.write(subcommand, inputs, keywords(options), lone_field, display)
+    except InputError as error:
+        if error.line is None and error.message.endswith("no such file or folder"):
+            error.hint = "give a file, a folder, a glob or a URL; or for texts, iter(texts)"
+        raise
+    manifest = json.loads(fields)
+    if options["dry_run"]:
+        return Estimate(_text=text, **manifest)
+    run = manifest.pop("run")
+    del run["instruction_set"]
+    return Summary(_text=text, manifest=manifest, **run)
+
+
+def verify(
+    path: Path,
+    *,
+    source: bool = False,
+    tokenizer: Path | None = None,
+    pattern: str | None = None,
+    dtype: object = None,
+    quiet: bool = False,
+) -> Verified:
+    """Checks every file of a dataset against its manifest, as `tokmill verify` does.
+
+    Args:
+        path: The dataset's folder or URL; or token files that another program wrote.
+        source: Also read a sample of the documents from the inputs again, and compare their ids.
+        tokenizer: For files with no manifest.
+        pattern: Its split pattern, if it is a rank file that tokmill does not know.
+        dtype: The type of the ids, if nothing records it.
+        quiet: Show no progress.
+
+    Raises:
+        DatasetError: It names every damaged file.
+    """
+    options = {"source": source, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    with Display(quiet) as display:
+        text, fields = _native.verify(path_text("path", path), keywords(options), display)
+    return Verified(_text=text, **json.loads(fields))

@@ -1,0 +1,107 @@
+"""The options, which are the command's flags. Its own parser reads and checks them."""
+
+import numbers
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias, TypedDict
+
+from tokmill._errors import UsageError, wrong_type
+
+Path: TypeAlias = str | os.PathLike[str]
+Inputs: TypeAlias = Path | Iterable[object]
+Keywords: TypeAlias = list[tuple[str, bool | str | list[str]]]
+# A number, or as on the command line: "10M", "8G".
+_Amount: TypeAlias = int | float | str | None
+_Words: TypeAlias = str | Sequence[str] | None
+
+_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path")
+
+
+class ConvertOptions(TypedDict, total=False):
+    tokenizer: Path | None
+    pattern: str | None
+    val: _Amount
+    val_input: Inputs | None
+    split_by: str | None
+    shuffle: str | None
+    seed: int | None
+    seq_len: _Amount
+    pack: str | None
+    tail: str | None
+    pad: str | int | None
+    loss_mask: bool | None
+    format: str | None
+    dtype: object
+    shard_tokens: _Amount
+    name: str | None
+    threads: int | None
+    memory: _Amount
+    work_dir: Path | None
+    overwrite: bool | None
+    quiet: bool | None
+
+
+class BuildOptions(ConvertOptions, total=False):
+    preset: str | None
+    include: _Words
+    exclude: _Words
+    input_format: str | None
+    text_field: str | None
+    separator: str | None
+    keep_cr: bool | None
+    encoding: str | None
+    on_error: str | None
+    keep_empty: bool | None
+    max_document_bytes: _Amount
+    where: _Words
+    clean: _Words
+    min_words: _Amount
+    min_tokens: _Amount
+    max_documents: _Amount
+    max_tokens: _Amount
+    bos: str | None
+    eos: str | None
+    special_text: str | None
+
+
+def keywords(options: Mapping[str, object]) -> Keywords:
+    """`None` stands for the default."""
+    return [(key, _value(key, value)) for key, value in options.items() if value is not None]
+
+
+def _value(key: str, value: object) -> bool | str | list[str]:
+    if key == "dtype" and not isinstance(value, str):
+        return str(getattr(value, "__name__", value)).removeprefix("torch.")
+    if key in _PATH_OPTIONS:
+        return path_text(key, value)
+    if isinstance(value, list | tuple):
+        return [_word(key, element) for element in value]
+    if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
+        return bool(value)
+    return _word(key, value)
+
+
+def _word(key: str, value: object) -> str:
+    if isinstance(value, str):
+        return _checked(key, value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong_type(key, value, "a string or a number, as on the command line")
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    # 1e9 is a count.
+    return str(int(float(value))) if float(value).is_integer() else str(value)
+
+
+def path_text(key: str, value: object) -> str:
+    """With `~` expanded, as a shell would."""
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type(key, value, "a name or a path")
+    return _checked(key, os.path.expanduser(os.fsdecode(value)))  # noqa: PTH111 - Path mangles URLs
+
+
+def _checked(key: str, text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{key} is not valid Unicode: {text!a}", "rename or mend it") from None
+    return text

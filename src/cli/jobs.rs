@@ -1,0 +1,76 @@
+//! The subcommands that the Python package has too.
+
+use serde_json::{Value, json};
+
+use super::args::{DatasetArgs, VerifyArgs};
+use super::output_args::Request;
+use super::{report, terminal};
+use crate::dataset::Unrecorded;
+use crate::progress::Progress;
+use crate::run::{self, Work};
+use crate::words::counted;
+use crate::{Dataset, Result, Tokenizer};
+
+/// What a job has done.
+pub struct Report {
+    /// For people.
+    pub text: String,
+    /// What `--json` prints.
+    pub fields: Value,
+}
+
+pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Result<Report> {
+    let config = &request.config;
+    if request.is_dry {
+        return Ok(report::of_estimate(&run::estimate(work, config, progress)?));
+    }
+    let summary = run::run(work, config, progress)?;
+    let mut fields = json!(summary.manifest);
+    fields["run"] = json!({
+        "already_built": summary.already_built,
+        "resumed_documents": summary.resumed_documents,
+        "slow_engine_reason": summary.slow_engine_reason,
+        "instruction_set": tokmill_encode::instruction_set().ok(),
+        "checked_samples": summary.checked_samples,
+        "notices": summary.notices,
+        "seconds": summary.elapsed.as_secs_f64(),
+    });
+    Ok(Report { text: report::after_run(work, &summary, &config.output), fields })
+}
+
+pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
+    let DatasetArgs { path, tokenizer, pattern, dtype } = args;
+    let load = |name| Tokenizer::for_dataset(name, pattern.as_deref(), path);
+    let tokenizer = tokenizer.as_deref().map(load).transpose()?;
+    let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
+    Dataset::open_any(&[path], unrecorded, progress)
+}
+
+pub(crate) fn verify(args: &VerifyArgs, progress: &Progress) -> Result<Report> {
+    let dataset = &open(&args.dataset, progress)?;
+    let compared = run::in_pool(0, || {
+        dataset.verify_with(progress)?;
+        // The build has given its notices about the inputs.
+        let silent = Progress::stopped_by(&progress.interrupt);
+        args.source.then(|| run::against_source(dataset, &silent)).transpose()
+    })?;
+    let manifest = dataset.manifest();
+    let (files, documents, tokens) =
+        (manifest.files().count() as u64, manifest.documents.written, manifest.tokens.written);
+    let mut fields = json!({"files": files, "documents": documents, "tokens": tokens});
+    let mut counts = vec![counted(files, "file"), counted(documents, "document")];
+    counts.extend(manifest.dtype.map(|_| counted(tokens, "token")));
+    let verdict = if dataset.is_foreign() {
+        "is well-formed, though no manifest has its checksums"
+    } else {
+        "is whole"
+    };
+    let mut text =
+        format!("{} {verdict}: {}\n", terminal::line(&dataset.name()), counts.join(", "));
+    if let Some(count) = compared {
+        fields["compared_with_source"] = count.into();
+        text +=
+            &format!("The ids match the inputs in a sample of {}\n", counted(count, "document"));
+    }
+    Ok(Report { text, fields })
+}

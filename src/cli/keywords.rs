@@ -1,0 +1,90 @@
+//! Reads named values as the flags of the same names, so that the two cannot drift apart.
+
+use clap::builder::ArgAction;
+use clap::{Arg, CommandFactory, Parser};
+
+use super::args::{Args, Command};
+use crate::words::quoted;
+use crate::{Error, Result};
+
+/// Flags that only say how the command prints.
+const NOT_KEYWORDS: [&str; 2] = ["json", "help"];
+
+/// What is given for an option.
+pub enum Value {
+    /// For one that is on or off.
+    Switch(bool),
+    /// As it would be typed, but with no escapes.
+    Word(String),
+    /// For one that can be repeated.
+    Words(Vec<String>),
+}
+
+/// Options by name. An underscore stands for a dash.
+pub type Keywords = Vec<(String, Value)>;
+
+pub(crate) fn parse(subcommand: &str, inputs: Vec<String>, keywords: Keywords) -> Result<Command> {
+    let mut command = Args::command();
+    command.build();
+    let known = command.find_subcommand(subcommand).expect("it is one of ours").get_arguments();
+    let known: Vec<_> = known
+        .filter_map(|arg| Some((arg.get_long()?, arg)))
+        .filter(|(flag, _)| !NOT_KEYWORDS.contains(flag))
+        .collect();
+    let mut line = vec!["tokmill".into(), subcommand.into()];
+    for (key, value) in keywords {
+        let found = known.iter().find(|(flag, _)| *flag == key.replace('_', "-"));
+        let (flag, arg) = found.ok_or_else(|| unknown(&key, known.iter().map(|known| known.0)))?;
+        line.extend(flags(&key, flag, arg, value)?);
+    }
+    if inputs.is_empty() {
+        return Err(Error::usage("there are no inputs", "name a file, folder or glob"));
+    }
+    let args = Args::try_parse_from(line.into_iter().chain(["--".into()]).chain(inputs));
+    args.map(|args| args.command).map_err(|error| {
+        let shown = error.render().to_string();
+        let paragraph = shown.trim_start_matches("error: ").split("\n\n").next().unwrap_or(&shown);
+        let message = Vec::from_iter(paragraph.lines().map(str::trim)).join(" ");
+        Error::usage(message, format!("tokmill {subcommand} --help explains each option"))
+    })
+}
+
+fn flags(key: &str, flag: &str, arg: &Arg, value: Value) -> Result<Vec<String>> {
+    let is_switch = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
+    let with = |word: String| match flag {
+        "separator" => format!("--{flag}={}", word.replace('\\', r"\\")),
+        _ => format!("--{flag}={word}"),
+    };
+    match (value, arg.get_action()) {
+        (Value::Switch(is_on), ArgAction::SetTrue) => {
+            Ok(Vec::from_iter(is_on.then(|| format!("--{flag}"))))
+        }
+        (Value::Switch(is_on), _) if is_switch => Ok(vec![with(is_on.to_string())]),
+        _ if is_switch => Err(Error::usage(format!("{key} is on or off"), "give it true or false")),
+        (Value::Word(word), _) => Ok(vec![with(word)]),
+        (Value::Words(words), _) if words.is_empty() && flag == "clean" => {
+            Ok(vec![with("none".into())])
+        }
+        (Value::Words(words), ArgAction::Append) => Ok(words.into_iter().map(with).collect()),
+        (value, _) => {
+            let given = if matches!(value, Value::Words(_)) { "a list" } else { "true or false" };
+            let choices = arg.get_possible_values();
+            let hint = match Vec::from_iter(choices.iter().map(|word| word.get_name())).join(", ") {
+                none if none.is_empty() => arg.get_help().map(ToString::to_string),
+                choices => Some(format!("give one of {choices}")),
+            };
+            Err(Error::usage(format!("{key} takes a value, not {given}"), hint.unwrap_or_default()))
+        }
+    }
+}
+
+fn unknown<'a>(key: &str, flags: impl Iterator<Item = &'a str>) -> Error {
+    let known: Vec<_> = flags.map(|flag| flag.replace('-', "_")).collect();
+    let likeness =
+        |name: &&String| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1000.0) as u32;
+    let hint = match known.iter().max_by_key(likeness).filter(|name| likeness(name) > 800) {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None => format!("the options are {}", known.join(", ")),
+    };
+    Error::usage(format!("there is no option {}", quoted(key)), hint)
+}

@@ -1,0 +1,73 @@
+//! Reads what the calling program [hands over](crate::feed). Items count from 1, as lines do.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::batch::{Content, Visitor};
+use super::fault::Problem;
+use super::{Emit, Label, Outcome, Reader, Stop, Text};
+use crate::Result;
+use crate::feed::{Fed, Feed, ItemKind, Items};
+
+impl Reader<'_> {
+    pub(super) fn read_fed(&self, label: &Label, feed: &Feed, emit: Emit) -> Result<(), Stop> {
+        self.records_seen.store(true, Relaxed);
+        let mut items_before = 0;
+        loop {
+            let (count, bytes) = match feed.next()? {
+                Fed::Items(items) => {
+                    let size = (items.count(), items.bytes.len());
+                    emit(label.batch(Content::Items { items, items_before }, false))?;
+                    size
+                }
+                Fed::Rows(rows) => {
+                    (rows.num_rows(), self.emit_fed_rows(label, &rows, items_before, emit)?)
+                }
+                _ => return Ok(()),
+            };
+            items_before += count as u64;
+            self.progress.advance(bytes as u64);
+        }
+    }
+
+    pub(super) fn visit_items(
+        &self,
+        items: &Items,
+        items_before: u64,
+        visitor: &mut Visitor,
+    ) -> Result<()> {
+        let mut scratch = String::new();
+        (0..items.count()).try_for_each(|at| {
+            let ((kind, bytes), number) = (items.get(at), items_before + at as u64 + 1);
+            match self.check_length(bytes, visitor.origin, number) {
+                Ok(()) => visitor.record(number, self.outcome_of_item(kind, bytes, &mut scratch)),
+                Err(fault) => visitor.fault(number, fault),
+            }
+        })
+    }
+
+    fn outcome_of_item<'t>(
+        &self,
+        kind: ItemKind,
+        bytes: &'t [u8],
+        scratch: &'t mut String,
+    ) -> Result<Outcome<'t>, Problem> {
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| {
+            Problem::new("the bytes are not valid UTF-8", "decode them, or pass --on-error skip")
+        })?;
+        match kind {
+            ItemKind::Record => self.outcome_of_object(text, scratch),
+            ItemKind::Refused => Err(Problem::new(
+                text,
+                "yield strings, dicts or Arrow batches, or pass --on-error skip; files go in a list",
+            )),
+            _ if !self.conditions.is_empty() => Err(Problem::new(
+                "the item is a string, which has no fields for --where to compare",
+                "yield dicts, or drop --where",
+            )),
+            _ => {
+                let has_lone_surrogates = kind == ItemKind::MendedText;
+                Ok(Outcome::Text(Text { text, has_lone_surrogates, ..Text::default() }))
+            }
+        }
+    }
+}

@@ -139,6 +139,32 @@ def compare_formats(args: argparse.Namespace, expected: Counter[bytes], text_byt
         print(f"\nBest-fit pads {tokens['padding'] / tokens['written']:.3%} of its tokens.")
 
 
+def compare_python(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
+    """The Python package, in three pairs: ours, and then what it stands beside."""
+    with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+        output, peers = Path(work, "output"), ["nanogpt", "datatrove"]
+        job = argparse.Namespace(**{**vars(args), "peers": peers})
+        command, nanogpt, datatrove = contenders(job, "plain", Path(work))
+
+        def ours(name: str, tokenizer: str) -> Contender:
+            script, rest = datatrove.command[:2], datatrove.command[4:]
+            return Contender(name, [*script, name, tokenizer, *rest])
+
+        files, generator = (ours(name, args.tokenizer) for name in ("package", "generator"))
+        step = ours("step", datatrove.command[3])
+        for pair in [[files, command], [generator, nanogpt], [step, datatrove]]:
+            written = set()
+            for contender in pair * (args.runs if command in pair else min(args.runs, 3)):
+                contender.run(output)
+                written.add(exactness.digest_of_files(output / "tokens"))
+                is_dataset = contender in (files, generator)
+                if is_dataset and exactness.written_documents(output) != expected:
+                    sys.exit(f"the ids of {contender.name} are not the reference's")
+            if len(written) > 1:
+                sys.exit("the step's files are not datatrove's")
+            report("plain", pair, text_bytes)
+
+
 def compare_scale(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
     """The plain job under a cap on memory: on one copy, on many, and on very many documents."""
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
@@ -227,6 +253,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--formats", action="store_true", help="time output formats, not peers")
     parser.add_argument("--scale", action="store_true", help="time --memory, not peers")
+    parser.add_argument("--python", action="store_true", help="time the Python package")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
@@ -246,6 +273,8 @@ def main() -> None:
     print("|---|---|---:|---:|---:|---:|", flush=True)
     if args.formats:
         return compare_formats(args, expected, text_bytes)
+    if args.python:
+        return compare_python(args, expected, text_bytes)
     if args.scale:
         return compare_scale(args, expected, text_bytes)
     for form in args.forms:

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,18 +100,50 @@ def nanogpt(job: Job) -> Callable[[], object]:
 
 def datatrove(job: Job) -> Callable[[], object]:
     """Its reader and tokenizer stages, a task for each thread, each shuffling its own output."""
+    from datatrove.pipeline.tokens import DocumentTokenizer
+
+    return pipeline(job, DocumentTokenizer)
+
+
+def step(job: Job) -> Callable[[], object]:
+    """The same pipeline with tokmill's step."""
+    from tokmill.datatrove import DocumentTokenizer
+
+    return pipeline(job, DocumentTokenizer)
+
+
+def pipeline(job: Job, tokenizer_step: Any) -> Callable[[], object]:
     from datatrove.executor import LocalPipelineExecutor
     from datatrove.pipeline.readers import JsonlReader
-    from datatrove.pipeline.tokens import DocumentTokenizer
 
     stages = [
         JsonlReader(str(Path(job.files[0]).parent)),
-        DocumentTokenizer(str(job.output / "tokens"), tokenizer_name_or_path=job.tokenizer),
+        tokenizer_step(str(job.output / "tokens"), tokenizer_name_or_path=job.tokenizer, seed=0),
     ]
     executor = LocalPipelineExecutor(
         stages, tasks=job.threads, logging_dir=str(job.output / "logs"), start_method="fork"
     )
     return lambda: executor.run()
+
+
+def package(job: Job, inputs: Iterable[str] | None = None) -> Callable[[], object]:
+    """`tokmill.build` on the files."""
+    from tokmill import build
+
+    return lambda: build(
+        inputs or job.files, job.output, tokenizer=job.tokenizer, val=0.005, threads=job.threads
+    )
+
+
+def generator(job: Job) -> Callable[[], object]:
+    """`tokmill.build` on a generator that reads the files with Python's `json`."""
+
+    def texts() -> Iterator[str]:
+        for file in job.files:
+            with Path(file).open("rb") as lines:
+                yield from (json.loads(line)["text"] for line in lines if line.strip())
+
+    return package(job, texts())
 
 
 def xz(job: Job) -> Callable[[], object]:
@@ -127,6 +159,7 @@ def xz(job: Job) -> Callable[[], object]:
 PEERS = {
     peer.__name__: peer for peer in (gigatoken, sentencepiece, tokenizers, nanogpt, datatrove, xz)
 }
+OUR_OWN = {way.__name__: way for way in (package, generator, step)}
 PEERS_BY_FORM = {
     "plain": ["gigatoken", "sentencepiece", "tokenizers", "nanogpt", "datatrove"],
     "zstd": ["gigatoken", "nanogpt", "datatrove"],
@@ -137,7 +170,7 @@ PEERS_BY_FORM = {
 
 def main() -> None:
     peer, tokenizer, threads, output, *files = sys.argv[1:]
-    work = PEERS[peer](Job(tokenizer, int(threads), Path(output), files))
+    work = (PEERS | OUR_OWN)[peer](Job(tokenizer, int(threads), Path(output), files))
     start = time.perf_counter()
     _result = work()  # Held, so that freeing it is not timed.
     Path(output, "seconds").write_text(str(time.perf_counter() - start))

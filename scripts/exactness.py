@@ -39,3 +39,11 @@ def written_documents(folder: Path) -> Counter[bytes]:
                 raise ValueError(f"a document of {split} lacks its frame")
             digests[digest(ids[len(before) : text_end])] += 1
     return digests
+
+
+def digest_of_files(folder: Path) -> bytes:
+    """Of their names and content."""
+    whole = blake2b(digest_size=16)
+    for path in sorted(folder.glob("*")):
+        whole.update(path.name.encode() + path.read_bytes())
+    return whole.digest()

@@ -12,7 +12,9 @@ from tokmill._errors import InputError
 
 def id_arrays(inputs: Any, name: str, has_masks: bool) -> Iterator[tuple[bytes, bytes | None]]:
     """Ids as little-endian int64, and any mask as a byte for each."""
-    is_plain_dataset = isinstance(getattr(inputs, "format", None), dict) and not inputs.format["type"]
+    is_plain_dataset = (
+        isinstance(getattr(inputs, "format", None), dict) and not inputs.format["type"]
+    )
     for line, item in enumerate(inputs.with_format("numpy") if is_plain_dataset else inputs, 1):
         try:
             yield _pair(item, has_masks)

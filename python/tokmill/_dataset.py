@@ -174,7 +174,9 @@ class Dataset:
 
     def _place(self, index: SupportsIndex) -> tuple[int, int]:
         at = checked_index(index, len(self))
-        return (at * self.seq_len, (at + 1) * self.seq_len) if self.seq_len else self._view.place(at)
+        return (
+            (at * self.seq_len, (at + 1) * self.seq_len) if self.seq_len else self._view.place(at)
+        )
 
     def _read(self, start: int, end: int) -> tuple[Ids, Mask | None]:
         return self._stream.read(start, end, np.int64)
@@ -182,4 +184,6 @@ class Dataset:
     def _documents_in(self, start: int, end: int) -> list[slice]:
         """Counted from `start`."""
         places = self._view.places_in(start, end)
-        return [slice(max(first, start) - start, min(last, end) - start) for _, first, last in places]
+        return [
+            slice(max(first, start) - start, min(last, end) - start) for _, first, last in places
+        ]

@@ -22,7 +22,11 @@ _FED_NAMES = {"inputs": "<iterable>", "val_input": "<val iterable>"}
 
 @overload
 def build(
-    inputs: Inputs, output: Path, *, dry_run: Literal[False] = False, **options: Unpack[BuildOptions]
+    inputs: Inputs,
+    output: Path,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[BuildOptions],
 ) -> Summary: ...
 @overload
 def build(

@@ -28,7 +28,9 @@ def _bounds(document: Any) -> list[int]:
     ranges = document.metadata.get("no_loss_ranges")
     try:
         pairs = [] if ranges is None else [(start, end) for start, end in ranges]
-        bounds = [min(operator.index(bound), len(document.text)) for pair in pairs for bound in pair]
+        bounds = [
+            min(operator.index(bound), len(document.text)) for pair in pairs for bound in pair
+        ]
         if min(bounds, default=0) >= 0:
             return bounds
     except (TypeError, ValueError):

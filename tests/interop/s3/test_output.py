@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -152,3 +154,21 @@ def test_an_upload_goes_on_after_the_server_was_down_for_long(run, uploading, st
     assert "manifest.json" not in store.files("down/")
     assert "only the upload is left" in run(*LARGE_JOB, "-o", "s3://corpus/down").stderr
     assert_is_whole(store, "down", tmp_path)
+
+
+def test_python_reads_a_bucket_in_forked_workers(store, tmp_path):
+    script = """
+import multiprocessing, tokmill
+tokmill.build((f"text {n}" for n in range(50)), "s3://corpus/python", shuffle="none")
+dataset = tokmill.open("s3://corpus/python")
+def text(at):
+    return dataset.text(at, frame=False)
+assert text(7) == "text 7"
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(*pool.map_async(text, [3, 49]).get(timeout=60), sep=",")
+"""
+    python = [sys.executable, "-c", script]
+    assert (
+        subprocess.check_output(python, env=store.environment(), cwd=tmp_path)
+        == b"text 3,text 49\n"
+    )

@@ -32,7 +32,7 @@ class DocumentTokenizer(PipelineStep):  # type: ignore[misc]
     The files are the same too, apart from these faults, which it mends:
 
     - A range in `no_loss_ranges` that lies past the text masks nothing, and not everything.
-    - A range that starts or ends where no token is, such as a space for BERT, goes by the next token.
+    - A range that starts or ends where no token is, as at a space for BERT, goes by the next token.
     - Truncation and padding that are saved in the tokenizer are ignored.
     - No empty file follows when the last document takes a file past `max_tokens_per_file`.
     """
@@ -50,7 +50,8 @@ class DocumentTokenizer(PipelineStep):  # type: ignore[misc]
             if not given.local_working_dir.is_local():
                 raise UsageError("local_working_dir is not local", "name a folder on this machine")
         # As on the original, each is an attribute that can be read and changed.
-        vars(self).update(vars(given))
+        for name, value in vars(given).items():
+            setattr(self, name, value)
         self.rand = np.random.default_rng(given.seed)
 
     def run(self, data: Iterable[Any], rank: int = 0, world_size: int = 1) -> None:

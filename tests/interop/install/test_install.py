@@ -46,7 +46,7 @@ def test_pip_builds_a_package_that_runs_the_job(tokmill, tmp_path, source):
     subprocess.run(install, check=True, cwd=tmp_path, env=environment)
     shutil.copy(ROOT / "samples/stories.jsonl", tmp_path)
     job = ["build", "stories.jsonl", "--val", "0.1", "-o"]
-    script = "import tokmill; tokmill.build('stories.jsonl', 'called', val=0.1); tokmill.open('called')[0]"
+    script = "from tokmill import *; build('stories.jsonl', 'called', val=0.1); open('called')[0]"
     for line in [[programs / "tokmill", *job, "installed"], [programs / "python", "-c", script]]:
         subprocess.run(line, check=True, cwd=tmp_path, env=environment)
     tokmill(*job, "built")

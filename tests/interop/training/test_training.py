@@ -1,6 +1,5 @@
 """The package's datasets in real data loaders, and a model that learns from one."""
 
-import json
 import re
 import subprocess
 import sys
@@ -58,8 +57,8 @@ def test_grain_shuffles_in_workers_and_goes_on_from_a_checkpoint(dataset, tmp_pa
 
 
 def test_neither_is_imported(dataset, tmp_path):
-    script = "import json, sys, tokmill; tokmill.open('.').windows(8)[0]; print(json.dumps([*sys.modules]))"
-    modules = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+    script = "import sys, tokmill; tokmill.open('.').windows(8)[0]; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert not {"torch", "grain", "datasets", "pyarrow", "datatrove"} & set(modules)
 
 

@@ -66,7 +66,7 @@ class Store:
 
 
 def installed_weed():
-    weed = ROOT / "target/seaweedfs/bin/weed"
+    weed = (ROOT / "target").resolve() / "seaweedfs/bin/weed"
     if not weed.exists():
         create = ["micromamba", "create", "--quiet", "--yes", "--prefix", weed.parents[1]]
         subprocess.run([*create, "--channel", "conda-forge", "seaweedfs=4"], check=True)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::config::Clean;
 
 /// As `str.isspace`, which also has the four separators that Unicode's own list lacks.
-fn is_space(character: char) -> bool {
+pub(crate) fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)
 }
 

@@ -68,6 +68,12 @@ impl Origins {
         Ok(serde_json::from_slice(&line).unwrap_or_default())
     }
 
+    /// Where the next name goes, even if it is the same as the last.
+    pub fn start_anew(&mut self) -> u64 {
+        self.last_name = None;
+        self.bytes.len()
+    }
+
     /// The offset of `name`, which is added unless it was the last one added.
     pub fn offset_of(&mut self, name: &str) -> Result<u64> {
         if let Some((_, offset)) = self.last_name.as_ref().filter(|(last, _)| last == name) {

@@ -18,6 +18,7 @@
 //! ```
 
 mod arrange;
+mod chat;
 mod clean;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -42,6 +43,8 @@ mod pack;
 mod paths;
 mod progress;
 mod remote;
+#[cfg(feature = "cli")]
+mod report;
 mod run;
 mod segment;
 mod source;

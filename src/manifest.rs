@@ -39,6 +39,9 @@ pub struct Manifest {
     pub tokens: TokenCounts,
     /// The splits; `val` only if one was asked for.
     pub splits: BTreeMap<Split, SplitInfo>,
+    /// What each of the settings' sources gave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceInfo>,
     /// The dataset's other files: those under `.tokmill/`, and any meta.pkl.
     pub side_files: Vec<FileInfo>,
     /// The settings, with the inputs as they were typed but for any credentials.
@@ -84,13 +87,16 @@ pub struct TokenInfo {
     pub text: String,
 }
 
-/// `read` = `written` + all of `dropped`, and `written` + `divided` = the documents of all splits.
+/// `read` + `repeated` = `written` + all of `dropped`, and `written` + `divided` = the documents of all splits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DocumentCounts {
     /// Records found in the inputs.
     pub read: u64,
-    /// Documents in the dataset.
+    /// Further copies of those, which a mix adds.
+    #[serde(default)]
+    pub repeated: u64,
+    /// Documents in the dataset, each copy counted.
     pub written: u64,
     /// Records left out, by reason.
     pub dropped: BTreeMap<String, u64>,
@@ -122,6 +128,33 @@ pub struct TokenCounts {
     pub cut: u64,
     /// Written tokens that the loss mask leaves out, padding included.
     pub masked: u64,
+}
+
+/// One source of a mix.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SourceInfo {
+    /// As the settings have it.
+    pub name: String,
+    /// Records found in its inputs.
+    pub read: u64,
+    /// Those that were left out before packing, by reason.
+    pub dropped: BTreeMap<String, u64>,
+    /// The tokens that it has for training, each counted once. Here and below, a format of text
+    /// counts bytes.
+    pub available_tokens: u64,
+    /// Its tokens in `train`.
+    pub tokens: u64,
+    /// Its tokens in `val`.
+    pub val_tokens: u64,
+    /// `tokens` over those of all sources.
+    pub share: f64,
+    /// `tokens` over `available_tokens`.
+    pub epochs: f64,
+    /// Bytes of text for each token of text, if that is known.
+    pub bytes_per_token: Option<f64>,
+    /// Where the names of its files begin and end in `.tokmill/origins`.
+    pub origins: [u64; 2],
 }
 
 /// One split.
@@ -162,6 +195,17 @@ impl Manifest {
         self.splits.values().flat_map(|split| &split.files).chain(&self.side_files)
     }
 
+    /// Whether the documents that have this origin are conversations.
+    pub(crate) fn is_conversation(&self, origin: u64) -> bool {
+        let source = self.source_of(origin).and_then(|at| self.settings.sources.get(at));
+        source.map_or(&self.settings.reading, |source| &source.reading).is_chat()
+    }
+
+    pub(crate) fn source_of(&self, origin: u64) -> Option<usize> {
+        let has = |SourceInfo { origins: [start, end], .. }: &_| (*start..*end).contains(&origin);
+        self.sources.iter().position(has)
+    }
+
     /// The first sum that does not hold.
     pub(crate) fn imbalance(&self) -> Option<&'static str> {
         fn sum(counts: impl IntoIterator<Item = u64>) -> u128 {
@@ -171,7 +215,10 @@ impl Manifest {
         let accounted = sum(documents.dropped.values().copied().chain([documents.written]));
         let in_files = |split: &SplitInfo| sum(split.files.iter().filter_map(|file| file.tokens));
         let sums = [
-            (sum([documents.read]) == accounted, "records read are not those written and dropped"),
+            (
+                sum([documents.read, documents.repeated]) == accounted,
+                "records read are not those written and dropped",
+            ),
             (
                 sum([documents.written, documents.divided])
                     == sum(splits.clone().map(|split| split.documents)),

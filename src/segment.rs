@@ -72,7 +72,7 @@ pub(crate) struct Unit {
 impl Unit {
     pub fn new(width: Width, settings: &Settings) -> Self {
         let width = settings.format.is_tokenized().then_some(width);
-        Self { width, has_mask: width.is_some() && settings.reading.loss_mask }
+        Self { width, has_mask: settings.has_mask() }
     }
 
     pub fn bytes(self) -> usize {
@@ -174,6 +174,11 @@ pub(crate) enum Reason {
     MinTokens,
     /// No token of it is left in a row or chunk.
     Cut,
+    /// A conversation, which may not be cut.
+    LongerThanRow,
+    Duplicate,
+    /// Its source has more than the mix takes.
+    Unsampled,
 }
 
 impl Reason {
@@ -188,6 +193,9 @@ impl Reason {
             Self::MinWords => "min_words",
             Self::MinTokens => "min_tokens",
             Self::Cut => "cut",
+            Self::LongerThanRow => "longer_than_row",
+            Self::Duplicate => "duplicate",
+            Self::Unsampled => "unsampled",
         }
     }
 }

@@ -17,7 +17,7 @@ from tokmill._errors import (
     TokenizerError,
     UsageError,
 )
-from tokmill._jobs import build, convert, verify
+from tokmill._jobs import build, convert, report, verify
 from tokmill._native import VERSION as _VERSION
 from tokmill._results import Estimate, Summary, Verified
 
@@ -42,6 +42,7 @@ __all__ = [
     "build",
     "convert",
     "open",
+    "report",
     "verify",
 ]
 

@@ -1,4 +1,4 @@
-"""`build`, `convert` and `verify`."""
+"""`build`, `convert`, `verify` and `report`."""
 
 from __future__ import annotations
 
@@ -16,24 +16,20 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 # With any of these, more of a record is read than its text.
-_NEED_WHOLE_RECORDS = ("where", "loss_mask")
+_NEED_WHOLE_RECORDS = ("where", "loss_mask", "chat", "chat_template", "prompt_field", "recipe")
 _FED_NAMES = {"inputs": "<iterable>", "val_input": "<val iterable>"}
 
 
 @overload
-def build(
-    inputs: Inputs,
-    output: Path,
+def build(inputs: Inputs = (), output: Path | None = None,
     *,
     dry_run: Literal[False] = False,
     **options: Unpack[BuildOptions],
 ) -> Summary: ...
 @overload
-def build(
-    inputs: Inputs, output: Path, *, dry_run: Literal[True], **options: Unpack[BuildOptions]
+def build(inputs: Inputs = (), output: Path | None = None, *, dry_run: Literal[True], **options: Unpack[BuildOptions]
 ) -> Estimate: ...
-def build(
-    inputs: Inputs, output: Path, *, dry_run: bool = False, **options: Unpack[BuildOptions]
+def build(inputs: Inputs = (), output: Path | None = None, *, dry_run: bool = False, **options: Unpack[BuildOptions]
 ) -> Summary | Estimate:
     """Tokenizes, splits and shuffles text into a dataset, with the same bytes as `tokmill build`.
 
@@ -41,7 +37,8 @@ def build(
         inputs: A file, folder, glob or URL, or a list of them. Or the documents themselves: an
             iterable of strings, dicts or Arrow batches, a table, or a `datasets` dataset. A list
             of strings is taken for files unless it reads as text; `iter(texts)` leaves no doubt.
-        output: A folder, or a URL that begins with s3://, gs:// or az://.
+        output: A folder, or a URL that begins with s3://, gs:// or az://. With `recipe`, this and
+            `inputs` may be left out.
         dry_run: Only estimate the tokens, disk and time.
         **options: The flags of `tokmill build --help`, with underscores: `tokenizer="gpt2"`,
             `val=0.005`, `format="megatron"`, `seq_len=2049`, `max_tokens="1B"`, `overwrite=True`.
@@ -127,7 +124,8 @@ def _write(
     given = {"inputs": options.pop("inputs"), "val_input": [] if val_input is None else val_input}
     named = {key: _inputs.names(key, inputs) for key, inputs in given.items()}
     inputs = [feed(key, given[key]) if names is None else names for key, names in named.items()]
-    options["output"] = path_text("output", options["output"])
+    if options["output"] is None and options.get("recipe") is None:
+        raise UsageError("output is missing", "give the folder to write to")
     try:
         text, fields = _native.write(subcommand, inputs, keywords(options), lone_field, display)
     except InputError as error:
@@ -166,5 +164,21 @@ def verify(
     """
     options = {"source": source, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
     with Display(quiet) as display:
-        text, fields = _native.verify(path_text("path", path), keywords(options), display)
+        text, fields = _native.read("verify", path_text("path", path), keywords(options), display)
     return Verified(_text=text, **json.loads(fields))
+
+
+def report(
+    path: Path,
+    output: Path = "report.html",
+    *,
+    tokenizer: Path | None = None,
+    pattern: str | None = None,
+    dtype: object = None,
+) -> None:
+    """Writes an HTML page that shows what a dataset holds, as `tokmill report` does.
+
+    `tokenizer`, `pattern` and `dtype` are for files with no manifest, as for `verify`.
+    """
+    options = {"output": output, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    _native.read("report", path_text("path", path), keywords(options), Display(quiet=True))

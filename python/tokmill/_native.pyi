@@ -4,7 +4,7 @@ from typing import Final, final
 from tokmill._display import Display
 from tokmill._options import Keywords
 
-__all__ = ["VERSION", "Codec", "View", "main", "open", "printable", "verify", "write"]
+__all__ = ["VERSION", "Codec", "View", "main", "open", "printable", "read", "write"]
 
 VERSION: Final[str]
 
@@ -17,7 +17,7 @@ def write(
     lone_field: object,
     display: Display,
 ) -> tuple[str, str]: ...
-def verify(path: str, options: Keywords, display: Display) -> tuple[str, str]: ...
+def read(subcommand: str, path: str, options: Keywords, display: Display) -> tuple[str, str]: ...
 def open(path: str, options: Keywords, display: Display) -> View: ...
 
 @final

@@ -14,12 +14,13 @@ Keywords: TypeAlias = list[tuple[str, bool | str | list[str]]]
 _Amount: TypeAlias = int | float | str | None
 _Words: TypeAlias = str | Sequence[str] | None
 
-_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path")
+_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path", "recipe", "chat_template")
 
 
 class ConvertOptions(TypedDict, total=False):
     tokenizer: Path | None
     pattern: str | None
+    dedup: str | None
     val: _Amount
     val_input: Inputs | None
     split_by: str | None
@@ -42,7 +43,12 @@ class ConvertOptions(TypedDict, total=False):
 
 
 class BuildOptions(ConvertOptions, total=False):
+    recipe: Path | None
     preset: str | None
+    total_tokens: _Amount
+    chat: bool | None
+    chat_template: Path | None
+    prompt_field: str | None
     include: _Words
     exclude: _Words
     input_format: str | None

@@ -4,6 +4,8 @@
 //! over the whole corpus, and no thread count or division of the work can change it. Users rely on
 //! both the key and the split rule across releases: tests pin them.
 
+mod dedup;
+mod mix;
 mod numpy;
 mod rows;
 #[cfg(test)]
@@ -11,16 +13,47 @@ mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
+pub(crate) use dedup::dedup;
+pub(crate) use mix::targets;
 pub(crate) use rows::arrange_rows;
 
 use crate::config::{Settings, SplitBy, Val};
 use crate::layout::{Item, Layout, Placed};
+use crate::segment::Reason;
 use crate::spill::{Scratch, Sorter, Tape};
 use crate::{Result, hash};
 
 pub(crate) struct Arrangement {
     pub train: Layout,
     pub val: Layout,
+}
+
+/// Is told, in input order, of a document that is used so many times; or if 0, why not.
+pub(crate) type Recount<'a> = &'a mut dyn FnMut(&Item, u64, Reason) -> Result<()>;
+
+/// Which documents are of which source. A further copy has its number raised by `count`.
+#[derive(Clone, Default)]
+pub(crate) struct Numbering {
+    /// The first number of each stretch, and its source.
+    pub stretches: Vec<(u64, Option<usize>)>,
+    pub count: u64,
+}
+
+impl Numbering {
+    fn stretch_of(&self, item: &Item) -> (u64, Option<usize>) {
+        let number = item.number.checked_rem(self.count).unwrap_or(item.number);
+        let after = self.stretches.partition_point(|&(first, _)| first <= number);
+        self.stretches[..after].last().copied().unwrap_or_default()
+    }
+
+    pub fn source_of(&self, item: &Item) -> Option<usize> {
+        self.stretch_of(item).1
+    }
+
+    fn key(&self, seed: u64, item: &Item, copy: u64) -> u64 {
+        let (first, source) = self.stretch_of(item);
+        sort_key(seed, source.unwrap_or(0) as u64, item.number - first, copy)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -66,28 +99,38 @@ pub(crate) fn unspilled_bytes(settings: &Settings, documents: u64) -> u64 {
     if settings.split_by == SplitBy::Numpy { numpy::bytes_for(documents) } else { 0 }
 }
 
-/// Splits and shuffles documents. Both those to split and any from `--val-input` are in input order.
+/// Splits, mixes and shuffles documents. Both those to split and any that came as validation are in
+/// input order. Also returns the tokens that each source has for training.
 pub(crate) fn arrange(
     Arrangement { train, val }: Arrangement,
+    numbering: &Numbering,
     settings: &Settings,
     scratch: &Scratch,
-) -> Result<Arrangement> {
+    recount: Recount,
+) -> Result<(Arrangement, Vec<u64>)> {
     let holds_out = settings.holds_out() && settings.split_by != SplitBy::Sequence;
-    if !holds_out && !settings.shuffle.has_documents() {
-        return Ok(Arrangement { train, val });
+    let (shuffles, mixes) = (settings.shuffle.has_documents(), !settings.sources.is_empty());
+    if !holds_out && !shuffles && !mixes {
+        return Ok((Arrangement { train, val }, Vec::new()));
     }
-    let all = Documents::new(train, settings, scratch)?;
-    let (rule, val) = if holds_out {
-        let rule = all.rule()?;
-        (rule, all.chosen(rule, true)?.finish()?)
-    } else {
-        let val = Documents::new(val, settings, scratch)?.chosen(Rule::Below(0), false)?;
-        (Rule::Below(0), val.finish()?)
-    };
-    let train = all.chosen(rule, false)?;
+    let all = Documents::new(train, numbering, settings, scratch)?;
+    let rule = if holds_out { all.rule()? } else { Rule::Below(0) };
+    let mut held =
+        Ordered::new(shuffles, val.parts + u64::from(holds_out) * all.layout.parts, scratch)?;
+    if holds_out {
+        all.choose(rule, true, &mut held)?;
+    }
+    Documents::new(val, numbering, settings, scratch)?.choose(Rule::Below(0), false, &mut held)?;
+    let val = held.finish()?;
+    let mut train = Ordered::new(shuffles && !mixes, all.layout.parts, scratch)?;
+    all.choose(rule, false, &mut train)?;
     // The merge needs as much of the disk as this gives back.
     drop(all);
-    Ok(Arrangement { train: train.finish()?, val })
+    let (train, available) = match mixes {
+        true => mix::mix(train.finish()?, numbering, settings, scratch, recount)?,
+        false => (train.finish()?, Vec::new()),
+    };
+    Ok((Arrangement { train, val }, available))
 }
 
 /// What is held out.
@@ -103,26 +146,36 @@ struct Documents<'a> {
     layout: Layout,
     /// For `--split-by numpy`: each one's place in NumPy's order.
     ranks: Option<Tape<u64>>,
+    numbering: &'a Numbering,
     settings: &'a Settings,
     scratch: &'a Scratch,
 }
 
 impl<'a> Documents<'a> {
-    fn new(layout: Layout, settings: &'a Settings, scratch: &'a Scratch) -> Result<Self> {
+    fn new(
+        layout: Layout,
+        numbering: &'a Numbering,
+        settings: &'a Settings,
+        scratch: &'a Scratch,
+    ) -> Result<Self> {
         let ranks = (settings.split_by == SplitBy::Numpy)
             .then(|| numpy::ranks(settings.seed, layout.parts, scratch));
-        Ok(Self { ranks: ranks.transpose()?, layout, settings, scratch })
+        Ok(Self { ranks: ranks.transpose()?, layout, numbering, settings, scratch })
     }
 
     /// Calls `visit` with each document, its sort key, and its place for holding out: the top of
     /// its text's hash, in which the seed has no part; or NumPy's rank.
     fn each(&self, mut visit: impl FnMut(Placed, u64, u64) -> Result<()>) -> Result<()> {
         let mut ranks = self.ranks.as_ref().map(Tape::all);
-        for (placed, number) in self.layout.items.all().zip(0..) {
+        for placed in self.layout.items.all() {
             let placed = placed?;
             match ranks.as_mut().and_then(Iterator::next).transpose()? {
                 Some(rank) => visit(placed, rank, rank)?,
-                None => visit(placed, sort_key(self.settings.seed, number), placed.item.hash[1])?,
+                None => visit(
+                    placed,
+                    self.numbering.key(self.settings.seed, &placed.item, 0),
+                    placed.item.hash[1],
+                )?,
             }
         }
         Ok(())
@@ -158,9 +211,7 @@ impl<'a> Documents<'a> {
         Ok(limit)
     }
 
-    fn chosen(&self, rule: Rule, is_val: bool) -> Result<Ordered> {
-        let shuffles = self.settings.shuffle.has_documents();
-        let mut split = Ordered::new(shuffles, self.layout.parts, self.scratch)?;
+    fn choose(&self, rule: Rule, is_val: bool, split: &mut Ordered) -> Result<()> {
         self.each(|placed, key, place| match rule {
             // The parts lack half a frame each, so they stay at the seam, where they touch no other.
             Rule::From(seam) if placed.place().start < seam && seam < placed.end => {
@@ -173,13 +224,11 @@ impl<'a> Documents<'a> {
             Rule::From(seam) if (placed.end > seam) == is_val => split.push(key, placed.item),
             Rule::Below(limit) if (place < limit) == is_val => split.push(key, placed.item),
             _ => Ok(()),
-        })?;
-        Ok(split)
+        })
     }
 }
 
-fn sort_key(seed: u64, number: u64) -> u64 {
-    // The key has room for several sources and repeated documents, so a mix need not change it.
-    let (source, copy) = (0, 0);
+/// `number` counts the documents of its source, after the filters and before dedup.
+fn sort_key(seed: u64, source: u64, number: u64, copy: u64) -> u64 {
     hash::of_words([seed, source, number, copy])
 }

@@ -9,8 +9,9 @@ fn arranged(lengths: impl IntoIterator<Item = u64>, settings: &Settings) -> [Vec
         let (hash, address) = (hash::of_text(&format!("text {number}")), train.length);
         train.push(Item { hash, number, address, length, ..Item::default() }).unwrap();
     }
-    let Arrangement { train, val } =
-        arrange(Arrangement { train, val }, settings, &scratch).unwrap();
+    let (all, numbering) = (Arrangement { train, val }, Numbering::default());
+    let (Arrangement { train, val }, _) =
+        arrange(all, &numbering, settings, &scratch, &mut |_, _, _| Ok(())).unwrap();
     [train, val].map(|split| split.items.all().map(|placed| placed.unwrap().item).collect())
 }
 

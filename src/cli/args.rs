@@ -16,9 +16,12 @@ const EXAMPLES: &str = "Examples:
   tokmill build hf://datasets/Skylion007/openwebtext -o data --max-tokens 1B
   tokmill build repo/ -o data --include '*.py' --exclude tests
   tokmill build book.txt -o data --val 0.1 --split-by tail
+  tokmill build chats.jsonl -o data --chat -t HuggingFaceTB/SmolLM2-135M-Instruct --seq-len 2048
+  tokmill build --recipe mix.toml
   tokmill convert data -o data-mds -f mds --seq-len 2048
   tokmill inspect data --document 0
-  tokmill verify data";
+  tokmill verify data
+  tokmill report data -o report.html";
 
 /// Turns raw text corpora into token files that language-model trainers load directly
 #[derive(Parser)]
@@ -32,6 +35,7 @@ pub(crate) struct Args {
 pub(crate) enum Command {
     /// Tokenize, split and shuffle text into a dataset
     #[command(after_help = EXAMPLES, args_override_self = true)]
+    #[command(mut_arg("output", |arg| arg.required(false).required_unless_present("recipe")))]
     Build(Box<BuildArgs>),
     /// Write tokenized datasets in another format, split, order or packing; several are merged
     #[command(args_override_self = true)]
@@ -40,6 +44,8 @@ pub(crate) enum Command {
     Inspect(InspectArgs),
     /// Check every file of a dataset against its manifest
     Verify(VerifyArgs),
+    /// Write an HTML page that shows what a dataset holds
+    Report(ReportArgs),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -69,7 +75,9 @@ impl ConvertArgs {
         let mut config = Config::for_convert(self.inputs, "");
         set(&mut config.settings.tokenizer, self.tokenizer);
         set(&mut config.settings.pattern, self.pattern);
-        self.output.apply(config)
+        let mut request = Request::new(config);
+        self.output.apply(&mut request);
+        request
     }
 }
 
@@ -102,6 +110,9 @@ pub(crate) struct InspectArgs {
     /// Decode the token at this position, from 0, with its surroundings and source
     #[arg(long, value_name = "N", value_parser = count)]
     pub token: Option<u64>,
+    /// Whether --document shows its tokens and masked spans in colour
+    #[arg(long, value_name = "WHEN", default_value = "auto", ignore_case = true)]
+    pub color: clap::ColorChoice,
     /// Print JSON, with the exact text
     #[arg(long)]
     pub json: bool,
@@ -120,4 +131,13 @@ pub(crate) struct VerifyArgs {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ReportArgs {
+    #[command(flatten)]
+    pub dataset: DatasetArgs,
+    /// The page to write. It replaces an earlier report, and no other file
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    pub output: PathBuf,
 }

@@ -1,19 +1,28 @@
 //! The flags of `build`.
 
-use super::output_args::{OutputArgs, Request};
-use super::values::{Step, choice, count, set, size, step, unescaped};
-use crate::Config;
-use crate::config::{InputFormat, OnError, Preset, SpecialText};
+use std::path::PathBuf;
 
-#[derive(clap::Args)]
+use super::output_args::{OutputArgs, Request};
+use super::recipe::Recipe;
+use super::values::{Step, choice, count, replace, set, size, step, unescaped};
+use crate::config::{InputFormat, OnError, Preset, SpecialText};
+use crate::{Config, Result};
+
+#[derive(Clone, clap::Args)]
 pub(crate) struct BuildArgs {
     /// Files, folders, globs, URLs, @FILE for a list of them, or - for standard input
     ///
     /// JSON Lines, JSON, Parquet, Arrow, CSV, TSV or plain text; plain, gzip, zstd, xz or bzip2; also
     /// in tar and zip archives. A URL begins with https://, s3://, gs://, az:// or hf://datasets/.
     /// Inputs are read in the given order, and in byte order of their paths within a folder or glob.
-    #[arg(required = true, value_name = "INPUT")]
+    #[arg(required_unless_present = "recipe", value_name = "INPUT")]
     inputs: Vec<String>,
+    /// A TOML file with flags as its keys, and any sources to mix; flags here override it
+    ///
+    /// Each [[source]] has inputs, its own keys for reading and cleaning, and a weight or epochs.
+    /// Paths are relative to the file. See docs/mixes.md.
+    #[arg(long, value_name = "FILE")]
+    recipe: Option<PathBuf>,
     /// Defaults that do the job of a well-known script; other flags override them
     ///
     /// Each is a set of ordinary flags, which docs/presets.md lists.
@@ -62,6 +71,19 @@ pub(crate) struct BuildArgs {
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Reading")]
     max_document_bytes: Option<u64>,
 
+    /// Train on the replies in each record's messages, rendered by the tokenizer's chat template
+    ///
+    /// It reads the field messages, or ShareGPT's conversations, and writes a loss mask. A row never
+    /// cuts a conversation.
+    #[arg(long, help_heading = "Reading")]
+    chat: bool,
+    /// The same with the Jinja template in this file
+    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    chat_template: Option<PathBuf>,
+    /// A field whose text is masked, and goes before the text; with --chat, the user's turn
+    #[arg(long, value_name = "FIELD", help_heading = "Reading")]
+    prompt_field: Option<String>,
+
     /// Keep records for which this holds, such as 'score>=3' or 'language==en'; repeatable
     ///
     /// It compares a field with a number, true, false or a string by ==, !=, <, <=, > or >=. A
@@ -86,6 +108,10 @@ pub(crate) struct BuildArgs {
     /// Stop reading before the document that would pass so many tokens, with BOS and EOS
     #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Cleaning and filters")]
     max_tokens: Option<u64>,
+
+    /// The training tokens that a recipe's weights share out [default: the most that repeats nothing]
+    #[arg(long, value_name = "COUNT", value_parser = count, help_heading = "Mixing")]
+    total_tokens: Option<u64>,
 
     /// gpt2, cl100k_base, o200k_base, char, a tokenizer's file or folder, or a hub id [default: gpt2]
     ///
@@ -119,16 +145,35 @@ pub(crate) struct BuildArgs {
 }
 
 impl BuildArgs {
-    /// The defaults, overridden by any preset and then by each flag that was given.
-    pub fn into_request(self) -> Request {
-        let mut config = Config::new(self.inputs, "");
-        if let Some(preset) = self.preset {
-            preset.apply(&mut config.settings);
+    /// The defaults, overridden by any preset, then by any recipe, and then by each flag.
+    pub fn into_request(self) -> Result<Request> {
+        let over = |recipe: Option<Self>| {
+            let mut request = Request::new(Config::new([""; 0], ""));
+            let preset = self.preset.or(recipe.as_ref().and_then(|recipe| recipe.preset));
+            preset.inspect(|preset| preset.apply(&mut request.config.settings));
+            recipe.into_iter().chain([self.clone()]).for_each(|layer| layer.apply(&mut request));
+            request
+        };
+        let Some(Recipe { keys, sources }) =
+            self.recipe.as_deref().map(Recipe::read).transpose()?
+        else {
+            return Ok(over(None));
+        };
+        let mut request = over(Some(keys));
+        for (mut source, keys) in sources {
+            let settings = over(Some(keys)).config.settings;
+            (source.reading, source.cleaning) = (settings.reading, settings.cleaning);
+            request.config.settings.sources.push(source);
         }
+        Ok(request)
+    }
 
+    fn apply(self, request: &mut Request) {
+        let config = &mut request.config;
         let reading = &mut config.settings.reading;
-        (reading.include, reading.exclude, reading.r#where) =
-            (self.include, self.exclude, self.r#where);
+        replace(&mut reading.include, self.include);
+        replace(&mut reading.exclude, self.exclude);
+        replace(&mut reading.r#where, self.r#where);
         set(&mut reading.input_format, self.input_format);
         set(&mut reading.text_field, self.text_field);
         set(&mut reading.separator, self.separator);
@@ -137,6 +182,9 @@ impl BuildArgs {
         set(&mut reading.max_document_bytes, self.max_document_bytes);
         reading.keep_cr |= self.keep_cr;
         set(&mut reading.keep_empty, self.keep_empty);
+        reading.chat |= self.chat;
+        set(&mut reading.chat_template, self.chat_template);
+        set(&mut reading.prompt_field, self.prompt_field);
 
         let cleaning = &mut config.settings.cleaning;
         if !self.clean.is_empty() {
@@ -148,11 +196,13 @@ impl BuildArgs {
         set(&mut cleaning.max_tokens, self.max_tokens);
 
         let settings = &mut config.settings;
+        replace(&mut settings.inputs, self.inputs);
+        set(&mut settings.total_tokens, self.total_tokens);
         set(&mut settings.tokenizer, self.tokenizer);
         set(&mut settings.pattern, self.pattern);
         set(&mut settings.bos, self.bos.as_deref());
         set(&mut settings.eos, self.eos.as_deref());
         set(&mut settings.special_text, self.special_text);
-        self.output.apply(config)
+        self.output.apply(request)
     }
 }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use clap::ColorChoice;
 use serde_json::json;
 
 use super::args::InspectArgs;
-use super::{report, terminal};
-use crate::words::{grouped, quoted};
+use super::{summary, terminal};
+use crate::dataset::Piece;
+use crate::words::{grouped, quoted, some_of};
 use crate::{Dataset, Document, Result, Split};
 
 /// Tokens shown on each side of the one that was asked for.
@@ -16,14 +18,14 @@ pub(super) fn inspect(dataset: &Dataset, args: &InspectArgs) -> Result<String> {
     let split = args.split.or(dataset.splits().next()).unwrap_or(Split::Train);
     dataset.split(split)?;
     match (args.document, args.token) {
-        (Some(number), _) => document(dataset, split, number, args.json),
+        (Some(number), _) => document(dataset, split, number, args),
         (None, Some(position)) => token(dataset, split, position, args.json),
         (None, None) if args.json => Ok(terminal::json(dataset.manifest())),
-        (None, None) => Ok(report::of_dataset(dataset)),
+        (None, None) => Ok(summary::of_dataset(dataset)),
     }
 }
 
-fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Result<String> {
+fn document(dataset: &Dataset, split: Split, number: u64, args: &InspectArgs) -> Result<String> {
     let Document { tokens, source, line, offset, .. } = dataset.document(split, number)?;
     let text = dataset.text(split, number)?;
     let mut fields =
@@ -39,22 +41,48 @@ fn document(dataset: &Dataset, split: Split, number: u64, as_json: bool) -> Resu
             (offset > 0)
                 .then(|| ("part", format!("from token {} of its document", grouped(offset)))),
         );
-        if let Some(mask) = dataset.loss_mask(split, tokens)? {
-            rows.push((
-                "masked",
-                grouped(mask.iter().filter(|&&is_trained| !is_trained).count() as u64),
-            ));
+        if let Some(mask) = dataset.loss_mask(split, tokens.clone())? {
+            rows.push(("masked", masked_spans(&mask)));
             fields["loss_mask"] = mask.into_iter().map(u8::from).collect();
         }
     }
-    if as_json {
+    if args.json {
         return Ok(terminal::json(&fields));
     }
-    Ok(format!(
-        "Document {number} of {split}\n{}\n{}\n",
-        report::table(&rows),
+    let has_colour = match args.color {
+        ColorChoice::Auto => console::colors_enabled(),
+        chosen => chosen == ColorChoice::Always,
+    };
+    let shown = if has_colour && !tokens.is_empty() {
+        rows.push(("colours", "tokens are blue and green in turn, or grey if masked".into()));
+        coloured(&dataset.pieces(split, tokens)?)
+    } else {
         terminal::block(&text)
-    ))
+    };
+    Ok(format!("Document {number} of {split}\n{}\n{shown}\n", summary::table(&rows)))
+}
+
+/// Their count, and where they are in the document.
+fn masked_spans(mask: &[bool]) -> String {
+    let (mut end, mut spans) = (0, Vec::new());
+    for run in mask.chunk_by(|a, b| a == b) {
+        end += run.len();
+        spans.extend((!run[0]).then(|| format!("{}-{}", end - run.len(), end - 1)));
+    }
+    let count = grouped(mask.iter().filter(|&&is_trained| !is_trained).count() as u64);
+    if spans.is_empty() { count } else { format!("{count}: tokens {}", some_of(&spans, 8)) }
+}
+
+/// Both colours are set, so that it reads on a light terminal and on a dark one.
+fn coloured(pieces: &[Piece]) -> String {
+    let coloured = |(piece, number): (&Piece, usize)| {
+        let (front, back) = if piece.is_masked { (250, [236, 239]) } else { (16, [153, 157]) };
+        let on = format!("\x1b[38;5;{front};48;5;{}m", back[number % 2]);
+        // A colour that is on at a line's end would fill the line.
+        let text = terminal::block(&piece.text).replace('\n', &format!("↵\x1b[0m\n{on}"));
+        format!("{on}{text}\x1b[0m")
+    };
+    pieces.iter().zip(0..).map(coloured).collect()
 }
 
 fn token(dataset: &Dataset, split: Split, position: u64, as_json: bool) -> Result<String> {
@@ -91,5 +119,5 @@ fn token(dataset: &Dataset, split: Split, position: u64, as_json: bool) -> Resul
         ("source", format!("{source}:{line}")),
     ];
     let context = terminal::block(&format!("{before}«{text}»{after}"));
-    Ok(format!("Token {position} of {split}\n{}\n{context}\n", report::table(&rows)))
+    Ok(format!("Token {position} of {split}\n{}\n{context}\n", summary::table(&rows)))
 }

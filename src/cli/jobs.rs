@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::args::{DatasetArgs, VerifyArgs};
+use super::args::{DatasetArgs, ReportArgs, VerifyArgs};
 use super::output_args::Request;
-use super::{report, terminal};
+use super::{summary, terminal};
 use crate::dataset::Unrecorded;
 use crate::progress::Progress;
 use crate::run::{self, Work};
 use crate::words::counted;
-use crate::{Dataset, Result, Tokenizer};
+use crate::{Dataset, Error, Result, Tokenizer};
 
 /// What a job has done.
 pub struct Report {
@@ -21,8 +21,11 @@ pub struct Report {
 
 pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Result<Report> {
     let config = &request.config;
+    if config.output.as_os_str().is_empty() {
+        return Err(Error::usage("there is no output folder", "give -o, or output in the recipe"));
+    }
     if request.is_dry {
-        return Ok(report::of_estimate(&run::estimate(work, config, progress)?));
+        return Ok(summary::of_estimate(&run::estimate(work, config, progress)?));
     }
     let summary = run::run(work, config, progress)?;
     let mut fields = json!(summary.manifest);
@@ -35,7 +38,7 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
         "notices": summary.notices,
         "seconds": summary.elapsed.as_secs_f64(),
     });
-    Ok(Report { text: report::after_run(work, &summary, &config.output), fields })
+    Ok(Report { text: summary::after_run(work, &summary, &config.output), fields })
 }
 
 pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
@@ -44,6 +47,13 @@ pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
     let tokenizer = tokenizer.as_deref().map(load).transpose()?;
     let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
     Dataset::open_any(&[path], unrecorded, progress)
+}
+
+pub(crate) fn report(args: &ReportArgs, progress: &Progress) -> Result<Report> {
+    let dataset = open(&args.dataset, progress)?;
+    run::in_pool(0, || crate::report::write(&dataset, &args.output, &progress.interrupt))?;
+    let text = format!("Wrote {}\n", terminal::line(&args.output.to_string_lossy()));
+    Ok(Report { text, fields: json!({}) })
 }
 
 pub(crate) fn verify(args: &VerifyArgs, progress: &Progress) -> Result<Report> {

@@ -23,22 +23,25 @@ pub enum Value {
 /// Options by name. An underscore stands for a dash.
 pub type Keywords = Vec<(String, Value)>;
 
-pub(crate) fn parse(subcommand: &str, inputs: Vec<String>, keywords: Keywords) -> Result<Command> {
+/// The options of a subcommand, by the names of their flags.
+pub(super) fn known(subcommand: &str) -> Vec<(String, Arg)> {
     let mut command = Args::command();
     command.build();
-    let known = command.find_subcommand(subcommand).expect("it is one of ours").get_arguments();
-    let known: Vec<_> = known
-        .filter_map(|arg| Some((arg.get_long()?, arg)))
-        .filter(|(flag, _)| !NOT_KEYWORDS.contains(flag))
-        .collect();
-    let mut line = vec!["tokmill".into(), subcommand.into()];
+    let all = command.find_subcommand(subcommand).expect("it is one of ours").get_arguments();
+    let all = all.filter_map(|arg| Some((arg.get_long()?.to_owned(), arg.clone())));
+    all.filter(|(flag, _)| !NOT_KEYWORDS.contains(&&**flag)).collect()
+}
+
+pub(crate) fn parse(subcommand: &str, inputs: Vec<String>, keywords: Keywords) -> Result<Command> {
+    let (known, mut line) = (known(subcommand), vec!["tokmill".into(), subcommand.into()]);
+    if inputs.is_empty() && !keywords.iter().any(|(key, _)| key == "recipe") {
+        return Err(Error::usage("there are no inputs", "name a file, folder or glob"));
+    }
     for (key, value) in keywords {
         let found = known.iter().find(|(flag, _)| *flag == key.replace('_', "-"));
-        let (flag, arg) = found.ok_or_else(|| unknown(&key, known.iter().map(|known| known.0)))?;
+        let names = || known.iter().map(|(flag, _)| flag.replace('-', "_")).collect();
+        let (flag, arg) = found.ok_or_else(|| unknown("option", &key, names()))?;
         line.extend(flags(&key, flag, arg, value)?);
-    }
-    if inputs.is_empty() {
-        return Err(Error::usage("there are no inputs", "name a file, folder or glob"));
     }
     let args = Args::try_parse_from(line.into_iter().chain(["--".into()]).chain(inputs));
     args.map(|args| args.command).map_err(|error| {
@@ -78,13 +81,12 @@ fn flags(key: &str, flag: &str, arg: &Arg, value: Value) -> Result<Vec<String>> 
     }
 }
 
-fn unknown<'a>(key: &str, flags: impl Iterator<Item = &'a str>) -> Error {
-    let known: Vec<_> = flags.map(|flag| flag.replace('-', "_")).collect();
+pub(super) fn unknown(noun: &str, key: &str, known: Vec<String>) -> Error {
     let likeness =
         |name: &&String| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1000.0) as u32;
     let hint = match known.iter().max_by_key(likeness).filter(|name| likeness(name) > 800) {
         Some(nearest) => format!("did you mean {nearest}?"),
-        None => format!("the options are {}", known.join(", ")),
+        None => format!("the {noun}s are {}", known.join(", ")),
     };
-    Error::usage(format!("there is no option {}", quoted(key)), hint)
+    Error::usage(format!("there is no {noun} {}", quoted(key)), hint)
 }

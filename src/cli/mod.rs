@@ -8,8 +8,9 @@ pub(crate) mod jobs;
 pub(crate) mod keywords;
 pub(crate) mod meter;
 mod output_args;
-mod report;
+mod recipe;
 mod signals;
+mod summary;
 pub(crate) mod terminal;
 mod values;
 
@@ -49,7 +50,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn execute(command: Command, progress: &Progress) -> Result<String> {
     match command {
-        Command::Build(args) => write(Work::Build, args.into_request(), progress),
+        Command::Build(args) => write(Work::Build, args.into_request()?, progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
         Command::Inspect(args) => {
             let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;
@@ -58,6 +59,9 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
         Command::Verify(args) => {
             let report = meter::watch(progress, args.quiet, || jobs::verify(&args, progress))?;
             Ok(shown(report, args.json))
+        }
+        Command::Report(args) => {
+            Ok(meter::watch(progress, true, || jobs::report(&args, progress))?.text)
         }
         Command::Completions { shell } => Ok(rendered(|out| {
             clap_complete::generate(shell, &mut Args::command(), "tokmill", out);

@@ -5,13 +5,19 @@ use std::path::PathBuf;
 
 use super::values::{choice, count, set, size, val};
 use crate::Config;
-use crate::config::{Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
+use crate::config::{Dedup, Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct OutputArgs {
     /// The folder to write to, or a URL that begins with s3://, gs:// or az://
-    #[arg(short, long, value_name = "FOLDER")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "FOLDER", required = true)]
+    output: Option<PathBuf>,
+
+    /// exact keeps only the first of the documents that have the same cleaned text [default: none]
+    ///
+    /// It holds across all sources. A text that came as validation is left out of training.
+    #[arg(long, value_name = "HOW", value_parser = choice::<Dedup>(), ignore_case = true, help_heading = "Mixing")]
+    dedup: Option<Dedup>,
 
     /// What to hold out for validation: a fraction such as 0.005 or 0.5%, or tokens, such as 100M
     #[arg(long, value_name = "AMOUNT", value_parser = val, allow_negative_numbers = true, help_heading = "Splitting and shuffling")]
@@ -100,17 +106,29 @@ pub(crate) struct Request {
     pub as_json: bool,
 }
 
+impl Request {
+    pub fn new(config: Config) -> Self {
+        Self { config, is_dry: false, is_quiet: false, as_json: false }
+    }
+}
+
 impl OutputArgs {
-    /// `config`, overridden by each flag that was given.
-    pub fn apply(self, mut config: Config) -> Request {
-        (config.output, config.threads, config.overwrite) =
-            (self.output, self.threads, self.overwrite);
-        (config.memory, config.work_dir) = (self.memory, self.work_dir);
+    /// Overrides `request` by each flag that was given.
+    pub fn apply(self, Request { config, is_dry, is_quiet, as_json }: &mut Request) {
+        *is_dry |= self.dry_run;
+        *is_quiet |= self.quiet;
+        *as_json |= self.json;
+        config.overwrite |= self.overwrite;
+        set(&mut config.output, self.output);
+        set(&mut config.threads, self.threads);
+        set(&mut config.memory, self.memory);
+        set(&mut config.work_dir, self.work_dir);
         let settings = &mut config.settings;
         if !self.val_input.is_empty() {
             // In place of a preset's share.
             (settings.val, settings.val_input) = (Val::Fraction(0.0), self.val_input);
         }
+        set(&mut settings.dedup, self.dedup);
         set(&mut settings.val, self.val);
         set(&mut settings.split_by, self.split_by);
         set(&mut settings.shuffle, self.shuffle);
@@ -124,6 +142,5 @@ impl OutputArgs {
         set(&mut settings.dtype, self.dtype);
         set(&mut settings.shard_tokens, self.shard_tokens);
         set(&mut settings.name, self.name);
-        Request { config, is_dry: self.dry_run, is_quiet: self.quiet, as_json: self.json }
     }
 }

@@ -24,7 +24,7 @@ pub fn line(text: &str) -> String {
 }
 
 /// `text` with its line breaks and tabs.
-pub(super) fn block(text: &str) -> String {
+pub(crate) fn block(text: &str) -> String {
     escape(text, &['\n', '\t'], |character| character.escape_default().to_string())
 }
 

@@ -11,6 +11,11 @@ pub(super) fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
     }
 }
 
+/// The same for a flag that can be repeated.
+pub(super) fn replace<T>(setting: &mut Vec<T>, flags: Vec<T>) {
+    set(setting, Some(flags).filter(|flags| !flags.is_empty()));
+}
+
 pub(super) fn choice<T: Choice>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::WORDS.iter().map(|&(word, _)| word))
         .try_map(|word| T::from_word(&word))
@@ -79,7 +84,7 @@ pub(super) fn val(text: &str) -> Result<Val, String> {
 }
 
 /// `0.005` or `0.5%`.
-fn fraction(text: &str) -> Result<f64, String> {
+pub(super) fn fraction(text: &str) -> Result<f64, String> {
     // Moving the exponent rounds once, so that `0.7%` is the very number that `0.007` is.
     let number =
         text.trim().strip_suffix('%').map_or(text.trim().into(), |n| format!("{}e-2", n.trim()));

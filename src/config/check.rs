@@ -2,7 +2,9 @@
 
 use encoding_rs::Encoding;
 
-use super::{Cleaning, Config, FrameToken, InputFormat, Reading, Settings, SplitBy, Tail, Val};
+use super::{
+    Cleaning, Config, FrameToken, InputFormat, Pack, Reading, Settings, SplitBy, Tail, Val,
+};
 use crate::format::Cut;
 use crate::remote::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::tokenizer::CHAR_NAME;
@@ -48,9 +50,10 @@ impl Config {
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<()> {
-        require(!self.inputs.is_empty(), "there are no inputs", "name a file, folder or glob")?;
+        let has_inputs = !self.inputs.is_empty() || !self.sources.is_empty();
+        require(has_inputs, "there are no inputs", "name a file, folder or glob")?;
         require(
-            self.inputs.iter().chain(&self.val_input).filter(|input| *input == "-").count() < 2,
+            self.all_inputs().filter(|input| *input == "-").count() < 2,
             "standard input is named twice",
             "it can be read only once; save it to a file first",
         )?;
@@ -81,11 +84,6 @@ impl Settings {
             "--name cannot begin a file name",
             "use up to 100 letters, digits, dots, dashes and underscores, and begin with no dot",
         )?;
-        require(
-            self.cleaning.max_documents != Some(0) && self.cleaning.max_tokens != Some(0),
-            "a limit of 0 leaves nothing to write",
-            "raise --max-documents or --max-tokens, or leave it out to read everything",
-        )?;
         let of_tokens = [
             ("--dtype", self.dtype.is_some()),
             ("--shard-tokens", self.shard_tokens.is_some()),
@@ -102,11 +100,6 @@ impl Settings {
             )?;
         }
         require(
-            !self.reading.loss_mask || self.cleaning.clean.is_empty(),
-            "--clean would move the characters that no_loss_ranges count",
-            "use --loss-mask or --clean, but not both",
-        )?;
-        require(
             !self.has_char_tokenizer()
                 || [&self.bos, &self.eos]
                     .iter()
@@ -120,7 +113,42 @@ impl Settings {
             "leave it out",
         )?;
         self.check_rows()?;
-        self.reading.check()
+        self.check_reading(&self.reading, &self.cleaning)?;
+        self.check_sources()
+    }
+
+    pub(super) fn check_reading(&self, reading: &Reading, cleaning: &Cleaning) -> Result<()> {
+        require(
+            cleaning.max_documents != Some(0) && cleaning.max_tokens != Some(0),
+            "a limit of 0 leaves nothing to write",
+            "raise --max-documents or --max-tokens, or leave it out to read everything",
+        )?;
+        require(
+            !reading.loss_mask || reading.is_chat() || cleaning.clean.is_empty(),
+            "--clean would move the characters that no_loss_ranges count",
+            "use --loss-mask or --clean, but not both",
+        )?;
+        require(
+            !reading.is_chat() || self.pack != Some(Pack::Concat) && self.split_by != SplitBy::Tail,
+            "--pack concat and --split-by tail would cut conversations apart",
+            "leave them out; rows are then packed by best-fit",
+        )?;
+        require(
+            !reading.is_chat() || !self.has_char_tokenizer(),
+            "-t char has no tokens for --chat to mark turns with",
+            "use the model's own tokenizer",
+        )?;
+        require(
+            reading.prompt_field.as_ref() != Some(&reading.text_field),
+            "--prompt-field and --text-field name the same field",
+            "name the answers with --text-field",
+        )?;
+        reading.check()
+    }
+
+    pub(crate) fn all_inputs(&self) -> impl Iterator<Item = &String> {
+        let of_sources = self.sources.iter().flat_map(|source| &source.inputs);
+        self.inputs.iter().chain(of_sources).chain(&self.val_input)
     }
 
     pub(crate) fn check_rows(&self) -> Result<()> {
@@ -156,6 +184,11 @@ impl Settings {
                 && frame == [&FrameToken::Auto; 2],
             "convert does not read, clean or frame text",
             "leave those settings as they are, or build from the text",
+        )?;
+        require(
+            self.sources.is_empty(),
+            "convert does not mix sources",
+            "use build, whose sources can be tokenized datasets",
         )
     }
 
@@ -172,13 +205,17 @@ impl Settings {
     pub(crate) fn without_credentials(&self) -> Self {
         let shown =
             |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
-        Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() }
+        let mut settings =
+            Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() };
+        settings.sources.iter_mut().for_each(|source| source.inputs = shown(&source.inputs));
+        settings
     }
 
     pub(crate) fn needs_tokens(&self) -> bool {
+        let counts = |cleaning: &Cleaning| cleaning.min_tokens > 0 || cleaning.max_tokens.is_some();
         self.format.is_tokenized()
-            || self.cleaning.min_tokens > 0
-            || self.cleaning.max_tokens.is_some()
+            || counts(&self.cleaning)
+            || self.sources.iter().any(|source| counts(&source.cleaning))
     }
 
     /// Whether `--val` asks for anything.

@@ -103,6 +103,18 @@ choice! {
 }
 
 choice! {
+    /// Which copies of a text are left out.
+    #[derive(Default)]
+    Dedup {
+        /// None.
+        #[default]
+        None = "none",
+        /// All but the first of those that are the same after cleaning.
+        Exact = "exact",
+    }
+}
+
+choice! {
     /// What a special token's text, such as `<|endoftext|>`, becomes when a document quotes it.
     #[derive(Default)]
     SpecialText {

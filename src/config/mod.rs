@@ -3,6 +3,7 @@
 mod check;
 mod choices;
 mod preset;
+mod source;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,8 +12,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use choices::{Choice, choice};
-pub use choices::{Clean, Dtype, InputFormat, OnError, Pack, Shuffle, SpecialText, SplitBy, Tail};
+pub use choices::{
+    Clean, Dedup, Dtype, InputFormat, OnError, Pack, Shuffle, SpecialText, SplitBy, Tail,
+};
 pub use preset::Preset;
+pub use source::Source;
 
 use crate::feed::Feed;
 pub use crate::format::Format;
@@ -75,6 +79,14 @@ pub struct Settings {
     /// How texts are changed, and which are kept.
     #[serde(flatten)]
     pub cleaning: Cleaning,
+    /// The parts of a mix, in place of `inputs`. `reading` and `cleaning` are then for `val_input`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// The training tokens that the sources' weights share out; if `None`, the most that repeats
+    /// nothing.
+    pub total_tokens: Option<u64>,
+    /// Which copies of a text are left out.
+    pub dedup: Dedup,
     /// A built-in name, `char`, a tokenizer's file or folder, or a Hugging Face Hub id.
     pub tokenizer: String,
     /// How a tiktoken rank file splits text: a regular expression, or `gpt2`, `cl100k`, `o200k`,
@@ -121,6 +133,9 @@ impl Default for Settings {
             inputs: Vec::new(),
             reading: Reading::default(),
             cleaning: Cleaning::default(),
+            sources: Vec::new(),
+            total_tokens: None,
+            dedup: Dedup::default(),
             tokenizer: "gpt2".into(),
             pattern: None,
             bos: FrameToken::Auto,
@@ -170,6 +185,12 @@ pub struct Reading {
     pub keep_empty: bool,
     /// Writes a loss mask, which is 0 for padding and for each record's `no_loss_ranges`.
     pub loss_mask: bool,
+    /// A field whose text is masked, and goes before the text; with `chat`, the user's turn.
+    pub prompt_field: Option<String>,
+    /// Renders conversations with the tokenizer's chat template, and masks all but the replies.
+    pub chat: bool,
+    /// The same with the template in this file.
+    pub chat_template: Option<PathBuf>,
     /// A longer record stops the run.
     pub max_document_bytes: u64,
 }
@@ -188,6 +209,9 @@ impl Default for Reading {
             on_error: OnError::default(),
             keep_empty: false,
             loss_mask: false,
+            prompt_field: None,
+            chat: false,
+            chat_template: None,
             max_document_bytes: 1 << 30,
         }
     }

@@ -195,7 +195,7 @@ impl Dataset {
     }
 
     /// What the index counts: a split's tokens, or the bytes of its text.
-    fn units(&self, split: Split) -> Result<u64> {
+    pub(crate) fn units(&self, split: Split) -> Result<u64> {
         let info = self.split(split)?;
         Ok(self
             .manifest
@@ -203,7 +203,7 @@ impl Dataset {
             .map_or(info.files.first().map_or(0, |file| file.bytes), |_| info.tokens))
     }
 
-    fn origin(&self, offset: u64) -> Result<String> {
+    pub(crate) fn origin(&self, offset: u64) -> Result<String> {
         if let Some(foreign) = &self.foreign {
             return foreign.origins.name_at(offset);
         }

@@ -2,6 +2,8 @@
 
 mod documents;
 mod foreign;
+#[cfg(feature = "cli")]
+mod pieces;
 mod tokens;
 mod verify;
 
@@ -13,10 +15,12 @@ use std::sync::OnceLock;
 
 pub use documents::Document;
 pub(crate) use foreign::Unrecorded;
+#[cfg(feature = "cli")]
+pub(crate) use pieces::Piece;
 pub(crate) use verify::check_size;
 
 use crate::config::Dtype;
-use crate::index::{Entry, Origins};
+use crate::index::{Entry, ORIGINS_PATH, Origins};
 use crate::manifest::{SplitInfo, TokenizerInfo};
 use crate::spill::Tape;
 use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
@@ -141,9 +145,14 @@ impl Dataset {
     }
 
     /// What the paths in its manifest are relative to.
-    #[cfg(feature = "cli")]
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The size of `.tokmill/origins`.
+    pub(crate) fn origins_bytes(&self) -> u64 {
+        let file = self.manifest.side_files.iter().find(|file| file.path == ORIGINS_PATH);
+        file.map_or(0, |file| file.bytes)
     }
 
     pub(crate) fn is_foreign(&self) -> bool {

@@ -30,8 +30,7 @@ impl Dataset {
         split: Split,
         tokens: Range<u64>,
     ) -> Result<(Vec<u32>, Option<Vec<u8>>)> {
-        let (mut all, mut masks) =
-            (Vec::new(), self.manifest.settings.reading.loss_mask.then(Vec::new));
+        let (mut all, mut masks) = (Vec::new(), self.manifest.settings.has_mask().then(Vec::new));
         self.scan(split, tokens, |ids, mask| {
             all.extend(ids);
             if let Some(masks) = &mut masks {
@@ -42,7 +41,7 @@ impl Dataset {
         Ok((all, masks))
     }
 
-    fn scan(
+    pub(crate) fn scan(
         &self,
         split: Split,
         tokens: Range<u64>,
@@ -163,7 +162,7 @@ impl Dataset {
         let format = self.manifest.format.tokens()?;
         if !self.is_foreign() {
             let path = format.mask_path(&file.path)?;
-            return self.manifest.settings.reading.loss_mask.then(|| self.root.join(path));
+            return self.manifest.settings.has_mask().then(|| self.root.join(path));
         }
         // The dataset's top is the file's own folder, or the one above that.
         let path = std::path::absolute(self.root.join(&file.path)).ok()?;

@@ -206,7 +206,7 @@ impl Target<'_> {
     }
 
     fn has_masks(&self) -> bool {
-        self.settings.reading.loss_mask
+        self.settings.has_mask()
     }
 
     fn id_bytes(&self) -> u64 {

@@ -5,6 +5,7 @@
 //!   input_ids: list of ids
 //!   loss_mask: list of uint8      with --loss-mask
 //!   labels:    list of int32      the same; the id, or -100 where it is masked
+//!   position_ids: list of int32   for rows of conversations; from 0 in each
 //! ```
 
 use std::io;
@@ -32,6 +33,7 @@ use super::shared::write::{each_run, narrow};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage, Visit};
 use crate::config::Dtype;
 use crate::guard::guarded;
+use crate::layout::cut_at_multiples;
 use crate::stored::{Cursor, Ranges, Stored};
 use crate::{Result, Split};
 
@@ -52,15 +54,19 @@ fn schema(target: &Target) -> Schema {
         Dtype::Uint32 => DataType::UInt32,
         Dtype::Int32 => DataType::Int32,
     };
-    let columns = [("input_ids", ids), ("loss_mask", DataType::UInt8), ("labels", DataType::Int32)];
+    let columns = [
+        ("input_ids", ids),
+        ("loss_mask", DataType::UInt8),
+        ("labels", DataType::Int32),
+        ("position_ids", DataType::Int32),
+    ];
+    let count = 1 + 2 * usize::from(target.has_masks()) + usize::from(has_positions(target));
     let list = |(name, kind)| Field::new_list(name, Field::new("element", kind, false), false);
-    Schema::new(
-        columns
-            .into_iter()
-            .take(if target.has_masks() { 3 } else { 1 })
-            .map(list)
-            .collect::<Vec<_>>(),
-    )
+    Schema::new(columns.into_iter().take(count).map(list).collect::<Vec<_>>())
+}
+
+fn has_positions(Target { settings, .. }: &Target) -> bool {
+    settings.has_chat() && settings.seq_len.is_some()
 }
 
 /// The columns of `schema` for these records.
@@ -84,6 +90,14 @@ fn columns(target: &Target, run: &Shard, piece: Piece) -> io::Result<Vec<ArrayRe
             .map(|(id, &is_trained)| if is_trained == 0 { IGNORED_LABEL } else { id as i32 });
         let labels = Int32Array::from_iter_values(labels);
         values.extend([Arc::new(UInt8Array::from(mask)) as ArrayRef, Arc::new(labels)]);
+    }
+    if let Some(row) = target.settings.seq_len.filter(|_| has_positions(target)) {
+        let mut positions = Vec::new();
+        for part in run.stream.parts(run.tokens.clone())? {
+            let parts = cut_at_multiples(part?.place(), row);
+            positions.extend(parts.flat_map(|part| 0..(part.end - part.start) as i32));
+        }
+        values.push(Arc::new(Int32Array::from(positions)));
     }
     let list = |values: ArrayRef| {
         let element = Field::new("element", values.data_type().clone(), false);
@@ -143,7 +157,9 @@ impl TokenFormat for Parquet {
                 );
                 Ok(encoded.collect::<Result<Vec<_>, ParquetError>>()?)
             };
-            let token_bytes = TOKEN_BYTES + u64::from(target.has_masks()) * TOKEN_BYTES / 2;
+            let token_bytes = TOKEN_BYTES
+                + (u64::from(target.has_masks()) + u64::from(has_positions(target))) * TOKEN_BYTES
+                    / 2;
             each_run(shard, ROW_GROUP_TOKENS, token_bytes, encode, |chunks| {
                 let mut group = file.next_row_group()?;
                 chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;

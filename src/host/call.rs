@@ -67,7 +67,7 @@ impl Call<Report> {
         });
         keywords.push(("val_input".into(), Value::Words(val)));
         let (work, mut request) = match keywords::parse(subcommand, train, keywords)? {
-            Command::Build(args) => (Work::Build, args.into_request()),
+            Command::Build(args) => (Work::Build, args.into_request()?),
             Command::Convert(args) => (Work::Convert, args.into_request()),
             _ => unreachable!("no other subcommand takes --val-input"),
         };
@@ -75,13 +75,20 @@ impl Call<Report> {
         call.start(events, move |progress| jobs::write(work, &request, progress))
     }
 
-    /// Starts `verify`.
-    pub fn verify(path: String, keywords: Keywords, may_draw: bool) -> Result<Self> {
-        let Command::Verify(args) = keywords::parse("verify", vec![path], keywords)? else {
-            unreachable!("that is what was parsed")
-        };
+    /// Starts `verify` or `report`.
+    pub fn read(
+        subcommand: &str,
+        path: String,
+        keywords: Keywords,
+        may_draw: bool,
+    ) -> Result<Self> {
+        let command = keywords::parse(subcommand, vec![path], keywords)?;
         let (call, events) = Self::new(may_draw);
-        call.start(events, move |progress| jobs::verify(&args, progress))
+        call.start(events, move |progress| match command {
+            Command::Verify(args) => jobs::verify(&args, progress),
+            Command::Report(args) => jobs::report(&args, progress),
+            _ => unreachable!("no other is asked for"),
+        })
     }
 }
 

@@ -21,10 +21,10 @@ use crate::manifest::TokenizerInfo;
 use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
 use crate::segment::{Amount, Extent, Unit};
-use crate::store::{Folder, SIDE_FOLDER};
+use crate::store::Folder;
 use crate::stored::Stored;
 use crate::work::Log;
-use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer, remote};
+use crate::{Dataset, Manifest, Result, Split, Tokenizer};
 
 pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
     let mut process = Process::now();
@@ -35,7 +35,7 @@ pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
     let mut destination = Destination::open(config)?;
     let paths: Vec<_> = convert.datasets.iter().flat_map(Dataset::paths).collect();
     destination.folder.protect(paths.iter().map(PathBuf::as_path))?;
-    convert.refuse_own_bucket_folder()?;
+    destination.protect_in_bucket(&paths)?;
     let revisions =
         convert.datasets.iter().flat_map(|dataset| dataset.manifest().revisions.clone());
     let mut identity = Identity::new(settings, target.map(|_| vocabulary), revisions.collect());
@@ -130,24 +130,6 @@ impl<'a> Convert<'a> {
         let mut parts: Vec<_> = parts.collect();
         parts.sort_by_key(|&(.., to)| to);
         Ok(Self { config, progress, datasets, parts, given, info, settings, keeps_rows })
-    }
-
-    /// A bucket cannot swap files, so the input would be gone once the upload begins.
-    fn refuse_own_bucket_folder(&self) -> Result<()> {
-        let output = &self.config.output;
-        let is_replaced = |dataset: &Dataset| {
-            dataset.paths().any(|path| path.starts_with(output.join(SIDE_FOLDER)))
-        };
-        if remote::scheme(&output.to_string_lossy()).is_some()
-            && self.datasets.iter().any(is_replaced)
-        {
-            return Err(Error::output(
-                output,
-                "is an input, and would be lost",
-                "write to another folder",
-            ));
-        }
-        Ok(())
     }
 
     fn vocabulary(&self) -> Result<Vocabulary<'_>> {

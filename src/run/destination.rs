@@ -14,6 +14,7 @@ pub(super) struct Destination {
     pub upload: Option<Upload>,
     /// For the log and all other temporary files.
     pub work: PathBuf,
+    output: PathBuf,
 }
 
 /// Several jobs can share a `--work-dir`.
@@ -45,7 +46,12 @@ impl Destination {
                 }
                 error
             })?;
-            return Ok(Self { work: inside(&folder), folder, upload: Some(upload) });
+            return Ok(Self {
+                work: inside(&folder),
+                folder,
+                upload: Some(upload),
+                output: output.clone(),
+            });
         }
         let folder = Folder::lock(output, *overwrite)?;
         let work = match work_dir {
@@ -54,7 +60,7 @@ impl Destination {
             }
             None => inside(&folder),
         };
-        Ok(Self { folder, upload: None, work })
+        Ok(Self { folder, upload: None, work, output: output.clone() })
     }
 
     /// The folder that holds nothing but unfinished work.
@@ -70,6 +76,16 @@ impl Destination {
     /// The dataset that is there now.
     pub fn old_manifest(&self) -> Option<&Manifest> {
         self.upload.as_ref().map_or(self.folder.old_manifest(), |upload| upload.old.as_ref())
+    }
+
+    /// A bucket cannot swap files, so a dataset there would be gone once the upload begins.
+    pub fn protect_in_bucket(&self, inputs: &[PathBuf]) -> Result<()> {
+        let side_folder = self.output.join(SIDE_FOLDER);
+        if self.upload.is_some() && inputs.iter().any(|path| path.starts_with(&side_folder)) {
+            let (message, hint) = ("is an input, and would be lost", "write to another folder");
+            return Err(Error::output(&self.output, message, hint));
+        }
+        Ok(())
     }
 
     /// Refuses, before any work, to replace somebody else's files.

@@ -1,41 +1,23 @@
-//! Turns batches of records into segments: cleans, filters and tokenizes them.
+//! Turns batches of records into segments.
 
 use std::sync::Arc;
 
 use tokmill_encode::Width;
 
 use super::characters::Seen;
-use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
-use super::{Job, Vocabulary, mask};
-use crate::config::{OnError, Settings};
-use crate::format::Kind;
-use crate::manifest::TokenInfo;
-use crate::memory::Claim;
-use crate::segment::{Reason, Record, Segment, Skipped, Unit};
-use crate::source::{DOCUMENT, Fault, Outcome, Piece, RawRecord, Reader, Text};
-use crate::{Error, Result, Tokenizer, clean, hash};
+use super::document::{Claims, DocumentEncoder, Verdict};
+use super::supply::Supply;
+use super::tokenize::Encoders;
+use super::{Job, Vocabulary};
+use crate::config::OnError;
+use crate::segment::{Record, Segment, Skipped, Unit};
+use crate::source::{DOCUMENT, Fault, Outcome, Piece, RawRecord, Reader};
+use crate::{Error, Result};
 
 pub(super) struct SegmentEncoder<'a> {
     pub reader: &'a Reader<'a>,
-    settings: &'a Settings,
-    /// `None` for `-t char`, where each code point stands for itself at first.
-    tokenizer: Option<(&'a Tokenizer, Encoders<'a>)>,
-    /// What goes before each document, and what after.
-    frame: [&'a [TokenInfo]; 2],
-    width: Width,
+    documents: DocumentEncoder<'a>,
     unit: Unit,
-    needs_tokens: bool,
-}
-
-enum Verdict {
-    Keep(Record),
-    Drop(Reason),
-}
-
-/// The memory for a long document: for copies of its text, and for its ids.
-struct Claims {
-    copies: Claim,
-    ids: Claim,
 }
 
 pub(super) fn width_of(vocabulary: Option<Vocabulary>) -> Width {
@@ -44,30 +26,16 @@ pub(super) fn width_of(vocabulary: Option<Vocabulary>) -> Width {
 
 impl<'a> SegmentEncoder<'a> {
     pub fn new(
-        Job { settings, budget, progress, .. }: &Job<'a>,
-        reader: &'a Reader,
+        &Job { settings, .. }: &Job<'a>,
+        supply: &'a Supply<'a>,
         vocabulary: Option<Vocabulary<'a>>,
-        input_bytes: Option<u64>,
+        encoders: Option<&'a Encoders<'a>>,
     ) -> Self {
-        let with_encoders = |Vocabulary { tokenizer, .. }| {
-            (tokenizer, Encoders::new(tokenizer, input_bytes, budget, progress))
-        };
-        Self {
-            reader,
-            settings,
-            tokenizer: vocabulary.map(with_encoders),
-            frame: vocabulary
-                .map(|used| [&used.info.before[..], &used.info.after])
-                .unwrap_or_default(),
-            width: width_of(vocabulary),
-            unit: Unit::new(width_of(vocabulary), settings),
-            needs_tokens: settings.needs_tokens(),
-        }
-    }
-
-    /// How many samples the self-check has compared, or what it has found.
-    pub fn finish_check(&self) -> Result<u64> {
-        self.tokenizer.as_ref().map_or(Ok(0), |(_, encoders)| encoders.check.finish())
+        let (width, needs_tokens) = (width_of(vocabulary), settings.needs_tokens());
+        let (unit, tokenizer) =
+            (Unit::new(width, settings), vocabulary.map(|used| used.tokenizer).zip(encoders));
+        let documents = DocumentEncoder { supply, settings, tokenizer, width, unit, needs_tokens };
+        Self { reader: &supply.reader, documents, unit }
     }
 
     /// Calls `emit` with each segment, and whether it is the last. There is always one.
@@ -99,7 +67,7 @@ impl<'a> SegmentEncoder<'a> {
     }
 
     fn skip(&self, Fault { error, reason }: Fault, segment: &mut Segment) -> Result<()> {
-        match (reason.filter(|_| self.settings.reading.on_error == OnError::Skip), error) {
+        match (reason.filter(|_| self.documents.supply.reading.on_error == OnError::Skip), error) {
             (Some(reason), Error::Input { path, line, message, hint }) => {
                 segment.drop_record(reason, Some(Skipped { path, line, message, hint }));
                 Ok(())
@@ -118,6 +86,7 @@ impl<'a> SegmentEncoder<'a> {
         let start = segment.payload.len();
         let verdict = outcome.and_then(|outcome| match outcome {
             Outcome::Text(text) => self
+                .documents
                 .append(text, origin, &mut segment.payload, claims)
                 .map_err(|fault| fault.on_line(line)),
             Outcome::Dropped(reason) => Ok(Verdict::Drop(reason)),
@@ -127,7 +96,7 @@ impl<'a> SegmentEncoder<'a> {
         }
         match verdict {
             Ok(Verdict::Keep(record)) => {
-                if self.tokenizer.is_none() && self.unit.width.is_some() {
+                if self.documents.tokenizer.is_none() && self.unit.width.is_some() {
                     seen.note(segment, start, self.unit);
                 }
                 if !segment.origins.last().is_some_and(|last| Arc::ptr_eq(last, origin)) {
@@ -139,124 +108,6 @@ impl<'a> SegmentEncoder<'a> {
             Ok(Verdict::Drop(reason)) => segment.drop_record(reason, None),
             Err(fault) => self.skip(fault, segment)?,
         }
-        Ok(())
-    }
-
-    fn append(
-        &self,
-        raw: Text,
-        origin: &str,
-        payload: &mut Vec<u8>,
-        claims: &mut Claims,
-    ) -> Result<Verdict, Fault> {
-        let cleaning = &self.settings.cleaning;
-        claims.copies.grow_to(raw.text.len() as u64 * self.copies(&raw))?;
-        let text = clean::cleaned(raw.text, &cleaning.clean);
-        if text.is_empty() && !self.settings.reading.keep_empty {
-            return Ok(Verdict::Drop(Reason::Empty));
-        }
-        if !clean::has_words(&text, cleaning.min_words) {
-            return Ok(Verdict::Drop(Reason::MinWords));
-        }
-        let (text_bytes, has_lone_surrogates) = (text.len() as u64, raw.has_lone_surrogates);
-        let mut record = Record {
-            hash: hash::of_text(&text),
-            text_bytes,
-            has_lone_surrogates,
-            ..Record::default()
-        };
-        let start = payload.len();
-        if self.needs_tokens {
-            self.encode_document(&text, origin, &mut claims.ids, payload)?;
-            record.tokens = ((payload.len() - start) / self.width.bytes()) as u64;
-            record.frame_tokens = (self.frame[0].len() + self.frame[1].len()) as u32;
-            if record.tokens - u64::from(record.frame_tokens) < cleaning.min_tokens {
-                return Ok(Verdict::Drop(Reason::MinTokens));
-            }
-        }
-        if self.unit.has_mask {
-            let ids = payload.split_off(start);
-            let mask = self.mask(&text, origin, &raw.no_loss_ranges, &ids)?;
-            self.unit.extend(&ids, mask.as_deref(), payload);
-        }
-        match self.settings.format.kind() {
-            Kind::Tokens(_) => {
-                record.has_special_text = self
-                    .tokenizer
-                    .as_ref()
-                    .is_some_and(|(used, _)| used.engine.has_special_text(&text))
-            }
-            Kind::Text(format) => {
-                payload.truncate(start);
-                record.has_line_breaks_replaced = format.write(&text, payload);
-            }
-        }
-        let length = ((payload.len() - start) / self.unit.bytes()) as u64;
-        Ok(Verdict::Keep(Record { length, ..record }))
-    }
-
-    /// The memory for each byte of a text, besides what the tokenizer claims.
-    fn copies(&self, raw: &Text) -> u64 {
-        let needs = [
-            (!self.settings.cleaning.clean.is_empty(), 2),
-            (self.unit.width.is_none(), 2),
-            (self.tokenizer.is_none() && self.needs_tokens, 4),
-            (self.unit.has_mask, if self.tokenizer.is_none() { 5 } else { 2 }),
-            (!raw.no_loss_ranges.is_empty(), SPANS_FACTOR),
-        ];
-        needs.into_iter().map(|(is_needed, factor)| u64::from(is_needed) * factor).sum()
-    }
-
-    /// A byte for each of `ids`, unless all are 1. The frame is in no range.
-    fn mask(
-        &self,
-        text: &str,
-        origin: &str,
-        ranges: &[[i64; 2]],
-        ids: &[u8],
-    ) -> Result<Option<Vec<u8>>, Fault> {
-        if ranges.is_empty() {
-            return Ok(None);
-        }
-        let hint =
-            "ranges count code points, and exclude their end; mend it, or pass --on-error skip";
-        let masked_before = mask::masked_before(text, ranges).map_err(|message| Fault {
-            error: Error::input(origin, message, hint),
-            reason: Some(Reason::BadRecord),
-        })?;
-        let [before, after] = self.frame.map(|tokens| tokens.len() * self.width.bytes());
-        let spans = match &self.tokenizer {
-            Some((used, _)) => used
-                .engine
-                .spans(text, &ids[before..ids.len() - after])
-                .map_err(|error| cannot_encode(origin, error))?,
-            None => text
-                .char_indices()
-                .map(|(start, character)| start..start + character.len_utf8())
-                .collect(),
-        };
-        let mut mask = vec![1; ids.len() / self.width.bytes()];
-        mask[self.frame[0].len()..]
-            .iter_mut()
-            .zip(mask::of_tokens(spans, &masked_before))
-            .for_each(|(byte, value)| *byte = value);
-        Ok(Some(mask))
-    }
-
-    fn encode_document(
-        &self,
-        text: &str,
-        origin: &str,
-        claim: &mut Claim,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
-        let Some((_, encoders)) = &self.tokenizer else {
-            out.extend(text.chars().flat_map(|character| u32::from(character).to_le_bytes()));
-            return Ok(());
-        };
-        self.frame[0].iter().for_each(|token| self.width.push(token.id, out));
-        encoders.encode(text, origin, claim, out)?;
-        self.frame[1].iter().for_each(|token| self.width.push(token.id, out));
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct Identity<'a> {
     pub revisions: BTreeMap<String, String>,
     /// Changes when an input or the tokenizer's file does.
     stamp: Checksum,
-    /// The same for that file, and for each input, by itself.
+    /// The same for that file and any chat templates, and for each input, by themselves.
     tokenizer_stamp: u128,
     input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
@@ -66,6 +66,11 @@ impl<'a> Identity<'a> {
         self.input_stamps.push(Checksum::of((described + &touched).as_bytes()).value() as u64);
     }
 
+    pub fn add_template(&mut self, identity: &str) {
+        self.stamp.add(identity.as_bytes());
+        self.tokenizer_stamp = self.stamp.value();
+    }
+
     /// For work of so many parts, each of which depends on all inputs.
     pub fn join_inputs(&mut self, parts: usize) {
         let joined = Checksum::of(bytemuck::cast_slice(&self.input_stamps)).value() as u64;
@@ -82,7 +87,10 @@ impl<'a> Identity<'a> {
         // So that a run that has failed can go on with that input mended, left out or skipped.
         let mut settings =
             Settings { inputs: Vec::new(), val_input: Vec::new(), ..self.settings.clone() };
-        settings.reading.on_error = OnError::default();
+        (settings.reading.on_error, settings.total_tokens) = Default::default();
+        for source in &mut settings.sources {
+            (source.reading.on_error, source.weight, source.epochs) = Default::default();
+        }
         let info = self.vocabulary.map(|used| used.info);
         let described = json!([
             env!("CARGO_PKG_VERSION"),
@@ -109,7 +117,7 @@ impl<'a> Identity<'a> {
         Sources {
             stamps: self.input_stamps.clone(),
             identity: self.of_job(),
-            skips_errors: self.settings.reading.on_error == OnError::Skip,
+            skips_errors: self.settings.readings().all(|reading| reading.on_error == OnError::Skip),
             may_resume: self.has_versioned,
         }
     }

@@ -1,6 +1,6 @@
 //! What `convert` takes over from its inputs.
 
-use crate::config::{FrameToken, Pack, Settings, SplitBy};
+use crate::config::{FrameToken, Pack, Reading, Settings, SplitBy};
 use crate::manifest::TokenizerInfo;
 use crate::progress::Progress;
 use crate::{Dataset, Error, Result, Tokenizer};
@@ -20,7 +20,7 @@ pub(super) fn inherited(
     };
     (settings.bos, settings.eos) = (FrameToken::Auto, FrameToken::Auto);
     settings.reading.loss_mask |=
-        settings.format.is_tokenized() && (0..inputs.len()).any(|at| old(at).reading.loss_mask);
+        settings.format.is_tokenized() && (0..inputs.len()).any(|at| old(at).has_mask());
     let old_rows =
         old(0).seq_len.filter(|&row| (0..inputs.len()).all(|at| old(at).seq_len == Some(row)));
     let has_same_rows = old_rows.is_some()
@@ -33,6 +33,11 @@ pub(super) fn inherited(
         (0..inputs.len()).all(|at| old(at).pack.unwrap_or_default() == pack.unwrap_or_default())
     };
     settings.pack = asked.pack.or(old(0).pack.filter(|_| has_same_rows && are_all(old(0).pack)));
+    if (0..inputs.len()).any(|at| old(at).has_chat()) && settings.format.is_tokenized() {
+        settings.reading.chat =
+            (0..inputs.len()).flat_map(|at| old(at).readings()).all(Reading::is_chat);
+        settings.keep_conversations_whole();
+    }
     // `--dtype` may be there for an input, and mean nothing to this format.
     if inputs.iter().any(|input| input.is_foreign())
         && !settings
@@ -42,8 +47,10 @@ pub(super) fn inherited(
     {
         settings.dtype = None;
     }
-    let keeps_rows =
-        has_same_rows && !moves_documents && (asked.pack.is_none() || are_all(asked.pack));
+    let keeps_rows = has_same_rows
+        && !moves_documents
+        && !asked.selects()
+        && (asked.pack.is_none() || are_all(asked.pack));
     (settings, keeps_rows)
 }
 

@@ -9,7 +9,7 @@ use super::prefix::Collector;
 use crate::format::Kind;
 use crate::index::Entry;
 use crate::memory::Claim;
-use crate::segment::{Extent, Record, Segment, Unit};
+use crate::segment::{Extent, Reason, Record, Segment, Unit};
 use crate::source::DOCUMENT;
 use crate::{Dataset, Result, Split, Tokenizer};
 
@@ -152,11 +152,33 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Counts the open document's frame. For an untokenized format, also decodes it.
     fn close(&mut self) -> Result<()> {
-        let Some(mut record) = self.open.take() else {
+        let Some(record) = self.open.take() else {
             return Ok(());
         };
+        let (origin, tokens) =
+            (record.origin - self.source.first_origin, self.ids.len() / self.width.bytes());
+        if self.job.settings.seq_len.is_some_and(|row| tokens as u64 > row)
+            && self.source.dataset.manifest().is_conversation(origin)
+        {
+            self.segment.drop_record(Reason::LongerThanRow, None);
+        } else {
+            self.add(record)?;
+        }
+        for held in [&mut self.ids, &mut self.mask] {
+            held.clear();
+            held.shrink_to(Claim::FREE_BYTES as usize);
+        }
+        if self.segment.is_full() {
+            self.collector
+                .add(&self.extent.part(self.segments, false), std::mem::take(&mut self.segment));
+            self.segments += 1;
+        }
+        Ok(())
+    }
+
+    /// Counts the document's frame. For an untokenized format, also decodes it.
+    fn add(&mut self, mut record: Record) -> Result<()> {
         let (whole, [before, after]) = (&self.ids[..], &self.frame);
         let text = whole.strip_prefix(&before[..]).filter(|_| record.offset == 0).unwrap_or(whole);
         let text = text.strip_suffix(&after[..]).unwrap_or(text);
@@ -173,15 +195,6 @@ impl Loader<'_> {
         }
         record.length = ((payload.len() - start) / self.unit.bytes()) as u64;
         self.segment.records.push(record);
-        for held in [&mut self.ids, &mut self.mask] {
-            held.clear();
-            held.shrink_to(Claim::FREE_BYTES as usize);
-        }
-        if self.segment.is_full() {
-            self.collector
-                .add(&self.extent.part(self.segments, false), std::mem::take(&mut self.segment));
-            self.segments += 1;
-        }
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod build;
 mod characters;
 mod convert;
 mod destination;
+mod document;
 mod encode;
 #[cfg(feature = "cli")]
 mod estimate;
@@ -24,6 +25,7 @@ mod recheck;
 mod sample;
 mod schedule;
 mod self_check;
+mod supply;
 mod tokenize;
 mod write;
 

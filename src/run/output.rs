@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::ledger::Ledger;
 use super::{Job, Vocabulary, characters};
-use crate::arrange::{self, Arrangement, arrange, arrange_rows};
+use crate::arrange::{self, Arrangement, arrange_rows};
 use crate::config::{Format, Pack, Settings, SplitBy, Tail};
 use crate::format::{Cut, Target};
 use crate::layout::Layout;
@@ -72,7 +72,7 @@ impl Job<'_> {
         let count = documents.train.parts.max(documents.val.parts);
         let what = format!("--split-by {} for {}", settings.split_by, counted(count, "document"));
         self.budget.check_room(scratch.room, &what, arrange::unspilled_bytes(settings, count))?;
-        let documents = arrange(documents, settings, scratch)?;
+        let documents = ledger.arrange(documents, self.progress)?;
         ledger.check_splits(&documents, self.has_val, self.progress)?;
         let chunk = target
             .filter(|target| target.format().cut() == Cut::FullChunks)
@@ -81,7 +81,8 @@ impl Job<'_> {
         let layouts = &[&train, &val][..1 + usize::from(self.has_val)];
         let may_cut = settings.seq_len.or(chunk).is_some() || settings.split_by == SplitBy::Tail;
         ledger.close(layouts, may_cut)?;
-        if ledger.tokens.padding > 0 && !settings.reading.loss_mask && info.pad == info.eos {
+        ledger.close_sources(layouts, self.progress)?;
+        if ledger.tokens.padding > 0 && !settings.has_mask() && info.pad == info.eos {
             self.progress.notice(
                 "the padding is EOS, and a trainer cannot tell them apart; --loss-mask marks it"
                     .into(),
@@ -97,7 +98,7 @@ impl Job<'_> {
             }
             self.write_splits(tokens, &ledger.origins, ids_of_codes.as_deref(), target, folder)
         })?;
-        if settings.reading.loss_mask && ledger.tokens.masked == 0 {
+        if settings.has_mask() && ledger.tokens.masked == 0 {
             self.progress.notice(
                 "the loss mask leaves nothing out: there is no padding, and no input has a mask or \
                  no_loss_ranges"
@@ -114,6 +115,7 @@ impl Job<'_> {
             documents: ledger.documents,
             tokens: ledger.tokens,
             splits,
+            sources: ledger.sources,
             side_files,
             settings: settings.without_credentials(),
             revisions: Default::default(),

@@ -8,10 +8,11 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use tokmill_encode::Encoder;
 
+use crate::config::Cleaning;
 use crate::feed::FEED_NAMES;
 use crate::index::Entry;
 use crate::progress::Progress;
-use crate::source::{Input, Outcome, Piece, Reader, Stop, Task};
+use crate::source::{Input, Listing, Outcome, Piece, Reader, Stop, Task, Text};
 use crate::words::{counted, grouped};
 use crate::{Dataset, Error, Result, Split, Tokenizer, clean, hash};
 
@@ -44,30 +45,62 @@ pub(crate) fn against_source(dataset: &Dataset, progress: &Progress) -> Result<u
         return refuse("has no manifest, or holds no tokens");
     }
     let is_gone = |input: &String| input == "-" || FEED_NAMES.contains(&input.as_str());
-    if settings.inputs.iter().chain(&settings.val_input).any(is_gone) {
+    if settings.all_inputs().any(is_gone) {
         return refuse("was built from standard input or an iterable");
     }
     if settings.inputs.iter().any(|input| Dataset::open(input).is_ok()) {
         return refuse("was converted from another dataset");
     }
-    let reader = Reader::new(&settings.reading, progress)?;
-    let listing = reader
-        .list(settings, dataset.root(), dataset.root(), Default::default())
-        .map_err(|mut error| {
-            if let Error::Input { hint, .. } = &mut error {
-                *hint =
-                    "--source reads the inputs as they were typed, so run it where the build ran"
-                        .into();
-            }
-            error
-        })?;
-    let inputs: Vec<_> = listing.all().collect();
-    let (chosen, sample) = choose(dataset, &inputs)?;
-    let (documents, tokenizer) =
-        (sample.len() as u64, dataset.tokenizer()?.with(settings.special_text)?);
-    let oracle = tokenizer.oracle()?;
-    let wanted = sample.into();
-    let search = Search { dataset, reader: &reader, progress, tokenizer, oracle, wanted };
+    let mut listing = Listing::new(dataset.root(), dataset.root(), Default::default());
+    let (mut compared, own) = (0, Reader::new(&settings.reading, progress)?);
+    let val = listing.find_val(&own, &settings.val_input).map_err(elsewhere)?;
+    let of_sources = settings.sources.iter().enumerate();
+    let of_sources =
+        of_sources.map(|(at, one)| (Some(at), &one.reading, &one.cleaning, &one.inputs));
+    for (source, reading, cleaning, typed) in
+        [(None, &settings.reading, &settings.cleaning, &settings.inputs)]
+            .into_iter()
+            .chain(of_sources)
+    {
+        if reading.is_chat() || typed.iter().any(|input| Dataset::open(input).is_ok()) {
+            continue;
+        }
+        let reader = Reader::new(reading, progress)?;
+        let found = listing.find(&reader, typed).map_err(elsewhere)?;
+        let inputs = Vec::from_iter(found.iter().chain(val.iter().filter(|_| source.is_none())));
+        compared += compare(dataset, source, &reader, cleaning, &inputs, progress)?;
+    }
+    if compared == 0 {
+        refuse("has only conversations, or what other datasets gave")
+    } else {
+        Ok(compared)
+    }
+}
+
+fn elsewhere(mut error: Error) -> Error {
+    if let Error::Input { hint, .. } = &mut error {
+        *hint =
+            "--source reads the inputs as they were typed, so run it where the build ran".into();
+    }
+    error
+}
+
+/// For one source, or for what is of none.
+fn compare(
+    dataset: &Dataset,
+    source: Option<usize>,
+    reader: &Reader,
+    cleaning: &Cleaning,
+    inputs: &[&Input],
+    progress: &Progress,
+) -> Result<u64> {
+    if inputs.is_empty() {
+        return Ok(0);
+    }
+    let (chosen, sample) = choose(dataset, source, inputs)?;
+    let tokenizer = dataset.tokenizer()?.with(dataset.manifest().settings.special_text)?;
+    let (documents, oracle, wanted) = (sample.len() as u64, tokenizer.oracle()?, sample.into());
+    let search = Search { dataset, reader, cleaning, progress, tokenizer, oracle, wanted };
     chosen.into_par_iter().try_for_each(|at| match search.read(inputs[at].into()) {
         Err(Stop::Fault(fault)) if fault.reason.is_none() => Err(fault.error),
         _ => Ok(()),
@@ -91,11 +124,19 @@ pub(crate) fn against_source(dataset: &Dataset, progress: &Progress) -> Result<u
 }
 
 /// Some of the inputs, and the documents from those whose hashes are lowest.
-fn choose(dataset: &Dataset, inputs: &[&Input]) -> Result<(HashSet<usize>, Sample)> {
+fn choose(
+    dataset: &Dataset,
+    source: Option<usize>,
+    inputs: &[&Input],
+) -> Result<(HashSet<usize>, Sample)> {
+    let is_own = |origin| dataset.manifest().source_of(origin) == source;
     let by_name: HashMap<_, _> = inputs.iter().map(|input| input.name()).zip(0..).collect();
     // Where the names from each input begin. A member's name follows its archive's.
     let mut stretches: Vec<(u64, usize)> = Vec::new();
     dataset.each_origin(|offset, name| {
+        if !is_own(offset) {
+            return Ok(());
+        }
         let mut names =
             [name].into_iter().chain(name.rmatch_indices('/').map(|(at, _)| &name[..at]));
         let &input = names.find_map(|name| by_name.get(name)).ok_or_else(|| {
@@ -126,7 +167,7 @@ fn choose(dataset: &Dataset, inputs: &[&Input]) -> Result<(HashSet<usize>, Sampl
             let (tokens, Entry { origin, hash, offset, .. }) = entry?;
             let stretch =
                 stretches[..stretches.partition_point(|&(start, _)| start <= origin)].last();
-            if stretch.is_some_and(|(_, input)| chosen.contains(input)) {
+            if is_own(origin) && stretch.is_some_and(|(_, input)| chosen.contains(input)) {
                 let places = sample.entry(hash).or_default();
                 let place = Place { split, number, tokens, offset: offset as usize };
                 places.extend((places.len() < PLACES_PER_DOCUMENT).then_some(place));
@@ -142,6 +183,7 @@ fn choose(dataset: &Dataset, inputs: &[&Input]) -> Result<(HashSet<usize>, Sampl
 struct Search<'a> {
     dataset: &'a Dataset,
     reader: &'a Reader<'a>,
+    cleaning: &'a Cleaning,
     progress: &'a Progress,
     tokenizer: Tokenizer,
     oracle: tokmill_encode::Tokenizer,
@@ -160,7 +202,7 @@ impl Search<'_> {
             },
             Piece::Batch(batch) => {
                 Ok(self.reader.records(batch, &mut |record| match record.outcome {
-                    Ok(Outcome::Text(raw)) => self.compare(raw.text),
+                    Ok(Outcome::Text(raw)) => self.compare(raw),
                     _ => Ok(()),
                 })?)
             }
@@ -168,8 +210,8 @@ impl Search<'_> {
         })
     }
 
-    fn compare(&self, raw: &str) -> Result<()> {
-        let text = clean::cleaned(raw, &self.dataset.manifest().settings.cleaning.clean);
+    fn compare(&self, raw: Text) -> Result<()> {
+        let text = raw.prompt + &clean::cleaned(raw.text, &self.cleaning.clean);
         let hash = hash::of_text(&text);
         let Some(places) = self.wanted.lock().unwrap().remove(&hash) else {
             return Ok(());

@@ -20,7 +20,7 @@ pub(super) const SPANS_FACTOR: u64 = 200;
 const REPORT_BYTES: u64 = 1 << 20;
 
 pub(super) struct Encoders<'a> {
-    engine: &'a Tokenizer,
+    pub engine: &'a Tokenizer,
     /// One for each thread of the pool, so a lock is contended only for a long document.
     workers: Vec<OwnCacheLine<Mutex<Worker>>>,
     cache_bytes: usize,

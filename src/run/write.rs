@@ -166,8 +166,7 @@ impl Job<'_> {
         };
         let format = target.format();
         format.write(&target, shard, &path, &mut files)?;
-        if let Some(mask_path) = format.mask_path(&path).filter(|_| self.settings.reading.loss_mask)
-        {
+        if let Some(mask_path) = format.mask_path(&path).filter(|_| self.settings.has_mask()) {
             files.add_mask(&mask_path, shard)?;
         }
         files.written[0].tokens = Some(shard.len());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fault::Problem;
 use super::stream::{Buffer, Span, line_breaks};
-use super::{Fault, Label, Piece, Reader, csv, table};
+use super::{Dialogue, Fault, Label, Piece, Reader, csv, table};
 use crate::Result;
 use crate::config::InputFormat;
 use crate::feed::Items;
@@ -35,7 +35,7 @@ pub(super) enum Content {
         spans: Vec<Span>,
         header: Arc<csv::Header>,
     },
-    Columns(table::Columns),
+    Columns(Box<table::Columns>),
     Items {
         items: Items,
         items_before: u64,
@@ -80,6 +80,10 @@ pub(crate) struct Text<'a> {
     pub has_lone_surrogates: bool,
     /// In code points; read only for `--loss-mask`.
     pub no_loss_ranges: Vec<[i64; 2]>,
+    /// For `--prompt-field`, unless it is in the dialogue.
+    pub prompt: String,
+    /// For `--chat`, unless the record is empty. `text` is then only what it was made of.
+    pub dialogue: Option<Box<Dialogue>>,
 }
 
 impl<'a> From<&'a str> for Outcome<'a> {
@@ -136,10 +140,7 @@ impl Reader<'_> {
             Content::CsvRows { buffer, spans, header } => {
                 let mut cells = Vec::new();
                 let result = self.visit_spans(&buffer, &spans, visitor, |row, line, visitor| {
-                    visitor.record(
-                        line,
-                        header.outcome(row, &self.conditions, &mut cells, &mut scratch),
-                    )
+                    visitor.record(line, header.outcome(row, self, &mut cells, &mut scratch))
                 });
                 (result, buffer)
             }

@@ -60,9 +60,9 @@ impl Reader<'_> {
                 text,
                 "yield strings, dicts or Arrow batches, or pass --on-error skip; files go in a list",
             )),
-            _ if !self.conditions.is_empty() => Err(Problem::new(
-                "the item is a string, which has no fields for --where to compare",
-                "yield dicts, or drop --where",
+            _ if let Some(flag) = self.flag_for_fields() => Err(Problem::new(
+                format!("the item is a string, which has no fields for {flag}"),
+                format!("yield dicts, or drop {flag}"),
             )),
             _ => {
                 let has_lone_surrogates = kind == ItemKind::MendedText;

@@ -8,6 +8,7 @@ mod archive;
 mod batch;
 mod condition;
 mod csv;
+mod dialogue;
 mod fault;
 mod fed;
 mod fields;
@@ -27,6 +28,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use encoding_rs::Encoding;
 
 pub(crate) use batch::{Batch, Outcome, RawRecord, Text};
+pub(crate) use dialogue::Dialogue;
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use list::Listing;
 pub(crate) use stream::DOCUMENT;

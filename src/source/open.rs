@@ -207,15 +207,22 @@ impl Reader<'_> {
 
     fn check_has_fields(&self, label: &Label, format: InputFormat) -> Result<(), Error> {
         self.records_seen.fetch_or(!format.is_plain_text(), Relaxed);
-        if self.conditions.is_empty() || !format.is_plain_text() {
+        let Some(flag) = self.flag_for_fields().filter(|_| format.is_plain_text()) else {
             return Ok(());
-        }
-        let message = "is plain text, which has no fields for --where to compare";
-        Err(Error::input(
-            &label.name,
-            message,
-            "leave the file out with --exclude, or drop --where",
-        ))
+        };
+        let message = format!("is plain text, which has no fields for {flag}");
+        let hint = format!("leave the file out with --exclude, or drop {flag}");
+        Err(Error::input(&label.name, message, hint))
+    }
+
+    /// A flag that a bare text cannot serve.
+    pub(super) fn flag_for_fields(&self) -> Option<&'static str> {
+        let flags = [
+            ("--where", !self.conditions.is_empty()),
+            ("--prompt-field", self.reading.prompt_field.is_some()),
+            ("--chat", self.reading.is_chat()),
+        ];
+        flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
     }
 
     /// Tells the progress bar of bytes of an input, but not of those that came out of one.

@@ -1,6 +1,6 @@
 //! Finds a tokenizer's file, and the settings that lie beside it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tokmill_encode::{BUILT_IN, Source};
@@ -24,6 +24,8 @@ const MAIN_FILES: [&str; 8] = [
 ];
 /// In order of precedence.
 const CONFIG_FILES: [&str; 3] = ["tokenizer_config.json", "special_tokens_map.json", "config.json"];
+/// These come before a configuration's own.
+pub(super) const CHAT_FILES: [&str; 2] = ["chat_template.jinja", "chat_template.json"];
 const ADDED_FILE: &str = "added_tokens.json";
 const KINDS: &str =
     "a tokenizer.json, a tiktoken rank file, a SentencePiece model or a tekken.json";
@@ -32,6 +34,8 @@ pub(super) struct Files {
     pub source: Source,
     pub revision: Option<String>,
     pub config: Configuration,
+    /// Where its configuration lies.
+    pub folder: Option<PathBuf>,
 }
 
 /// The content of those of `CONFIG_FILES` that exist.
@@ -46,7 +50,7 @@ pub(super) enum DeclaredToken {
 
 impl Files {
     pub fn of(source: Source) -> Self {
-        Self { source, revision: None, config: Configuration::default() }
+        Self { source, revision: None, config: Configuration::default(), folder: None }
     }
 
     pub fn find(name: &str, pattern: Option<&str>) -> Result<Self> {
@@ -73,7 +77,7 @@ impl Files {
                     VOCAB_TXT => &[ADDED_FILE],
                     _ => &[],
                 };
-                [&CONFIG_FILES, older].concat()
+                [&CONFIG_FILES, older, &CHAT_FILES[..1]].concat()
             };
             let (main, commit) = repository.fetch(&MAIN_FILES, beside)?;
             Ok(Self { revision: Some(commit), ..Self::read(name, &main, pattern)? })
@@ -116,7 +120,8 @@ impl Files {
                 )
             })?,
         };
-        Ok(Self { source, revision: None, config })
+        let folder = path.parent().filter(|_| MAIN_FILES.contains(&&*file)).map(Into::into);
+        Ok(Self { source, revision: None, config, folder })
     }
 }
 
@@ -127,7 +132,7 @@ pub(super) fn source_of(file: Vec<u8>, pattern: Option<&str>) -> Option<Source> 
     Source::of_text(decoded(&file), pattern)
 }
 
-fn decoded(bytes: &[u8]) -> String {
+pub(super) fn decoded(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
@@ -143,7 +148,7 @@ fn read_required(name: &str, path: &Path) -> Result<Vec<u8>> {
     }
 }
 
-fn read_json(name: &str, path: &Path) -> Result<Option<Value>> {
+pub(super) fn read_json(name: &str, path: &Path) -> Result<Option<Value>> {
     let parsed = read_if_present(path)?.map(|bytes| serde_json::from_str(&decoded(&bytes)));
     parsed.transpose().map_err(|error| {
         Error::tokenizer(name, format!("{}: {error}", path.display()), "mend or remove that file")

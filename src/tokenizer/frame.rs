@@ -2,7 +2,7 @@
 
 use super::files::DeclaredToken;
 use super::{CHAR_NAME, Tokenizer};
-use crate::config::FrameToken;
+use crate::config::{FrameToken, Settings};
 use crate::progress::Progress;
 use crate::words::{quoted, some_of};
 use crate::{Error, Result};
@@ -15,7 +15,19 @@ struct End<'a> {
 }
 
 impl Tokenizer {
-    pub(super) fn frame(
+    /// A chat template writes its own, so conversations get only what is asked for outright.
+    pub(crate) fn frame_for(
+        &self,
+        Settings { bos, eos, .. }: &Settings,
+        is_chat: bool,
+        progress: &Progress,
+    ) -> Result<[Vec<u32>; 2]> {
+        let [bos, eos] = [bos, eos]
+            .map(|end| if is_chat && *end == FrameToken::Auto { &FrameToken::None } else { end });
+        self.frame(bos, eos, progress)
+    }
+
+    fn frame(
         &self,
         bos: &FrameToken,
         eos: &FrameToken,

@@ -1,23 +1,25 @@
 //! Finds a tokenizer by the name that the user gave, and loads it.
 
 mod characters;
+mod chat;
 mod files;
 mod frame;
 mod numbers;
 mod older;
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use tokmill_encode::{Encoder, Source};
 
-use crate::config::{Settings, SpecialText};
+use crate::config::{Reading, Settings, SpecialText};
 use crate::hash::Checksum;
 use crate::manifest::{TokenInfo, TokenizerInfo};
 use crate::progress::Progress;
 use crate::store::TOKENIZER_PATHS;
 use crate::{Error, Result};
 pub(crate) use characters::{CHAR_NAME, META_PATH};
-use files::{DeclaredToken, Files};
+use files::{Configuration, DeclaredToken, Files};
 
 /// The cache of each thread that calls [`Tokenizer::encode`].
 const CACHE_BYTES: usize = 4 << 20;
@@ -35,6 +37,8 @@ pub struct Tokenizer {
     pub(crate) engine: tokmill_encode::Tokenizer,
     revision: Option<String>,
     declared: Declared,
+    config: Configuration,
+    folder: Option<PathBuf>,
     idle_encoders: Mutex<Vec<Encoder>>,
 }
 
@@ -108,7 +112,7 @@ impl Tokenizer {
             SpecialText::Text => tokmill_encode::SpecialText::Text,
             SpecialText::Token => tokmill_encode::SpecialText::Token,
         };
-        let Files { source, revision, config } = files;
+        let Files { source, revision, config, folder } = files;
         let has_template = matches!(source, Source::Json(_) | Source::BuiltIn(_));
         let engine = tokmill_encode::Tokenizer::load(source, special_text).map_err(|error| match error {
             tokmill_encode::Error::Other(_) => {
@@ -134,7 +138,8 @@ impl Tokenizer {
                 config.get("add_bos_token").as_bool()
             },
         };
-        Ok(Self { name: name.into(), engine, revision, declared, idle_encoders: Mutex::default() })
+        let (name, idle_encoders) = (name.into(), Mutex::default());
+        Ok(Self { name, engine, revision, declared, config, folder, idle_encoders })
     }
 
     /// The same on the reference's code.
@@ -213,7 +218,8 @@ impl Tokenizer {
         for setting in self.engine.ignored_settings() {
             progress.notice(format!("ignoring the {setting} that is saved in the tokenizer"));
         }
-        let [before, after] = self.frame(&settings.bos, &settings.eos, progress)?;
+        let is_all_chat = settings.readings().all(Reading::is_chat);
+        let [before, after] = self.frame_for(settings, is_all_chat, progress)?;
         let named =
             settings.pad.as_ref().map(|text| self.named_id("--pad", text, progress)).transpose()?;
         Ok(self.info_with_frame(

@@ -57,12 +57,13 @@ pub fn write<'py>(
 }
 
 #[pyfunction]
-pub fn verify(
+pub fn read(
+    subcommand: &str,
     path: String,
     options: Vec<(String, Given)>,
     display: &Bound<PyAny>,
 ) -> PyResult<(String, String)> {
-    let call = Call::verify(path, keywords(options), may_draw(display)?);
+    let call = Call::read(subcommand, path, keywords(options), may_draw(display)?);
     attend(call, [None, None], display).map(texts)
 }
 

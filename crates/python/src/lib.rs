@@ -17,7 +17,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        calls::{open, verify, write},
+        calls::{open, read, write},
         codec::Codec,
         view::View,
     };

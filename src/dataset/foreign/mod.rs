@@ -107,6 +107,7 @@ impl Dataset {
             documents: Default::default(),
             tokens: Default::default(),
             splits: splits.into_iter().map(|(name, paths)| (name, split(paths))).collect(),
+            sources: Vec::new(),
             side_files: Vec::new(),
             settings: Settings { format, tokenizer: tokenizer.name.clone(), ..Settings::default() },
             revisions: BTreeMap::new(),

@@ -41,7 +41,6 @@ pub(super) fn find(
     reading: &Reading,
     conditions: &[Condition],
 ) -> Result<Option<Found>, Problem> {
-    let field = &reading.text_field;
     // Excel reads and writes such a first line.
     let (start, delimiters) = match head {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..]
@@ -60,6 +59,10 @@ pub(super) fn find(
         });
     let candidates: Vec<_> =
         dialects.flat_map(|dialect| first_rows(head, start, is_whole, dialect)).collect();
+    let has = |field: &str| {
+        candidates.iter().flat_map(|row| &row.names).any(|name| is_alike(name, field))
+    };
+    let field = reading.main_field(has);
     let names_text = |row: &&Candidate| row.names.iter().any(|name| is_alike(name, field));
     let chosen = candidates
         .iter()
@@ -93,6 +96,7 @@ pub(super) fn find(
         text,
         compared: compared.collect::<Result<_, _>>()?,
         ranges: ranges_column(names, reading.loss_mask),
+        others: reading.other_columns(names)?,
         names: names.clone(),
     };
     let title =

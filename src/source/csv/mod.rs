@@ -9,7 +9,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::batch::Content;
-use super::condition::Condition;
+use super::dialogue::Others;
 use super::fault::Problem;
 use super::fields::no_loss_ranges;
 use super::stream::{self, Buffer, Frame, Framing, Span, Stream, UnifiedNewlines, line_breaks};
@@ -28,6 +28,7 @@ pub(super) struct Header {
     text: usize,
     compared: Vec<usize>,
     ranges: Option<usize>,
+    others: Others<usize>,
 }
 
 impl Reader<'_> {
@@ -121,7 +122,7 @@ impl Header {
     pub fn outcome<'t>(
         &self,
         row: &'t str,
-        conditions: &[Condition],
+        Reader { conditions, reading, .. }: &Reader,
         cells: &mut Vec<Cell>,
         unquoted: &'t mut String,
     ) -> Result<Outcome<'t>, Problem> {
@@ -157,10 +158,11 @@ impl Header {
         }
         let ranges = self.ranges.and_then(|column| cells.get(column));
         let no_loss_ranges = no_loss_ranges(ranges.map_or("", |cell| cell.text(row, unquoted)))?;
-        Ok(Outcome::Text(Text {
-            text: cells[self.text].text(row, unquoted),
-            no_loss_ranges,
-            has_lone_surrogates: false,
-        }))
+        let others =
+            self.others.map(|column| Some(cells.get(column?)?.text(row, unquoted).to_owned()));
+        let text = cells[self.text].text(row, unquoted);
+        reading
+            .complete(Text { text, no_loss_ranges, ..Text::default() }, others)
+            .map(Outcome::Text)
     }
 }

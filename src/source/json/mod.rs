@@ -5,8 +5,10 @@ mod scanner;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod values;
 
+pub(super) use tree::tree;
 pub(super) use values::has_a_record_a_line;
 
 use super::batch::Visitor;
@@ -42,6 +44,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         let field = &self.reading.text_field;
         if may_be_table
+            && !self.reading.has_messages()
             && record::text_of(json, field, scratch).is_err()
             && let Some(rows) = tables::rows(json, field)
         {
@@ -60,7 +63,7 @@ impl Reader<'_> {
         scratch: &'t mut String,
     ) -> Result<Outcome<'t>, Problem> {
         let is_bare = json.starts_with('"') || json == "null";
-        if !is_bare {
+        if !is_bare || self.reading.has_other_fields() {
             return self.outcome_of_object(json, scratch);
         }
         if !self.conditions.is_empty() {
@@ -86,9 +89,16 @@ impl Reader<'_> {
         }
         let no_loss_ranges =
             if self.reading.loss_mask { record::ranges_of(json, scratch)? } else { Vec::new() };
-        Ok(Outcome::Text(Text {
-            no_loss_ranges,
-            ..record::text_of(json, &self.reading.text_field, scratch)?
-        }))
+        let reading = self.reading;
+        if !reading.has_other_fields() {
+            let text = record::text_of(json, &reading.text_field, scratch)?;
+            return Ok(Outcome::Text(Text { no_loss_ranges, ..text }));
+        }
+        let others = record::others_of(json, reading)?;
+        let text = match reading.has_messages() {
+            true => record::messages_of(json, reading, scratch)?,
+            false => record::text_of(json, &reading.text_field, scratch)?,
+        };
+        reading.complete(Text { no_loss_ranges, ..text }, others).map(Outcome::Text)
     }
 }

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::scanner::{Kind, MAX_DEPTH, Scanner, Syntax};
+use crate::config::Reading;
 use crate::segment::Reason;
 use crate::source::Text;
 use crate::source::condition::Condition;
+use crate::source::dialogue::{Others, no_prompt};
 use crate::source::fault::Problem;
 use crate::source::fields::{
     RANGE_FIELDS, absence, is_label, no_loss_ranges, position, text_field_hint,
@@ -59,6 +61,50 @@ pub(super) fn ranges_of(record: &str, unescaped: &mut String) -> Result<Vec<[i64
         }
     }
     Ok(Vec::new())
+}
+
+/// The list of messages, as JSON.
+pub(super) fn messages_of<'a>(
+    record: &str,
+    reading: &Reading,
+    json: &'a mut String,
+) -> Result<Text<'a>, Problem> {
+    for finder in [find, find_in_any_case] {
+        for field in reading.main_fields() {
+            if let Some(found) = finder(record, field, json)? {
+                written(record, found, json);
+                return Ok(Text { text: json, ..Text::default() });
+            }
+        }
+    }
+    let hint = "name the field that holds the messages with --text-field; or a question's with \
+                --prompt-field, and its answer's with --text-field";
+    Err(Problem::new(absence("field", &fields(record), reading.main_field(|_| true)), hint))
+}
+
+pub(super) fn others_of(record: &str, reading: &Reading) -> Result<Others<String>, Problem> {
+    let [prompt, system, tools] = reading.other_fields();
+    let value = |field: &str| {
+        let mut value = String::new();
+        let found = find(record, field, &mut value)?;
+        Ok(found.map(|found| written(record, found, &mut value)).map(|()| value))
+    };
+    let text = |field: &str| match text_of(record, field, &mut String::new()) {
+        Ok(found) => Ok(found.text.to_owned()),
+        Err(problem) => {
+            find(record, field, &mut String::new()).and(Err(no_prompt(problem.message)))
+        }
+    };
+    let [system, tools] = [system, tools].map(|field| field.map_or(Ok(None), value));
+    Ok([prompt.map(text).transpose()?, system?, tools?])
+}
+
+/// Leaves in `value` the string that is there, nothing for a null, or else the JSON.
+fn written(record: &str, found: Found, value: &mut String) {
+    if let Found::Other(kind, span) = found {
+        value.clear();
+        value.push_str(if kind == Kind::Null { "" } else { &record[span] });
+    }
 }
 
 fn find_in_any_case(

@@ -30,7 +30,7 @@ impl Lister<'_> {
             Ok(_) => vec![typed.into()],
             Err(_) if paths::is_pattern(typed) => paths::expand(typed)?
                 .into_iter()
-                .filter(|path| !is_among(path, &self.output))
+                .filter(|path| !is_among(path, &self.listing.output))
                 .collect(),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint =
@@ -74,7 +74,8 @@ impl Lister<'_> {
                 other => other.map_err(|error| walk_error(root, error))?,
             };
             let (path, name) = (entry.path(), shown(entry.path()));
-            let is_taken = is_among(path, &self.output) || is_among(path, &self.val_files);
+            let is_taken =
+                is_among(path, &self.listing.output) || is_among(path, &self.listing.val_files);
             if entry.file_type().is_dir() {
                 let is_built = !is_taken
                     && path.join(MANIFEST_PATH).exists()

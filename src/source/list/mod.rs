@@ -20,7 +20,6 @@ pub(super) use select::{Selection, UNKNOWN_KIND};
 pub(super) use splits::Splits;
 
 use super::{Fault, Input, Reader};
-use crate::config::Settings;
 use crate::remote::{scheme, without_credentials};
 use crate::stored::Stored;
 use crate::{Error, Result};
@@ -32,28 +31,20 @@ const MAX_CARD_BYTES: u64 = 16 << 20;
 /// Each URL costs a request before any reading, and a list can have thousands.
 const REQUESTS_AT_ONCE: usize = 16;
 
+/// What holds for all inputs of a run. Folders leave out what tokmill wrote, and what
+/// `--val-input` names. Paths are canonical.
 pub(crate) struct Listing {
-    pub train: Vec<Input>,
-    /// From `--val-input`.
-    pub val: Vec<Input>,
-    /// The commit that each revision of a hub dataset is pinned to.
-    pub revisions: BTreeMap<String, String>,
-}
-
-impl Listing {
-    pub fn all(&self) -> impl Iterator<Item = &Input> {
-        self.train.iter().chain(&self.val)
-    }
-}
-
-struct Lister<'a> {
-    reader: &'a Reader<'a>,
-    /// Folders leave out what tokmill wrote, and what `--val-input` names. Paths are canonical.
     output: HashSet<PathBuf>,
     uploaded: HashSet<String>,
     val_files: HashSet<PathBuf>,
     val_names: HashSet<String>,
+    /// The commit that each revision of a hub dataset is pinned to.
     revisions: Mutex<BTreeMap<String, String>>,
+}
+
+struct Lister<'a> {
+    reader: &'a Reader<'a>,
+    listing: &'a Listing,
 }
 
 /// The chosen files of a folder, here or in a bucket or repository.
@@ -82,35 +73,33 @@ impl Mixed {
     }
 }
 
-impl Reader<'_> {
+impl Listing {
     /// `work` is a folder with nothing but temporary files. `uploaded` has the URLs of the output.
-    pub fn list(
-        &self,
-        settings: &Settings,
-        output: &Path,
-        work: &Path,
-        uploaded: HashSet<String>,
-    ) -> Result<Listing> {
-        let (val_files, val_names, revisions) = Default::default();
-        let mut lister = Lister {
-            reader: self,
-            output: local::output_files(output),
-            uploaded,
-            val_files,
-            val_names,
-            revisions,
-        };
-        lister.output.extend(work.canonicalize());
-        let val = lister.all(&settings.val_input)?;
+    pub fn new(output: &Path, work: &Path, uploaded: HashSet<String>) -> Self {
+        let (mut output, (val_files, val_names, revisions)) =
+            (local::output_files(output), Default::default());
+        output.extend(work.canonicalize());
+        Self { output, uploaded, val_files, val_names, revisions }
+    }
+
+    /// It comes before the others.
+    pub fn find_val(&mut self, reader: &Reader, typed: &[String]) -> Result<Vec<Input>> {
+        let val = Lister { reader, listing: self }.all(typed)?;
         for input in &val {
             match &input.stored {
-                Stored::File { path, .. } => lister.val_files.extend(path.canonicalize()),
-                _ => drop(lister.val_names.insert(input.name().into())),
+                Stored::File { path, .. } => self.val_files.extend(path.canonicalize()),
+                _ => drop(self.val_names.insert(input.name().into())),
             }
         }
-        let train = lister.all(&settings.inputs)?;
-        self.report_passed_over();
-        Ok(Listing { train, val, revisions: lister.revisions.into_inner().unwrap() })
+        Ok(val)
+    }
+
+    pub fn find(&self, reader: &Reader, typed: &[String]) -> Result<Vec<Input>> {
+        Lister { reader, listing: self }.all(typed).inspect(|_| reader.report_passed_over())
+    }
+
+    pub fn into_revisions(self) -> BTreeMap<String, String> {
+        self.revisions.into_inner().unwrap()
     }
 }
 

@@ -22,7 +22,8 @@ impl Lister<'_> {
             return Err(Error::input(&shown, "credentials cannot be part of this URL", hint));
         }
         if scheme == "hf" {
-            let (repository, path) = Repository::open(url, &mut self.revisions.lock().unwrap())?;
+            let (repository, path) =
+                Repository::open(url, &mut self.listing.revisions.lock().unwrap())?;
             return self.in_tree(&repository, path, Some(&repository));
         }
         let Some((bucket, path)) = Bucket::open(scheme, url)? else {
@@ -64,7 +65,7 @@ impl Lister<'_> {
             let is_hidden = paths::is_hidden(reached.get(fixed.len()..).unwrap_or(""))
                 && !paths::is_hidden(wild);
             match reached == path || (matcher.is_match(&reached) && !is_hidden) {
-                true if file_path != path && self.uploaded.contains(&file.name) => {}
+                true if file_path != path && self.listing.uploaded.contains(&file.name) => {}
                 true if reached == file_path => inputs.push(self.named_remote(file)),
                 true => folders.entry(reached).or_default().push(file),
                 false => {}
@@ -91,8 +92,10 @@ impl Lister<'_> {
     fn remote_folder(&self, url: String, files: Vec<RemoteFile>) -> Folder {
         let prefix = format!("{}/", url.trim_end_matches('/'));
         let (mut inputs, mut readme) = (Vec::new(), None);
-        for file in
-            files.into_iter().map(Arc::new).filter(|file| !self.val_names.contains(&file.name))
+        for file in files
+            .into_iter()
+            .map(Arc::new)
+            .filter(|file| !self.listing.val_names.contains(&file.name))
         {
             let path = &file.name[prefix.len()..];
             if path == "README.md" {

@@ -31,6 +31,10 @@ pub(super) fn holds_text(kind: &DataType) -> bool {
     )
 }
 
+pub(super) fn is_list(kind: &DataType) -> bool {
+    matches!(kind, DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..))
+}
+
 pub(super) fn is_comparable(kind: &DataType) -> bool {
     use DataType::*;
     let values = value_type(kind);
@@ -72,7 +76,71 @@ impl Column {
         }
     }
 
-    /// A [comparable](is_comparable) cell, or a list of those, as CSV would have it. Times are ISO 8601, in UTC.
+    /// On average; 0 unless it holds lists.
+    pub fn bytes_per_list(&self) -> usize {
+        let bytes = || self.values.get_buffer_memory_size() / self.values.len().max(1);
+        if is_list(self.values.data_type()) { bytes() } else { 0 }
+    }
+
+    /// As [`Self::bytes`], but a list becomes JSON.
+    pub fn text_or_json(&self, row: usize) -> Cow<'_, [u8]> {
+        if !is_list(self.values.data_type()) || self.place(row).is_none() {
+            return self.bytes(row).into();
+        }
+        let mut json = Vec::new();
+        self.append_json(row, &mut json);
+        json.into()
+    }
+
+    fn append_json(&self, row: usize, out: &mut Vec<u8>) {
+        let (values, Some(at)) = (&self.values, self.place(row)) else {
+            return out.extend(b"null");
+        };
+        if let Some(elements) = self.elements(at) {
+            let column = Self::of(&elements);
+            out.push(b'[');
+            for at in 0..elements.len() {
+                out.extend((at > 0).then_some(b','));
+                column.append_json(at, out);
+            }
+            out.push(b']');
+        } else if let Some(record) = values.as_struct_opt() {
+            let members = record.fields().iter().zip(record.columns().iter().map(Self::of));
+            // A struct has the keys of all rows. Only a message's content may really be null.
+            let own = members
+                .filter(|(key, column)| column.place(at).is_some() || key.name() == "content");
+            out.push(b'{');
+            for (number, (key, column)) in own.enumerate() {
+                out.extend((number > 0).then_some(b','));
+                append_string(key.name().as_bytes(), out);
+                out.push(b':');
+                column.append_json(at, out);
+            }
+            out.push(b'}');
+        } else if holds_text(values.data_type()) {
+            append_string(self.bytes(row), out);
+        } else if values.data_type().is_numeric() || *values.data_type() == DataType::Boolean {
+            let number = self.written(row);
+            let is_whole_float = values.data_type().is_floating() && number.parse::<i128>().is_ok();
+            out.extend(number.bytes().chain(if is_whole_float { ".0" } else { "" }.bytes()));
+        } else {
+            append_string(self.written(row).as_bytes(), out);
+        }
+    }
+
+    fn of(array: &ArrayRef) -> Self {
+        Self::new(array, array.logical_nulls())
+    }
+
+    fn elements(&self, at: usize) -> Option<ArrayRef> {
+        Some(match self.values.data_type() {
+            DataType::List(_) => self.values.as_list::<i32>().value(at),
+            DataType::LargeList(_) => self.values.as_list::<i64>().value(at),
+            _ => self.values.as_fixed_size_list_opt()?.value(at),
+        })
+    }
+
+    /// A [comparable](is_comparable) cell as CSV would have it, or a list as JSON. Times are ISO 8601, in UTC.
     pub fn written(&self, row: usize) -> Cow<'_, str> {
         let (values, Some(at)) = (&self.values, self.place(row)) else {
             return "".into();
@@ -123,16 +191,21 @@ impl Column {
             DataType::Timestamp(TimeUnit::Nanosecond, _) => {
                 write_as!(TimestampNanosecondType, value_as_datetime)
             }
-            DataType::List(_) => written_list(&values.as_list::<i32>().value(at)),
-            DataType::LargeList(_) => written_list(&values.as_list::<i64>().value(at)),
-            DataType::FixedSizeList(..) => written_list(&values.as_fixed_size_list().value(at)),
+            kind if is_list(kind) => {
+                return String::from_utf8_lossy(&self.text_or_json(row)).into_owned().into();
+            }
             kind if holds_text(kind) => return String::from_utf8_lossy(self.bytes(row)),
             other => other.to_string(),
         })
     }
 }
 
-fn written_list(elements: &ArrayRef) -> String {
-    let column = Column::new(elements, elements.logical_nulls());
-    format!("[{}]", (0..elements.len()).map(|at| column.written(at)).collect::<Vec<_>>().join(","))
+/// Our reader of JSON takes control characters as they are, and checks the UTF-8.
+fn append_string(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
+        out.push(byte);
+    }
+    out.push(b'"');
 }

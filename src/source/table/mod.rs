@@ -15,6 +15,7 @@ pub(super) use self::parquet::RowGroup;
 
 use super::batch::{Content, Visitor};
 use super::condition::Condition;
+use super::dialogue::{Others, no_prompt};
 use super::fault::Problem;
 use super::fields::{
     absence, compared_column, is_label, no_loss_ranges, position, ranges_column, text_field_hint,
@@ -35,6 +36,7 @@ pub(super) struct Columns {
     /// One for each condition.
     compared: Vec<Column>,
     ranges: Option<Column>,
+    others: Others<Column>,
     rows: Range<usize>,
     /// The rows of the file before row 0 of the columns.
     rows_before: u64,
@@ -46,6 +48,7 @@ struct Needed {
     text: Path,
     compared: Vec<Path>,
     ranges: Option<Path>,
+    others: Others<Path>,
 }
 
 /// A column that is no struct, under its dotted name.
@@ -78,7 +81,8 @@ fn leaves(fields: &Fields) -> Vec<Leaf<'_>> {
 
 impl Needed {
     fn find(fields: &Fields, reading: &Reading, conditions: &[Condition]) -> Result<Self, Problem> {
-        let (leaves, text_field) = (leaves(fields), &reading.text_field);
+        let leaves = leaves(fields);
+        let text_field = reading.main_field(|field| position(&leaves, field).is_some());
         let refuse = |message| {
             let texts: Vec<_> = leaves
                 .iter()
@@ -96,7 +100,7 @@ impl Needed {
         let text = position(&leaves, text_field)
             .ok_or_else(|| refuse(absence("column", &leaves, text_field)))?;
         let Leaf { path, kind, .. } = &leaves[text];
-        if !cells::holds_text(kind) {
+        if !(cells::holds_text(kind) || reading.has_messages() && cells::is_list(kind)) {
             return Err(refuse(format!("column {} holds {kind}, not text", quoted(text_field))));
         }
         let compared = conditions.iter().map(|condition| {
@@ -106,7 +110,19 @@ impl Needed {
                 .ok_or_else(|| condition.incomparable(&kind.to_string()))
         });
         let ranges = ranges_column(&leaves, reading.loss_mask).map(|at| leaves[at].path.clone());
-        Ok(Self { text: path.clone(), ranges, compared: compared.collect::<Result<_, _>>()? })
+        let others = reading.other_columns(&leaves)?.map(|at| Some(&leaves[at?]));
+        if let Some(Leaf { name, kind, .. }) =
+            others[0].filter(|leaf| !cells::holds_text(leaf.kind))
+        {
+            return Err(no_prompt(format!("column {} holds {kind}, not text", quoted(name))));
+        }
+        let others = others.map(|leaf| Some(leaf?.path.clone()));
+        Ok(Self {
+            text: path.clone(),
+            ranges,
+            others,
+            compared: compared.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -159,20 +175,23 @@ impl Reader<'_> {
         let text = column(batch, &needed.text);
         let compared: Vec<_> = needed.compared.iter().map(|path| column(batch, path)).collect();
         let ranges = needed.ranges.as_ref().map(|path| column(batch, path));
+        let others = needed.others.each_ref().map(|path| Some(column(batch, path.as_ref()?)));
+        let listed_bytes = text.bytes_per_list();
         let (mut start, mut bytes, mut all_bytes) = (0, 0, 0);
         for row in 0..batch.num_rows() {
-            bytes += text.bytes(row).len() + 1;
+            bytes += text.bytes(row).len() + listed_bytes + 1;
             if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
                 let (text, compared, rows) = (text.clone(), compared.clone(), start..row + 1);
                 emit(label.batch(
-                    Content::Columns(Columns {
+                    Content::Columns(Box::new(Columns {
                         text,
                         compared,
                         ranges: ranges.clone(),
+                        others: others.clone(),
                         rows,
                         rows_before,
                         bytes,
-                    }),
+                    })),
                     false,
                 ))?;
                 (start, bytes, all_bytes) = (row + 1, 0, all_bytes + bytes);
@@ -183,27 +202,44 @@ impl Reader<'_> {
 
     pub(super) fn visit_columns(&self, columns: &Columns, visitor: &mut Visitor) -> Result<()> {
         for row in columns.rows.clone() {
-            let (line, bytes) = (columns.rows_before + row as u64 + 1, columns.text.bytes(row));
-            match self.check_length(bytes, visitor.origin, line) {
-                Ok(()) => visitor.record(line, self.outcome_of_row(columns, row))?,
+            let (line, bytes) =
+                (columns.rows_before + row as u64 + 1, columns.text.text_or_json(row));
+            match self.check_length(&bytes, visitor.origin, line) {
+                Ok(()) => visitor.record(line, self.outcome_of_row(columns, row, &bytes))?,
                 Err(fault) => visitor.fault(line, fault)?,
             }
         }
         Ok(())
     }
 
-    fn outcome_of_row<'t>(&self, columns: &'t Columns, row: usize) -> Result<Outcome<'t>, Problem> {
+    fn outcome_of_row<'t>(
+        &self,
+        columns: &Columns,
+        row: usize,
+        bytes: &'t [u8],
+    ) -> Result<Outcome<'t>, Problem> {
         for (condition, column) in self.conditions.iter().zip(&columns.compared) {
             if let Some(reason) = condition.verdict(&column.written(row))? {
                 return Ok(Outcome::Dropped(reason));
             }
         }
-        let text = simdutf8::basic::from_utf8(columns.text.bytes(row)).map_err(|_| {
-            Problem::new("the text is not valid UTF-8", "mend the row, or pass --on-error skip")
-        })?;
+        let text = checked(bytes)?;
         let no_loss_ranges = no_loss_ranges(
             &columns.ranges.as_ref().map_or("".into(), |column| column.written(row)),
         )?;
-        Ok(Outcome::Text(Text { text, no_loss_ranges, has_lone_surrogates: false }))
+        let mut others = Others::default();
+        for (value, column) in others.iter_mut().zip(&columns.others) {
+            if let Some(column) = column {
+                *value = Some(checked(&column.text_or_json(row))?.to_owned());
+            }
+        }
+        let text = Text { text, no_loss_ranges, ..Text::default() };
+        self.reading.complete(text, others).map(Outcome::Text)
     }
+}
+
+fn checked(bytes: &[u8]) -> Result<&str, Problem> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| {
+        Problem::new("the text is not valid UTF-8", "mend the row, or pass --on-error skip")
+    })
 }

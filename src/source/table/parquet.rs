@@ -63,6 +63,7 @@ impl Reader<'_> {
             *path == needed.text
                 || needed.compared.contains(path)
                 || needed.ranges.as_ref() == Some(path)
+                || needed.others.iter().flatten().any(|other| other == path)
         };
         // A list's own column lies further down.
         let is_needed = |name: &str| {

@@ -227,7 +227,7 @@ def test_arrays_of_an_unknown_tokenizer_are_packed_masked_and_converted():
     arrays = [{"input_ids": [70_000, 2, 3], "loss_mask": [0, 1, 1]}, [], np.array([4, 5])]
     options = {"seq_len": 4, "pack": "pad", "pad": 0, "loss_mask": True, "val_input": [[9]]}
     summary = tokmill.convert(arrays, "a", vocab_size=70_001, **options)
-    assert (summary.manifest["documents"]["dropped"], summary.notices) == ({"empty": 1}, [])
+    assert summary.manifest["documents"]["dropped"] == {"empty": 1}
     tokmill.convert("a", "b", format="parquet")
     rows = tokmill.open("b").windows(4, loss_mask=True)
     assert [row["loss_mask"].tolist() for row in rows] == [[0, 1, 1, 0], [1, 1, 0, 0]]

@@ -118,7 +118,7 @@ def test_a_terminal_gets_a_bar():
 
 def test_a_notebook_gets_a_bar_that_is_cleared():
     messages = []
-    with run_kernel(cwd=Path.cwd(), ip="127.0.0.1") as kernel:
+    with run_kernel(cwd=Path.cwd()) as kernel:
         code = SLOW_JOB.format(10, False) + "summary"
         kernel.execute_interactive(code, output_hook=messages.append, timeout=120)
     shown = [message["content"]["data"] for message in messages if "data" in message["content"]]

@@ -1,12 +1,14 @@
 //! Accounts for every record of the segments, in input order, up to any limit.
 
+mod sources;
+
 use std::collections::BTreeSet;
 
-use crate::arrange::Arrangement;
-use crate::config::{Settings, SplitBy};
+use crate::arrange::{Arrangement, Numbering};
+use crate::config::{Settings, Source, SplitBy};
 use crate::index::Origins;
 use crate::layout::{Item, Layout};
-use crate::manifest::{DocumentCounts, TokenCounts};
+use crate::manifest::{DocumentCounts, SourceInfo, TokenCounts};
 use crate::progress::Progress;
 use crate::segment::{Amount, Dropped, Extent, Reason, Record, Segment, Skipped};
 use crate::spill::{Scratch, Sorter, Tape};
@@ -14,6 +16,7 @@ use crate::store::SKIPPED_PATH;
 use crate::words::{counted, grouped};
 use crate::work::{Log, Logged};
 use crate::{Error, Result};
+use sources::Facts;
 
 pub(super) struct Ledger<'a> {
     settings: &'a Settings,
@@ -29,6 +32,12 @@ pub(super) struct Ledger<'a> {
     pub skipped: Tape<u8>,
     skipped_count: u64,
     first_skipped: Option<Error>,
+    pub sources: Vec<SourceInfo>,
+    numbering: Numbering,
+    /// Of each document, if any may yet be left out or repeated.
+    facts: Option<Tape<Facts>>,
+    /// What the origins of records that know theirs are counted from.
+    first_origin: u64,
 }
 
 /// Cuts `segment` where it meets `limit`, and returns whether it does.
@@ -46,8 +55,15 @@ fn cut_at_limit(segment: &mut Segment, total: &mut Amount, limit: Amount) -> boo
 
 impl<'a> Ledger<'a> {
     pub fn new(settings: &'a Settings, origins: Origins, scratch: Scratch) -> Result<Self> {
+        let named =
+            |source: &Source| SourceInfo { name: source.name.clone(), ..Default::default() };
+        let facts = settings.selects().then(|| Tape::new(&scratch.with_room(scratch.room / 4)));
         Ok(Self {
             settings,
+            sources: settings.sources.iter().map(named).collect(),
+            numbering: Numbering::default(),
+            facts: facts.transpose()?,
+            first_origin: 0,
             documents: DocumentCounts::default(),
             tokens: TokenCounts::default(),
             resumed: 0,
@@ -69,8 +85,21 @@ impl<'a> Ledger<'a> {
         limit: Amount,
         failure: Option<Error>,
     ) -> Result<Layout> {
-        let (mut layout, mut total) = (Layout::new(&self.scratch)?, Amount::default());
-        let (mut last_input, mut lines_before) = (0, 0);
+        let mut layout = Layout::new(&self.scratch)?;
+        self.resolve_into(log, inputs, limit, failure, None, &mut layout).map(|()| layout)
+    }
+
+    fn resolve_into(
+        &mut self,
+        log: &Log,
+        inputs: &Extent,
+        limit: Amount,
+        failure: Option<Error>,
+        source: Option<usize>,
+        layout: &mut Layout,
+    ) -> Result<()> {
+        self.numbering.stretches.push((self.numbering.count, source));
+        let (mut total, mut last_input, mut lines_before) = (Amount::default(), 0, 0);
         log.replay(inputs.positions.clone(), failure, &self.scratch.clone(), |logged| {
             let Logged { mut segment, input, address, is_from_earlier_run } = logged;
             if std::mem::replace(&mut last_input, input) != input {
@@ -79,11 +108,10 @@ impl<'a> Ledger<'a> {
             let is_last = cut_at_limit(&mut segment, &mut total, limit);
             self.resumed += if is_from_earlier_run { segment.records.len() as u64 } else { 0 };
             let line_breaks = segment.line_breaks;
-            self.enter(segment, address, lines_before, &mut layout)?;
+            self.enter(segment, address, lines_before, layout)?;
             lines_before += line_breaks;
             Ok(!is_last)
-        })?;
-        Ok(layout)
+        })
     }
 
     fn enter(
@@ -102,11 +130,14 @@ impl<'a> Ledger<'a> {
         let offsets = segment.origins.iter().map(|name| self.origins.offset_of(name));
         let offsets = offsets.collect::<Result<Vec<_>>>()?;
         self.characters.extend(segment.characters.iter().map(|&(character, _)| character));
-        let is_tokenized = self.settings.format.is_tokenized();
         for record in &segment.records {
             let Record { hash, origin, length, offset, padding_before, .. } = *record;
-            let origin = if offsets.is_empty() { origin } else { offsets[origin as usize] };
-            let (number, line) = (self.documents.written, record.line + lines_before);
+            let origin = if offsets.is_empty() {
+                self.first_origin + origin
+            } else {
+                offsets[origin as usize]
+            };
+            let (number, line) = (self.numbering.count, record.line + lines_before);
             layout.push(Item {
                 number,
                 address,
@@ -119,15 +150,9 @@ impl<'a> Ledger<'a> {
             })?;
             address += length;
             self.documents.read += 1;
-            self.documents.written += 1;
-            self.documents.text_bytes += record.text_bytes;
-            self.documents.with_special_text += u64::from(record.has_special_text);
-            self.documents.with_lone_surrogates += u64::from(record.has_lone_surrogates);
-            self.documents.with_line_breaks_replaced += u64::from(record.has_line_breaks_replaced);
-            if is_tokenized {
-                self.tokens.frame += u64::from(record.frame_tokens);
-                self.tokens.text += record.tokens - u64::from(record.frame_tokens);
-            }
+            self.numbering.count += 1;
+            self.count(record.into(), length, 1);
+            self.facts.iter_mut().try_for_each(|facts| facts.push(record.into()))?;
         }
         for Dropped { reason, count, skipped, .. } in segment.drops {
             self.documents.read += count;
@@ -162,11 +187,15 @@ impl<'a> Ledger<'a> {
             progress
                 .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
         }
-        if !self.settings.val_input.is_empty()
+        if arrangement.val.parts > 0
+            && (!self.settings.val_input.is_empty() || !self.sources.is_empty())
             && let count @ 1.. = self.shared_texts(arrangement)?
         {
             let documents = counted(count, "training document");
-            progress.notice(format!("--val-input also holds the text of {documents}"));
+            let held = if self.settings.val_input.is_empty() { "val" } else { "--val-input" };
+            progress.notice(format!(
+                "{held} also holds the text of {documents}; --dedup exact leaves those out"
+            ));
         }
         Ok(())
     }
@@ -271,6 +300,8 @@ impl<'a> Ledger<'a> {
         };
         let mut hint = if has_dropped(&[Reason::Where, Reason::MinWords, Reason::MinTokens]) {
             "loosen --min-words, --min-tokens or --where; a record must meet every condition"
+        } else if has_dropped(&[Reason::LongerThanRow]) {
+            "raise --seq-len: a conversation is never cut"
         } else if has_dropped(&[Reason::WhereNull]) {
             "check the field that --where names: no record has a value there"
         } else if self.settings.cleaning.max_tokens.is_some() {

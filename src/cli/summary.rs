@@ -10,7 +10,7 @@ use super::jobs::Report;
 use super::terminal;
 use crate::config::{Shuffle, SpecialText};
 use crate::format::{Target, Usage};
-use crate::manifest::{SplitInfo, TokenInfo};
+use crate::manifest::{SourceInfo, SplitInfo, TokenInfo};
 use crate::run::{Estimate, Work};
 use crate::words::{counted, grouped, quoted};
 use crate::{Dataset, Manifest, Summary};
@@ -47,12 +47,12 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
 }
 
 pub(super) fn of_estimate(estimate: &Estimate) -> Report {
-    let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled } = *estimate;
+    let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled, is_exact } =
+        *estimate;
     let fields = json!({
         "documents": documents, "tokens": tokens, "output_bytes": output_bytes,
         "work_bytes": work_bytes, "seconds": time.as_secs_f64(), "sampled": sampled,
     });
-    let is_exact = sampled == 1.0;
     let count = |count: u64| {
         let unit = 10_u64.pow(count.max(1).ilog10().saturating_sub(2));
         if is_exact {
@@ -74,7 +74,7 @@ pub(super) fn of_estimate(estimate: &Estimate) -> Report {
             ),
         ),
     ]);
-    let basis = if is_exact { "all".into() } else { format!("{:.2}%", 100.0 * sampled) };
+    let basis = if sampled == 1.0 { "all".into() } else { format!("{:.2}%", 100.0 * sampled) };
     let text = format!("Nothing was written. Going by {basis} of the input:\n{}", table(&rows));
     Report { text, fields }
 }
@@ -114,13 +114,24 @@ fn render(
     for (split, info) in &manifest.splits {
         add(&split.to_string(), describe_split(info, dtype.is_some()));
     }
+    for source in &manifest.sources {
+        let SourceInfo { name, tokens, share, epochs, .. } = source;
+        let amount = counted(*tokens, if dtype.is_some() { "token" } else { "byte" });
+        add(
+            "source",
+            format!("{name}: {amount}, {:.2}% of train, {epochs:.2} epochs", 100.0 * share),
+        );
+    }
     for (dataset, commit) in revisions {
         add("revision", format!("{dataset} is {commit}"));
     }
     if let Some(tokenizer) = tokenizer {
         add("tokenizer", format!("{}, {}", tokenizer.name, counted(tokenizer.vocab_size, "id")));
         engine.into_iter().for_each(|engine| add("engine", engine));
-        if dtype.is_some() {
+        let is_unframed = tokenizer.before.is_empty() && tokenizer.after.is_empty();
+        if dtype.is_some() && is_unframed && settings.has_chat() {
+            add("frame", "the chat template's; only replies are trained on".into());
+        } else if dtype.is_some() {
             add(
                 "frame",
                 format!(
@@ -162,7 +173,10 @@ fn describe_tokens(tokens: &[TokenInfo]) -> String {
 
 fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
     let counts = &manifest.documents;
-    let mut ledger = format!("{} read, {} written", grouped(counts.read), grouped(counts.written));
+    let repeated =
+        (counts.repeated > 0).then(|| format!(", {} copies added", grouped(counts.repeated)));
+    let [read, written] = [counts.read, counts.written].map(grouped);
+    let mut ledger = format!("{read} read{}, {written} written", repeated.unwrap_or_default());
     for (reason, &count) in &counts.dropped {
         ledger += &format!(", {} dropped ({})", grouped(count), reason.replace('_', " "));
     }

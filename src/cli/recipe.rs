@@ -1,0 +1,186 @@
+//! Reads a recipe: flags as keys of a TOML file, and sources with keys of their own.
+
+use std::path::Path;
+
+use toml::{Table, Value as Toml};
+
+use super::args::Command;
+use super::build_args::BuildArgs;
+use super::keywords::{self, Keywords, Value};
+use crate::config::Source;
+use crate::paths::shown;
+use crate::remote::scheme;
+use crate::store::read_if_present;
+use crate::{Error, Result, Tokenizer};
+
+const SOURCE_HEADINGS: [&str; 2] = ["Reading", "Cleaning and filters"];
+const OWN_KEYS: [&str; 4] = ["name", "inputs", "weight", "epochs"];
+const PATH_KEYS: [&str; 5] = ["inputs", "val-input", "output", "work-dir", "chat-template"];
+
+pub(super) struct Recipe {
+    pub keys: BuildArgs,
+    /// Each with those keys, overridden by its own. It lacks what these decide.
+    pub sources: Vec<(Source, BuildArgs)>,
+}
+
+impl Recipe {
+    pub fn read(path: &Path) -> Result<Self> {
+        let within = |mut error: Error| {
+            if let Error::Usage { message, .. } = &mut error {
+                *message = format!("{}: {message}", shown(path));
+            }
+            error
+        };
+        let missing = || within(Error::usage("no such file", "give --recipe a TOML file"));
+        let bytes = read_if_present(path)?.ok_or_else(missing)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let table = text.parse::<Table>().map_err(|error| {
+            let before = &text[..error.span().map_or(0, |span| span.start)];
+            let message = format!(
+                "{}:{}: {}",
+                shown(path),
+                1 + before.matches('\n').count(),
+                error.message()
+            );
+            Error::usage(
+                message,
+                "mend the TOML; text goes in quotes, and a path with backslashes in single ones",
+            )
+        })?;
+        Self::of(table, path.parent().unwrap_or(path)).map_err(within)
+    }
+
+    fn of(table: Table, folder: &Path) -> Result<Self> {
+        let flags = keywords::known("build");
+        let all = flags.iter().map(|(flag, _)| flag.clone()).filter(|flag| flag != "recipe");
+        let all = Vec::from_iter(all.chain(["inputs", "source"].map(String::from)));
+        let of_sources = flags.iter().filter(|(flag, arg)| {
+            flag == "loss-mask"
+                || arg.get_help_heading().is_some_and(|of| SOURCE_HEADINGS.contains(&of))
+        });
+        let of_sources = Vec::from_iter(
+            OWN_KEYS.map(String::from).into_iter().chain(of_sources.map(|known| known.0.clone())),
+        );
+
+        let misplaced = "move it under a [[source]]";
+        let mut top = checked(table, &all, (&of_sources, misplaced), folder)?;
+        let tables = match top.remove("source") {
+            Some(Toml::Array(tables)) => tables,
+            other => Vec::from_iter(other),
+        };
+        let source = |(given, number): (Toml, usize)| {
+            let Toml::Table(table) = given else {
+                return Err(Error::usage("source is no table", "begin each with [[source]]"));
+            };
+            let name =
+                table.get("name").and_then(Toml::as_str).map_or(number.to_string(), Into::into);
+            let source = Source::new(name, [""; 0]);
+            let misplaced = "it holds for all sources; move it above the first [[source]]";
+            checked(table, &of_sources, (&all, misplaced), folder)
+                .and_then(|own| with_keys(source.clone(), own, &top))
+                .map_err(|error| source.locate(error))
+        };
+        let keys = parse(top.clone())?;
+        Ok(Self { sources: tables.into_iter().zip(1..).map(source).collect::<Result<_>>()?, keys })
+    }
+}
+
+/// With each key as its flag is spelled, and each path as seen from here.
+fn checked(
+    table: Table,
+    known: &[String],
+    (elsewhere, hint): (&[String], &str),
+    folder: &Path,
+) -> Result<Table> {
+    let mut checked = Table::new();
+    for (typed, value) in table {
+        let key = typed.to_lowercase().replace('_', "-");
+        if !known.contains(&key) && elsewhere.contains(&key) {
+            return Err(Error::usage(format!("{typed} cannot stand here"), hint));
+        } else if !known.contains(&key) {
+            return Err(keywords::unknown("key", &typed, known.into()));
+        }
+        let is_file = |name: &str| !Tokenizer::is_built_in(name) && folder.join(name).exists();
+        let is_path =
+            PATH_KEYS.contains(&&*key) || key == "tokenizer" && value.as_str().is_some_and(is_file);
+        if checked.insert(key, if is_path { rebased(value, folder) } else { value }).is_some() {
+            return Err(Error::usage(format!("{typed} is given twice"), "remove one"));
+        }
+    }
+    Ok(checked)
+}
+
+fn rebased(value: Toml, folder: &Path) -> Toml {
+    match value {
+        Toml::Array(paths) => {
+            Toml::Array(paths.into_iter().map(|one| rebased(one, folder)).collect())
+        }
+        Toml::String(typed) if typed != "-" && scheme(&typed).is_none() => {
+            let (sign, path) = typed.split_at(usize::from(typed.starts_with('@')));
+            let at_home = path.strip_prefix("~/").zip(std::env::home_dir());
+            let path = at_home.map_or_else(|| folder.join(path), |(rest, home)| home.join(rest));
+            format!("{sign}{}", shown(&path)).into()
+        }
+        other => other,
+    }
+}
+
+fn with_keys(mut source: Source, mut own: Table, top: &Table) -> Result<(Source, BuildArgs)> {
+    let [name, inputs, weight, epochs] = OWN_KEYS.map(|key| own.remove(key));
+    source.inputs = inputs.map(|given| words("inputs", given)).transpose()?.unwrap_or_default();
+    source.name = name.map(|name| word("name", name)).transpose()?.unwrap_or(source.name);
+    (source.weight, source.epochs) = (number("weight", weight)?, number("epochs", epochs)?);
+    let mut all = top.clone();
+    if own.get("chat") == Some(&false.into()) {
+        all.remove("chat-template");
+    }
+    all.extend(own);
+    Ok((source, parse(all)?))
+}
+
+/// `0.8`, `"0.8"` or `"80%"`.
+fn number(key: &str, given: Option<Toml>) -> Result<Option<f64>> {
+    let read = |given| {
+        super::values::fraction(&word(key, given)?)
+            .map_err(|_| Error::usage(format!("{key} is no number"), "give one such as 0.8 or 2"))
+    };
+    given.map(read).transpose()
+}
+
+fn parse(mut table: Table) -> Result<BuildArgs> {
+    let inputs = table.remove("inputs").map(|given| words("inputs", given)).transpose()?;
+    let value = |(key, given): (String, Toml)| {
+        let value = match given {
+            Toml::Boolean(is_on) => Value::Switch(is_on),
+            list @ Toml::Array(_) => Value::Words(words(&key, list)?),
+            one => Value::Word(word(&key, one)?),
+        };
+        Ok((key, value))
+    };
+    let mut keywords: Keywords = table.into_iter().map(value).collect::<Result<_>>()?;
+    // With it, the parser asks for no inputs and no output.
+    keywords.push(("recipe".into(), Value::Word("-".into())));
+    match keywords::parse("build", inputs.unwrap_or_default(), keywords)? {
+        Command::Build(args) => Ok(*args),
+        _ => unreachable!("that is what was parsed"),
+    }
+}
+
+fn words(key: &str, given: Toml) -> Result<Vec<String>> {
+    match given {
+        Toml::Array(list) => list.into_iter().map(|one| word(key, one)).collect(),
+        one => Ok(vec![word(key, one)?]),
+    }
+}
+
+fn word(key: &str, given: Toml) -> Result<String> {
+    match given {
+        Toml::String(text) => Ok(text),
+        Toml::Integer(number) => Ok(number.to_string()),
+        Toml::Float(number) => Ok(number.to_string()),
+        other => {
+            let message = format!("{key} cannot be of type {}", other.type_str());
+            Err(Error::usage(message, "give it a string or a number"))
+        }
+    }
+}

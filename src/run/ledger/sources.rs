@@ -1,0 +1,190 @@
+//! Accounts for each source, and for what dedup and a mix make of its documents.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Ledger;
+use crate::arrange::{Arrangement, arrange, dedup, targets};
+use crate::config::Dedup;
+use crate::layout::{Item, Layout};
+use crate::manifest::SourceInfo;
+use crate::progress::Progress;
+use crate::run::supply::Part;
+use crate::segment::{Reason, Record};
+use crate::spill::Tape;
+use crate::words::quoted;
+use crate::work::Log;
+use crate::{Dataset, Error, Result, Split};
+
+/// Muennighoff et al. (2023) found that repeats beyond so many teach ever less.
+const ADVISED_EPOCHS: f64 = 4.0;
+/// How far a source's tokens may fall short without a notice.
+const TOLERANCE: f64 = 0.005;
+
+/// What a document adds to the counts.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Facts {
+    text_bytes: u64,
+    frame_tokens: u32,
+    remarks: [u8; 4],
+}
+
+impl From<&Record> for Facts {
+    fn from(record: &Record) -> Self {
+        let Record { text_bytes, frame_tokens, has_special_text, has_lone_surrogates, .. } =
+            *record;
+        let remarks =
+            [has_special_text, has_lone_surrogates, record.has_line_breaks_replaced, false];
+        Self { text_bytes, frame_tokens, remarks: remarks.map(u8::from) }
+    }
+}
+
+/// So that a manifest reads back as the very same.
+fn rounded(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6
+}
+
+impl Ledger<'_> {
+    /// Counts a document of this length so many more times.
+    pub(super) fn count(&mut self, facts: Facts, length: u64, times: i64) {
+        let (Facts { text_bytes, frame_tokens, remarks }, documents) = (facts, &mut self.documents);
+        let tokens = u64::from(self.settings.format.is_tokenized());
+        for (count, amount) in [
+            (&mut documents.written, 1),
+            (&mut documents.text_bytes, text_bytes),
+            (&mut documents.with_special_text, remarks[0].into()),
+            (&mut documents.with_lone_surrogates, remarks[1].into()),
+            (&mut documents.with_line_breaks_replaced, remarks[2].into()),
+            (&mut self.tokens.frame, tokens * u64::from(frame_tokens)),
+            (&mut self.tokens.text, tokens * length.saturating_sub(frame_tokens.into())),
+        ] {
+            *count = count.saturating_add_signed(amount as i64 * times);
+        }
+    }
+
+    /// As [`Self::resolve`], for a part of a build whose source has these datasets.
+    pub fn resolve_part(
+        &mut self,
+        log: &Log,
+        part: &Part,
+        datasets: &[Dataset],
+        failure: Option<Error>,
+        layout: &mut Layout,
+    ) -> Result<()> {
+        let Some(number) = part.source else {
+            return self.resolve_into(log, &part.extent, part.limit, failure, None, layout);
+        };
+        let (before, tokens_before) = (self.documents.clone(), self.tokens.text);
+        if part.split == Split::Train {
+            self.sources[number].origins = [self.origins.start_anew(); 2];
+            datasets.iter().try_for_each(|data| data.copy_origins(&mut self.origins).map(drop))?;
+        }
+        self.first_origin = self.sources[number].origins[0];
+        self.resolve_into(log, &part.extent, part.limit, failure, Some(number), layout)?;
+
+        let (source, documents) = (&mut self.sources[number], &self.documents);
+        source.read += documents.read - before.read;
+        for (reason, &count) in &documents.dropped {
+            if let more @ 1.. = count - before.dropped.get(reason).unwrap_or(&0) {
+                *source.dropped.entry(reason.clone()).or_default() += more;
+            }
+        }
+        if part.split == Split::Train {
+            let counts = datasets.iter().map(Dataset::manifest);
+            let counts = counts.map(|of| (of.documents.text_bytes as f64, of.tokens.text as f64));
+            let own = (
+                (documents.text_bytes - before.text_bytes) as f64,
+                (self.tokens.text - tokens_before) as f64,
+            );
+            let (bytes, tokens) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).unwrap_or(own);
+            source.bytes_per_token = (bytes * tokens > 0.0).then(|| rounded(bytes / tokens));
+            source.origins[1] = self.origins.start_anew();
+        }
+        Ok(())
+    }
+
+    /// Leaves out duplicates, and then splits, mixes and shuffles.
+    pub fn arrange(&mut self, mut all: Arrangement, progress: &Progress) -> Result<Arrangement> {
+        let (settings, scratch, numbering) =
+            (self.settings, self.scratch.clone(), self.numbering.clone());
+        let facts = self.facts.take();
+        if settings.dedup == Dedup::Exact {
+            all = dedup(all, &scratch, &mut self.recounter(facts.as_ref()))?;
+        }
+        let (all, available) =
+            arrange(all, &numbering, settings, &scratch, &mut self.recounter(facts.as_ref()))?;
+        self.sources.iter_mut().zip(available).for_each(|(one, all)| one.available_tokens = all);
+        self.tell_shortfalls(&all.train, progress).map(|()| all)
+    }
+
+    fn recounter(
+        &mut self,
+        facts: Option<&Tape<Facts>>,
+    ) -> impl FnMut(&Item, u64, Reason) -> Result<()> {
+        let mut rest = facts.into_iter().flat_map(Tape::all).zip(0..);
+        move |item, copies, reason| {
+            if copies != 1 {
+                let found = rest.find(|&(_, number)| number == item.number);
+                let (facts, _) = found.expect("all documents have facts, and come in order");
+                self.recount(item, facts?, copies, reason);
+            }
+            Ok(())
+        }
+    }
+
+    fn recount(&mut self, item: &Item, facts: Facts, copies: u64, reason: Reason) {
+        self.count(facts, item.length, copies as i64 - 1);
+        self.documents.repeated += copies.saturating_sub(1);
+        let own = self.numbering.source_of(item).map(|source| &mut self.sources[source].dropped);
+        for dropped in own.into_iter().chain([&mut self.documents.dropped]).filter(|_| copies == 0)
+        {
+            *dropped.entry(reason.key().into()).or_default() += 1;
+        }
+    }
+
+    fn tokens_by_source(&self, layout: &Layout) -> Result<Vec<u64>> {
+        let mut tokens = vec![0; self.sources.len()];
+        for placed in layout.items.all().take_while(|_| !self.sources.is_empty()) {
+            let item = placed?.item;
+            let source = self.numbering.source_of(&item).filter(|_| !item.is_padding());
+            source.inspect(|&source| tokens[source] += item.length);
+        }
+        Ok(tokens)
+    }
+
+    fn tell_shortfalls(&self, train: &Layout, progress: &Progress) -> Result<()> {
+        let available = Vec::from_iter(self.sources.iter().map(|source| source.available_tokens));
+        let targets = targets(self.settings, &available)?;
+        for ((source, target), tokens) in
+            self.sources.iter().zip(targets).zip(self.tokens_by_source(train)?)
+        {
+            if (tokens as f64) < (1.0 - TOLERANCE) * target as f64 {
+                let name = quoted(&source.name);
+                progress.notice(format!("source {name} gives {tokens} tokens of {target}, since its documents stay whole"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes what each source has in the splits as they are written.
+    pub fn close_sources(&mut self, splits: &[&Layout], progress: &Progress) -> Result<()> {
+        let train = self.tokens_by_source(splits[0])?;
+        let val =
+            splits.get(1).map(|val| self.tokens_by_source(val)).transpose()?.unwrap_or_default();
+        let all = train.iter().sum::<u64>().max(1) as f64;
+        for (number, source) in self.sources.iter_mut().enumerate() {
+            (source.tokens, source.val_tokens) =
+                (train[number], val.get(number).copied().unwrap_or(0));
+            let SourceInfo { name, tokens, available_tokens, .. } = source;
+            let (share, epochs) = (*tokens as f64 / all, *tokens as f64 / *available_tokens as f64);
+            if epochs > ADVISED_EPOCHS {
+                let name = quoted(name);
+                progress.notice(format!(
+                    "source {name} is used for {epochs:.1} epochs; repeats beyond four teach little"
+                ));
+            }
+            (source.share, source.epochs) = (rounded(share), rounded(epochs));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Where a build's documents come from, and how each kind is read.
+
+use std::path::Path;
+
+use super::inherit::common_tokenizer;
+use crate::chat::Chat;
+use crate::config::{Cleaning, Reading, Settings, Source};
+use crate::paths::is_pattern;
+use crate::progress::Progress;
+use crate::remote::{BUCKET_SCHEMES, scheme};
+use crate::segment::{Amount, Extent};
+use crate::source::{Input, Reader};
+use crate::store::{self, SIDE_FOLDER};
+use crate::{Dataset, Error, Result, Split, Tokenizer};
+
+/// A source; or the inputs of a job that has none, and those of `--val-input`.
+pub(super) struct Supply<'a> {
+    pub reading: &'a Reading,
+    pub cleaning: &'a Cleaning,
+    pub reader: Reader<'a>,
+    pub chat: Option<Chat>,
+    /// The ids before each document, and those after.
+    pub frame: [Vec<u32>; 2],
+    /// If its inputs are tokenized.
+    pub datasets: Vec<Dataset>,
+}
+
+/// What a supply gives to one split, or to be split.
+pub(super) struct Part {
+    /// Its place among the sources, if it is of one.
+    pub source: Option<usize>,
+    pub split: Split,
+    /// Empty if it is of datasets.
+    pub inputs: Vec<Input>,
+    pub extent: Extent,
+    pub limit: Amount,
+}
+
+impl<'a> Supply<'a> {
+    pub fn new(
+        reading: &'a Reading,
+        cleaning: &'a Cleaning,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let (reader, (chat, frame, datasets)) =
+            (Reader::new(reading, progress)?, Default::default());
+        Ok(Self { reading, cleaning, reader, chat, frame, datasets })
+    }
+
+    /// Opens its inputs, if they are datasets.
+    pub fn of_source(source: &'a Source, progress: &'a Progress) -> Result<Self> {
+        let mut supply = Self::new(&source.reading, &source.cleaning, progress)?;
+        let tokenized = source.inputs.iter().filter(|input| is_tokenized(input));
+        supply.datasets = tokenized.map(Dataset::open).collect::<Result<_>>()?;
+        let Cleaning { max_documents, max_tokens, .. } = source.cleaning;
+        let (message, hint) = match supply.datasets.len() {
+            0 => return Ok(supply),
+            count if count < source.inputs.len() => {
+                ("has both tokenized datasets and text", "make them two sources")
+            }
+            _ if source.cleaning
+                != Cleaning { max_documents, max_tokens, ..Cleaning::default() }
+                || !source.reading.r#where.is_empty() =>
+            {
+                (
+                    "is tokenized, and cannot be cleaned or filtered",
+                    "give those keys to the sources of text alone",
+                )
+            }
+            _ => return Ok(supply),
+        };
+        Err(Error::usage(message, hint))
+    }
+
+    /// Gives `source` the masks and conversations that its datasets have.
+    pub fn describe(&self, source: &mut Source) {
+        let all = || self.datasets.iter().map(|dataset| &dataset.manifest().settings);
+        if !self.datasets.is_empty() {
+            let loss_mask = source.reading.loss_mask || all().any(Settings::has_mask);
+            let chat = all().flat_map(Settings::readings).all(Reading::is_chat);
+            source.reading = Reading { loss_mask, chat, ..Reading::default() };
+        }
+    }
+
+    pub fn has_conversations(&self) -> bool {
+        self.datasets.iter().any(|dataset| dataset.manifest().settings.has_chat())
+    }
+
+    /// Loads what depends on the tokenizer.
+    pub fn prepare(
+        &mut self,
+        tokenizer: Option<&Tokenizer>,
+        settings: &Settings,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Some(tokenizer) = tokenizer else {
+            let hint = "give -t the .tokmill/tokenizer.json of the dataset";
+            let error = Error::usage("-t char cannot be mixed with tokenized datasets", hint);
+            return if self.datasets.is_empty() { Ok(()) } else { Err(error) };
+        };
+        if !self.datasets.is_empty() {
+            return common_tokenizer(&Vec::from_iter(&self.datasets), Some(tokenizer), progress)
+                .map(drop);
+        }
+        let is_chat = self.reading.is_chat();
+        self.chat = is_chat.then(|| Chat::load(self.reading, tokenizer, progress)).transpose()?;
+        tokenizer.frame_for(settings, is_chat, progress).map(|frame| self.frame = frame)
+    }
+
+    /// Those of its datasets that have this split, each with its place among them.
+    pub fn datasets_with(&self, split: Split) -> impl Iterator<Item = (usize, &Dataset)> {
+        self.datasets.iter().enumerate().filter(move |(_, dataset)| dataset.split(split).is_ok())
+    }
+
+    pub fn limit(&self) -> Amount {
+        let Cleaning { max_documents, max_tokens, .. } = *self.cleaning;
+        let [documents, tokens] = [max_documents, max_tokens].map(|most| most.unwrap_or(u64::MAX));
+        Amount { documents, tokens }
+    }
+}
+
+/// A dataset of text is read as any folder is. One that is damaged is named when it is opened.
+fn is_tokenized(input: &str) -> bool {
+    let (path, in_bucket) =
+        (Path::new(input), scheme(input).is_some_and(|scheme| BUCKET_SCHEMES.contains(&&*scheme)));
+    match (in_bucket && !is_pattern(input) || path.join(SIDE_FOLDER).is_dir())
+        .then(|| store::read_manifest(path))
+    {
+        Some(Ok(Some(manifest))) => manifest.format.is_tokenized(),
+        Some(Err(_)) => !in_bucket,
+        _ => false,
+    }
+}

@@ -13,6 +13,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from huggingface_hub import snapshot_download
+
 import converted
 import corpus
 import exactness
@@ -29,6 +31,8 @@ FORMATS = [
 GIGATOKEN_PATTERNS = {"cl100k_base": "cl100k", "o200k_base": "o200k", "qwen": "qwen2"}
 # gigatoken cannot load these rank files, so both programs get a tokenizer.json.
 CONVERTED = ("llama3", "llama4")
+HEADING = """| Input | Program | Seconds | MB/s | Time over the first | Peak MB |
+|---|---|---:|---:|---:|---:|"""
 CAP = ["--memory", "256M"]
 COPIES = 10
 TINY_DOCUMENTS = 50_000_000
@@ -165,6 +169,49 @@ def compare_python(args: argparse.Namespace, expected: Counter[bytes], text_byte
             report("plain", pair, text_bytes)
 
 
+def compare_mixing(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
+    """The plain job; with dedup; as a mix of its files that has as many tokens; and a report."""
+    with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+        output, kept, recipe = (Path(work, name) for name in ("output", "kept", "mix.toml"))
+        alone = argparse.Namespace(**{**vars(args), "peers": []})
+        job = contenders(alone, "plain", Path(work))[0].command
+        built = subprocess.run([*job, "-o", kept, "--json"], check=True, capture_output=True)
+        total = json.loads(built.stdout)["splits"]["train"]["tokens"]
+        files, flags = job[2 : job.index("-o")], job[job.index("-o") :]
+        sources = (f"[[source]]\ninputs = '{file}'\nweight = {n}" for n, file in enumerate(files, 1))
+        recipe.write_text("\n".join([f"total-tokens = {total}", *sources]))
+        results = [
+            Contender("plain", job),
+            Contender("dedup", [*job, "--dedup", "exact"]),
+            Contender("report", [job[0], "report", str(kept), "-o", str(output / "report.html")]),
+            Contender("mix", [*job[:2], "--recipe", str(recipe), *flags]),
+        ]
+        for contender in results * args.runs:
+            contender.run(output)
+            if contender.name != "report" and exactness.written_documents(output).keys() - expected:
+                sys.exit(f"the ids of {contender.name} are not the reference's")
+        report("plain", results, text_bytes)
+        shares = [one["share"] for one in json.loads((output / "manifest.json").read_text())["sources"]]
+        whole = sum(range(len(files) + 1))
+        worst = max(abs(share * whole / weight - 1) for weight, share in enumerate(shares, 1))
+        print(f"\nNo source's share differs from its weight by more than {worst:.4%} of that.")
+
+
+def compare_chat(args: argparse.Namespace) -> None:
+    """`tests/interop/run chat --corpus` checks these ids."""
+    folder = snapshot_download(args.tokenizer, allow_patterns=["tokenizer*.json", "*.jinja"])
+    with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
+        output, threads = Path(work, "output"), str(args.threads)
+        files = [str(file) for file in forms.write("plain", args.corpus, Path(work, "input"))]
+        files *= args.copies
+        ours = [str(TOKMILL), "build", *files, "--chat", "-t", folder, "-j", threads, "-o", str(output)]
+        peer = [sys.executable, str(HERE / "peers.py"), "chat_template", folder, threads]
+        results = [Contender("tokmill", ours), Contender("transformers", [*peer, str(output), *files])]
+        for contender in results * args.runs:
+            contender.run(output)
+        report("plain", results, sum(Path(file).stat().st_size for file in files))
+
+
 def compare_scale(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
     """The plain job under a cap on memory: on one copy, on many, and on very many documents."""
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
@@ -253,6 +300,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--formats", action="store_true", help="time output formats, not peers")
     parser.add_argument("--scale", action="store_true", help="time --memory, not peers")
+    parser.add_argument("--mixing", action="store_true", help="time dedup, a mix and a report")
+    parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
@@ -263,16 +312,20 @@ def main() -> None:
     args = parse_arguments()
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    if args.chat:
+        print(HEADING)
+        return compare_chat(args)
     text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
     expected = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
     text_bytes *= args.copies
     expected = Counter({digest: count * args.copies for digest, count in expected.items()})
     print(f"{expected.total():,} documents, {text_bytes / 1e6:.0f} MB of text, {args.tokenizer},")
     print(f"{args.threads} threads, median (range) of {args.runs} runs\n")
-    print("| Input | Program | Seconds | MB/s | Time over the first | Peak MB |")
-    print("|---|---|---:|---:|---:|---:|", flush=True)
+    print(HEADING, flush=True)
     if args.formats:
         return compare_formats(args, expected, text_bytes)
+    if args.mixing:
+        return compare_mixing(args, expected, text_bytes)
     if args.python:
         return compare_python(args, expected, text_bytes)
     if args.scale:

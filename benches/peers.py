@@ -146,6 +146,17 @@ def generator(job: Job) -> Callable[[], object]:
     return package(job, texts())
 
 
+def chat_template(job: Job) -> Callable[[], object]:
+    """transformers renders and encodes conversations that are in memory, with no mask."""
+    os.environ["RAYON_NUM_THREADS"] = str(job.threads)
+    from transformers import PreTrainedTokenizerFast
+
+    lines = (line for file in job.files for line in Path(file).read_bytes().splitlines())
+    conversations = [json.loads(line)["messages"] for line in lines]
+    load = PreTrainedTokenizerFast.from_pretrained
+    return lambda: load(job.tokenizer).apply_chat_template(conversations)
+
+
 def xz(job: Job) -> Callable[[], object]:
     """Only decompresses: the outer archive to disk, then the inner ones on all cores to nowhere."""
     script = (
@@ -159,7 +170,7 @@ def xz(job: Job) -> Callable[[], object]:
 PEERS = {
     peer.__name__: peer for peer in (gigatoken, sentencepiece, tokenizers, nanogpt, datatrove, xz)
 }
-OUR_OWN = {way.__name__: way for way in (package, generator, step)}
+OTHERS = {way.__name__: way for way in (package, generator, step, chat_template)}
 PEERS_BY_FORM = {
     "plain": ["gigatoken", "sentencepiece", "tokenizers", "nanogpt", "datatrove"],
     "zstd": ["gigatoken", "nanogpt", "datatrove"],
@@ -170,7 +181,7 @@ PEERS_BY_FORM = {
 
 def main() -> None:
     peer, tokenizer, threads, output, *files = sys.argv[1:]
-    work = (PEERS | OUR_OWN)[peer](Job(tokenizer, int(threads), Path(output), files))
+    work = (PEERS | OTHERS)[peer](Job(tokenizer, int(threads), Path(output), files))
     start = time.perf_counter()
     _result = work()  # Held, so that freeing it is not timed.
     Path(output, "seconds").write_text(str(time.perf_counter() - start))

@@ -1,6 +1,7 @@
 //! Drives the `tokmill` command in temporary folders, and checks its files against tiktoken.
 
 mod archives;
+mod chat;
 mod cleaning;
 mod compression;
 mod convert;
@@ -17,8 +18,11 @@ mod limits;
 mod listing;
 mod masks;
 mod memory;
+mod mixes;
 mod output;
 mod presets;
+mod recipes;
+mod report;
 mod resume;
 mod rows;
 mod server;

@@ -149,3 +149,16 @@ def test_the_readmes_python_and_the_example_run(records):
     subprocess.run([sys.executable, "-c", code[1]], check=True)
     example = [ROOT / "examples/own_filter.py", ROOT / "samples/stories.jsonl", "out"]
     assert b"<iterable>" in subprocess.check_output([sys.executable, *example])
+
+
+def test_a_recipe_a_report_and_conversations_from_dicts(records):
+    Path("mix.toml").write_text("output = 'a'\n[[source]]\ninputs = 'in.jsonl'\nepochs = 1.5")
+    assert tokmill.build(recipe="mix.toml").manifest["sources"][0]["epochs"] > 1.49
+    tokmill.report("a")
+    assert "Further copies" in Path("report.html").read_text("utf-8")
+
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
+    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokmill.build([{"messages": turns}], "chat", chat=True, tokenizer=model, seq_len=64)
+    [row] = tokmill.open("chat").windows(64, loss_mask=True)
+    assert tokmill.Tokenizer(model).decode(row["input_ids"][row["loss_mask"]]) == "Yes?<|im_end|>"

@@ -178,7 +178,9 @@ def compare_mixing(args: argparse.Namespace, expected: Counter[bytes], text_byte
         built = subprocess.run([*job, "-o", kept, "--json"], check=True, capture_output=True)
         total = json.loads(built.stdout)["splits"]["train"]["tokens"]
         files, flags = job[2 : job.index("-o")], job[job.index("-o") :]
-        sources = (f"[[source]]\ninputs = '{file}'\nweight = {n}" for n, file in enumerate(files, 1))
+        sources = (
+            f"[[source]]\ninputs = '{file}'\nweight = {n}" for n, file in enumerate(files, 1)
+        )
         recipe.write_text("\n".join([f"total-tokens = {total}", *sources]))
         results = [
             Contender("plain", job),
@@ -191,7 +193,9 @@ def compare_mixing(args: argparse.Namespace, expected: Counter[bytes], text_byte
             if contender.name != "report" and exactness.written_documents(output).keys() - expected:
                 sys.exit(f"the ids of {contender.name} are not the reference's")
         report("plain", results, text_bytes)
-        shares = [one["share"] for one in json.loads((output / "manifest.json").read_text())["sources"]]
+        shares = [
+            one["share"] for one in json.loads((output / "manifest.json").read_text())["sources"]
+        ]
         whole = sum(range(len(files) + 1))
         worst = max(abs(share * whole / weight - 1) for weight, share in enumerate(shares, 1))
         print(f"\nNo source's share differs from its weight by more than {worst:.4%} of that.")
@@ -204,9 +208,23 @@ def compare_chat(args: argparse.Namespace) -> None:
         output, threads = Path(work, "output"), str(args.threads)
         files = [str(file) for file in forms.write("plain", args.corpus, Path(work, "input"))]
         files *= args.copies
-        ours = [str(TOKMILL), "build", *files, "--chat", "-t", folder, "-j", threads, "-o", str(output)]
+        ours = [
+            str(TOKMILL),
+            "build",
+            *files,
+            "--chat",
+            "-t",
+            folder,
+            "-j",
+            threads,
+            "-o",
+            str(output),
+        ]
         peer = [sys.executable, str(HERE / "peers.py"), "chat_template", folder, threads]
-        results = [Contender("tokmill", ours), Contender("transformers", [*peer, str(output), *files])]
+        results = [
+            Contender("tokmill", ours),
+            Contender("transformers", [*peer, str(output), *files]),
+        ]
         for contender in results * args.runs:
             contender.run(output)
         report("plain", results, sum(Path(file).stat().st_size for file in files))

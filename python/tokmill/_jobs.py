@@ -21,15 +21,27 @@ _FED_NAMES = {"inputs": "<iterable>", "val_input": "<val iterable>"}
 
 
 @overload
-def build(inputs: Inputs = (), output: Path | None = None,
+def build(
+    inputs: Inputs = (),
+    output: Path | None = None,
     *,
     dry_run: Literal[False] = False,
     **options: Unpack[BuildOptions],
 ) -> Summary: ...
 @overload
-def build(inputs: Inputs = (), output: Path | None = None, *, dry_run: Literal[True], **options: Unpack[BuildOptions]
+def build(
+    inputs: Inputs = (),
+    output: Path | None = None,
+    *,
+    dry_run: Literal[True],
+    **options: Unpack[BuildOptions],
 ) -> Estimate: ...
-def build(inputs: Inputs = (), output: Path | None = None, *, dry_run: bool = False, **options: Unpack[BuildOptions]
+def build(
+    inputs: Inputs = (),
+    output: Path | None = None,
+    *,
+    dry_run: bool = False,
+    **options: Unpack[BuildOptions],
 ) -> Summary | Estimate:
     """Tokenizes, splits and shuffles text into a dataset, with the same bytes as `tokmill build`.
 

@@ -38,6 +38,10 @@ pub(crate) struct Rendered {
 }
 
 impl Rendered {
+    fn trains_on(&self, text: &str) -> bool {
+        self.replies.iter().any(|reply| self.text[reply.clone()].contains(text))
+    }
+
     fn is_quoted(&self, place: &Range<usize>) -> bool {
         let next = self.quotes.partition_point(|&start| start < place.start);
         self.quotes.get(next).is_some_and(|start| place.contains(start))
@@ -83,6 +87,9 @@ impl Chat {
             found if found < least => {
                 Err(format!("the chat template marks only {found} of its {least} replies"))
             }
+            _ if first_call(dialogue).is_some_and(|name| !rendered.trains_on(&name)) => {
+                Err("the chat template leaves out its calls of tools".into())
+            }
             _ => Ok(rendered),
         }
     }
@@ -98,6 +105,15 @@ impl Chat {
     pub fn quotes_special_token(&self, rendered: &Rendered) -> bool {
         self.own_special_tokens(rendered).is_some()
     }
+}
+
+/// The name of the first tool that is called.
+fn first_call(dialogue: &Dialogue) -> Option<String> {
+    dialogue.messages.iter().find_map(|message| {
+        let call = message.get_attr("tool_calls").ok()?.get_item_by_index(0).ok()?;
+        let function = call.get_attr("function").ok().filter(Value::is_true).unwrap_or(call);
+        function.get_attr("name").ok()?.as_str().map(Into::into)
+    })
 }
 
 fn cleaned(message: &Value, steps: &[Clean]) -> Value {

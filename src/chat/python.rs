@@ -21,6 +21,16 @@ pub(super) fn environment() -> Environment<'static> {
     environment.add_function("strftime_now", strftime);
     environment.add_filter("tojson", to_json);
     environment.add_filter("trim", trim);
+    let has_elements = |value: &Value| {
+        matches!(
+            value.kind(),
+            ValueKind::String | ValueKind::Seq | ValueKind::Map | ValueKind::Undefined
+        )
+    };
+    environment.add_test("sequence", has_elements);
+    environment.add_test("iterable", move |value: &Value| {
+        has_elements(value) || value.kind() == ValueKind::Iterable
+    });
     environment
 }
 

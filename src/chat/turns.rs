@@ -18,8 +18,8 @@ use super::{Rendered, finder};
 
 /// Texts that no template has.
 const SAID: [&str; 4] = ["Qzv1", "Rzv2", "Qzv3", "Rzv4"];
-/// Llama 3.1 and gpt-oss end a call of a tool with these.
-const CALL_CLOSERS: [&str; 2] = ["<|eom_id|>", "<|call|>"];
+/// Llama 3.1, gpt-oss and GLM end a call of a tool with these.
+const CALL_CLOSERS: [&str; 3] = ["<|eom_id|>", "<|call|>", "<|observation|>"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {
@@ -56,8 +56,13 @@ impl Turns {
         let (alone, asking, short) = (render(1, false)?, render(1, true)?, render(2, false)?);
         // A template may take a single exchange only.
         let whole = render(4, false).ok();
+        let last = after(&short, 1)?;
         let gap = after(whole.as_ref().unwrap_or(&short), 0)?;
         let prompt = if asking == alone { gap } else { shared_start(gap, after(&asking, 0)?) };
+        // `<think>` and `</think>` begin alike.
+        let is_in_tag =
+            |&start: &usize| !prompt[start..].contains('>') && gap[start..].contains('>');
+        let prompt = &prompt[..prompt.rfind('<').filter(is_in_tag).unwrap_or(prompt.len())];
         let own = prompt[shared_start(prompt, after(&alone, 0)?).len()..].trim_matches(' ');
         // A space belongs to the token of the word after it.
         let opener = if own.trim().is_empty() { prompt.trim_matches(' ') } else { own };
@@ -68,7 +73,6 @@ impl Turns {
 
         let to_special =
             |text: &str| Some(text[..special_tokens.find(text)?.end()].trim().to_owned());
-        let last = after(&short, 1)?;
         let closer = to_special(last).unwrap_or(last.trim().into());
         if let Some(middle) = whole.as_ref().map(|whole| after(whole, 1)).transpose()?
             && (closer.is_empty() || !middle.trim_start().starts_with(&closer))

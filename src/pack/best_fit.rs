@@ -23,7 +23,9 @@ pub(super) fn pack(window: &[Item], row: u64, packed: &mut Layout) -> Result<()>
         window[document].slice(length - length % row..length)
     };
     let mut longest_first = Vec::from_iter((0..window.len()).filter(|&at| rest(at).length > 0));
-    longest_first.sort_by_key(|&document| u64::MAX - rest(document).length);
+    // Of equal lengths the first fill gaps and the last open rows. In their own order, a window
+    // would begin with too few of those.
+    longest_first.sort_by_key(|&at| (u64::MAX - rest(at).length, (at as u32).reverse_bits()));
 
     // Each row is listed under the document of its longest part.
     let (mut rows, mut by_room) = (vec![Vec::new(); window.len()], BTreeSet::new());

@@ -53,3 +53,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn best_fit_leaves_no_stretch_short_of_a_length() {
+    let scratch = Scratch::of_system();
+    let mut documents = Layout::new(&scratch).unwrap();
+    for number in 0..6000 {
+        let length = if number % 3 == 0 { 6 } else { 4 };
+        documents.push(crate::layout::Item { number, length, ..Default::default() }).unwrap();
+    }
+    let packed = pack(documents, 10, Pack::BestFit, &scratch).unwrap();
+    let lengths = Vec::from_iter(packed.items.all().map(|placed| placed.unwrap().item.length));
+    for stretch in lengths.chunks_exact(1000) {
+        let short = stretch.iter().filter(|&&length| length == 4).count();
+        assert!((540..600).contains(&short), "{short}");
+    }
+}

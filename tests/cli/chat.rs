@@ -150,6 +150,10 @@ fn a_bad_conversation_is_named_by_its_line_or_skipped() {
     for (record, words) in [
         (turns(&["a"; 6]), "the chat template rejects it: too long"),
         (turns(&["a"]), "no reply"),
+        (
+            json!({"conversations": [{"from": "function_call", "value": r#"{"name": "look"}"#}]}),
+            "leaves out its calls",
+        ),
         (json!({"text": "a"}), "no field \"messages\""),
         (json!({"messages": "Hi"}), "no list of messages"),
         (json!({"messages": ["Hi"]}), "message 1 is no object"),
@@ -217,7 +221,7 @@ fn no_row_cuts_a_conversation_also_after_converting() {
         let documents = &sandbox.manifest()["documents"];
         assert_eq!(
             [&documents["dropped"], &documents["divided"]],
-            [&json!({"longer_than_row": 9}), &json!(0)]
+            [&json!({"longer_than_row": 10}), &json!(0)]
         );
         let dataset = Dataset::open(sandbox.path("out")).unwrap();
         for (text, number) in marked(&sandbox).into_iter().zip(0..) {

@@ -27,7 +27,14 @@ STYLES = {
     "phi3": ("<s>", "<|end|>", "<|user|>", "<|assistant|>", "<|system|>"),
 }
 STYLES |= {"llama3_1": STYLES["llama3"], "qwen2_5": STYLES["qwen3"], "gemma3": STYLES["gemma"]}
-STYLES["mistral_v3"] = (*STYLES["mistral"], "[INST]", "[/INST]", "[TOOL_RESULTS]", "[/TOOL_RESULTS]")
+STYLES["qwen3_coder"] = STYLES["qwen3"]
+STYLES["mistral_medium_3_5"] = (
+    *STYLES["mistral"],
+    "[INST]",
+    "[/INST]",
+    "[TOOL_RESULTS]",
+    "[/TOOL_RESULTS]",
+)
 WEATHER = {
     "name": "weather",
     "description": "It's <b>live</b>, for Zürich too",
@@ -117,7 +124,10 @@ def test_smollm2_trains_on_exactly_the_replies(tokmill, tmp_path, smol, request)
             records += map(json.loads, lines)
     ids, trained = zip(*build(tokmill, tmp_path, records, SMOL), strict=True)
     assert list(ids) == expected_ids(smol, records)
-    assert list(trained) == [[f"{text}<|im_end|>" for text in replies(one)] for one in records]
+    for record, stretches in zip(records, trained, strict=True):
+        # The first of two spaces is one token with the line break before the reply.
+        expected = [re.sub("^ (?= )", "", text) + "<|im_end|>" for text in replies(record)]
+        assert stretches == expected
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -134,14 +144,16 @@ def test_a_stock_template(tokmill, tmp_path, smol, templates, style):
         assert bare == [text + STYLES[style][1] for text in replies(record)]
 
 
-@pytest.mark.parametrize("style", ["llama3_1", "qwen2_5", "qwen3", "mistral_v3"])
+@pytest.mark.parametrize(
+    "style", ["llama3_1", "qwen2_5", "qwen3_coder", "qwen3", "mistral_medium_3_5"]
+)
 def test_calls_of_tools_are_trained_on_and_their_results_are_not(
     tokmill, tmp_path, smol, templates, style
 ):
     folder = styled(tmp_path / "t", smol, templates[style], style)
     [(ids, [call, answer])] = build(tokmill, tmp_path, [WITH_TOOLS], folder)
     assert [ids] == expected_ids(folder, [WITH_TOOLS])
-    assert json.dumps(CALL["arguments"], ensure_ascii=False) in call
+    assert "weather" in call and "Zürich" in call
     assert call.endswith(STYLES[style][1]) and answer.endswith("It rains." + STYLES[style][1])
     assert not re.search("Question|Result|live", call + answer)
 

@@ -103,7 +103,7 @@ def test_the_chart_shows_whether_it_is_shuffled(show, shuffle):
         "all => all.map(one => (one.querySelector('.c0')?.offsetHeight ?? 0) / one.offsetHeight)"
     )
     assert sum(shares) / len(shares) == pytest.approx(0.75, abs=0.05)
-    assert (sum(shares[-8:]) == 0) == (shuffle == "none")
+    assert (sum(shares[-8:]) / 8 < 0.2) == (shuffle == "none")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -58,7 +58,9 @@ def test_grain_shuffles_in_workers_and_goes_on_from_a_checkpoint(dataset, tmp_pa
 
 def test_neither_is_imported(dataset, tmp_path):
     script = "import sys, tokmill; tokmill.open('.').windows(8)[0]; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
+    modules = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, text=True
+    ).split()
     assert not {"torch", "grain", "datasets", "pyarrow", "datatrove"} & set(modules)
 
 

@@ -52,12 +52,14 @@ impl Entry {
 /// The content of `.tokmill/origins`.
 pub(crate) struct Origins {
     pub bytes: Tape<u8>,
+    /// As the manifest has them.
+    pub conversations: Vec<[u64; 2]>,
     last_name: Option<(String, u64)>,
 }
 
 impl Origins {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        Ok(Self { bytes: Tape::new(scratch)?, last_name: None })
+        Ok(Self { bytes: Tape::new(scratch)?, conversations: Vec::new(), last_name: None })
     }
 
     /// Empty if no name begins there.

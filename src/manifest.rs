@@ -42,6 +42,9 @@ pub struct Manifest {
     /// What each of the settings' sources gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceInfo>,
+    /// The stretches of `.tokmill/origins` that name files of conversations, which no row may cut.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conversations: Vec<[u64; 2]>,
     /// The dataset's other files: those under `.tokmill/`, and any meta.pkl.
     pub side_files: Vec<FileInfo>,
     /// The settings, with the inputs as they were typed but for any credentials.
@@ -197,8 +200,7 @@ impl Manifest {
 
     /// Whether the documents that have this origin are conversations.
     pub(crate) fn is_conversation(&self, origin: u64) -> bool {
-        let source = self.source_of(origin).and_then(|at| self.settings.sources.get(at));
-        source.map_or(&self.settings.reading, |source| &source.reading).is_chat()
+        self.conversations.iter().any(|&[start, end]| (start..end).contains(&origin))
     }
 
     pub(crate) fn source_of(&self, origin: u64) -> Option<usize> {

@@ -1,7 +1,7 @@
 """Brings each of `convert`'s arrays into one shape."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,38 @@ import numpy.typing as npt
 
 from tokmill._errors import InputError
 
+_ARROW_ROWS = 1000
 
-def id_arrays(inputs: Any, name: str, has_masks: bool) -> Iterator[tuple[bytes, bytes | None]]:
+
+def id_arrays(
+    inputs: Any, name: str, has_masks: bool, notice: Callable[[str], None]
+) -> Iterator[tuple[bytes, bytes | None]]:
     """Ids as little-endian int64, and any mask as a byte for each."""
-    is_plain_dataset = (
-        isinstance(getattr(inputs, "format", None), dict) and not inputs.format["type"]
-    )
-    for line, item in enumerate(inputs.with_format("numpy") if is_plain_dataset else inputs, 1):
+    has_told = has_masks
+    for line, item in enumerate(_items(inputs), 1):
+        if not has_told and isinstance(item, Mapping) and "loss_mask" in item:
+            notice("the items' loss_mask is left out; loss_mask=True keeps it")
+            has_told = True
         try:
-            yield _pair(item, has_masks)
+            pair = _pair(item, has_masks)
         except ValueError as error:
             hint = "give each document as a row of whole numbers, or a dict with that as input_ids"
             raise InputError(f"{name}:{line}: {error}", hint, name, line) from None
+        yield pair
+
+
+def _items(inputs: Any) -> Any:
+    """Iterating over a table would give its columns."""
+    if isinstance(getattr(inputs, "format", None), dict):
+        return inputs if inputs.format["type"] == "custom" else inputs.with_format("numpy")
+    if hasattr(inputs, "iter_rows"):
+        return inputs.iter_rows(named=True)
+    if hasattr(inputs, "iterrows"):
+        return (row.to_dict() for _, row in inputs.iterrows())
+    if hasattr(inputs, "to_pylist"):
+        starts = range(0, len(inputs), _ARROW_ROWS)
+        return (row for start in starts for row in inputs.slice(start, _ARROW_ROWS).to_pylist())
+    return inputs
 
 
 def _pair(item: object, has_masks: bool) -> tuple[bytes, bytes | None]:

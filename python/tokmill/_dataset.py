@@ -12,9 +12,9 @@ import numpy.typing as npt
 
 from tokmill import _native
 from tokmill._display import Display
-from tokmill._errors import DatasetError, UsageError
+from tokmill._errors import UsageError
 from tokmill._options import Keywords, Path, keywords, path_text
-from tokmill._stream import Ids, Mask, Stream
+from tokmill._stream import Ids, Mask, Stream, replaced
 from tokmill._windows import Windows, checked_count, checked_index
 
 
@@ -71,11 +71,10 @@ class Dataset:
         self.tokens: int = info["tokens"]
         self.seq_len: int | None = self.manifest["settings"]["seq-len"] if info["rows"] else None
         self._length: int = info["rows"] or info["documents"]
-        self._stream = Stream(self._view, info)
+        self._stream = Stream(self._view, info, path)
         self._identity = hashlib.blake2b(json.dumps(info).encode(), digest_size=8).hexdigest()
         if identity not in (None, self._identity):
-            message = f"{path}: has been replaced since it was opened"
-            raise DatasetError(message, "open it again", path)
+            raise replaced(path)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._path, self._options, self._identity)

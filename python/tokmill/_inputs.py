@@ -11,7 +11,9 @@ from tokmill._options import path_text
 
 _ARROW_ROWS = 1000
 _ITEMS_LOOKED_AT = 100
-_FILE_NAME = re.compile(r"^(\w+://|@\S|-$)|\.[A-Za-z]\w{0,7}$|[/\\*]$")
+_FILE_NAME = re.compile(
+    r"^(\w+://|@\S|-$)|\.\d?[A-Za-z]\w{0,7}$|[/\\*]$|^.{0,200}\S[/\\].{0,99}\w$"
+)
 
 
 def names(key: str, inputs: object) -> list[str] | None:
@@ -41,6 +43,11 @@ def _are_names(items: list[object] | tuple[object, ...]) -> bool:
     return files >= texts + len(items) - len(strings)
 
 
+def _could_be_names(items: list[object] | tuple[object, ...]) -> bool:
+    is_few = len(items) <= _ITEMS_LOOKED_AT
+    return is_few and all(isinstance(item, str) and len(item) < 100 for item in items)
+
+
 def _looks_like_file(text: str) -> bool:
     if "\n" in text or len(text) > 4096:
         return False
@@ -57,17 +64,26 @@ def _is_a(value: object, module: str, *classes: str) -> bool:
     return any(kind is not None and isinstance(value, kind) for kind in found)
 
 
-def documents(inputs: Any, text_field: str, notice: Callable[[str], None]) -> Iterator[object]:
+def documents(
+    inputs: Any, text_field: str, lone_field: str | None, notice: Callable[[str], None]
+) -> Iterator[object]:
     """Strings, dicts and tables. Nothing is drawn from `inputs` until this is."""
     if _is_typed_dataset(inputs):
-        yield from inputs.with_format("arrow").iter(batch_size=_ARROW_ROWS)
+        tables = inputs.with_format("arrow")
+        if hasattr(inputs, "set_epoch"):
+            tables.set_epoch(int(inputs.epoch))
+        yield from tables.iter(batch_size=_ARROW_ROWS)
     elif _is_a(inputs, "pyarrow", "Array", "ChunkedArray"):
         yield sys.modules["pyarrow"].table({text_field: inputs})
     elif _is_a(inputs, "pandas", "DataFrame") and not _can_import("pyarrow"):
         yield from inputs.to_dict("records")
     elif _is_table(inputs):
-        yield inputs
+        # A column that is not needed may be one that Arrow cannot hold.
+        is_frame = _is_a(inputs, "pandas", "DataFrame") or _is_a(inputs, "polars", "DataFrame")
+        yield inputs[[lone_field]] if is_frame and lone_field in inputs.columns else inputs
     else:
+        if isinstance(inputs, list | tuple) and _could_be_names(inputs):
+            notice("the strings in the list are read as texts, and not as the names of files")
         items = iter(inputs)
         for first in items:
             if isinstance(first, str) and _looks_like_file(first) and _exists(first):

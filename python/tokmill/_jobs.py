@@ -60,14 +60,15 @@ def build(
         Error: Or rather one of its subclasses. An exception of `inputs` comes through as it is.
     """
     text_field = options.get("text_field") or "text"
-    needs_records = any(options.get(key) for key in _NEED_WHOLE_RECORDS)
+    needs_records = "." in str(text_field) or any(options.get(key) for key in _NEED_WHOLE_RECORDS)
+    lone_field = None if needs_records else text_field
     with Display(bool(options.get("quiet"))) as display:
         return _write(
             "build",
             {**options, "inputs": inputs, "output": output, "dry_run": dry_run},
-            lambda _, items: _inputs.documents(items, text_field, display.notice),
+            lambda _, items: _inputs.documents(items, text_field, lone_field, display.notice),
             display,
-            lone_field=None if needs_records else text_field,
+            lone_field,
         )
 
 
@@ -118,7 +119,7 @@ def convert(
     def arrays(key: str, items: Any) -> Iterator[object]:
         from tokmill._arrays import id_arrays
 
-        return id_arrays(items, _FED_NAMES[key], bool(options.get("loss_mask")))
+        return id_arrays(items, _FED_NAMES[key], bool(options.get("loss_mask")), display.notice)
 
     with Display(bool(options.get("quiet"))) as display:
         given = {**options, "inputs": inputs, "output": output, "dry_run": dry_run}

@@ -4,6 +4,8 @@ import bisect
 import functools
 import itertools
 import mmap
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,10 +23,13 @@ _READ_AHEAD_TOKENS = 1 << 20
 
 
 class Stream:
-    def __init__(self, view: View, split: dict[str, Any]) -> None:
+    def __init__(self, view: View, split: dict[str, Any], folder: str) -> None:
         self._view = view
+        self._check = _guard(folder)
         self._ends = list(itertools.accumulate(file.get("tokens", 0) for file in split["files"]))
-        self._mapped = functools.lru_cache(_MAPPED_FILES)(functools.partial(_map_file, view))
+        self._mapped = functools.lru_cache(_MAPPED_FILES)(
+            functools.partial(_map_file, view, self._check)
+        )
         self._block: tuple[int, Ids, Mask | None] = (0, np.empty(0, "<u4"), None)
 
     def read(self, start: int, end: int, dtype: npt.DTypeLike) -> tuple[Ids, Mask | None]:
@@ -51,13 +56,39 @@ class Stream:
         if not first <= at < first + len(ids):
             goes_on = at == first + len(ids)
             ahead = min(4 * len(ids), _READ_AHEAD_TOKENS) if goes_on else 0
+            self._check()
             read, mask = self._view.read(at, min(max(end, at + ahead), self._ends[-1]))
             masks = None if mask is None else np.frombuffer(mask, np.uint8)
             block = self._block = at, np.frombuffer(read, "<u4"), masks
         return block
 
 
-def _map_file(view: View, number: int) -> tuple[Ids, Mask | None] | None:
+def _guard(folder: str) -> Callable[[], None]:
+    """A check that a local dataset is still the one that is there now."""
+    manifest = Path(folder, "manifest.json")
+    first = _stamp(manifest)
+
+    def check() -> None:
+        if _stamp(manifest) != first:
+            raise replaced(folder)
+
+    return check
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def replaced(path: str) -> DatasetError:
+    return DatasetError(f"{path}: has been replaced since it was opened", "open it again", path)
+
+
+def _map_file(view: View, check: Callable[[], None], number: int) -> tuple[Ids, Mask | None] | None:
+    check()
     found = view.array(number)
     if found is None:
         return None

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -74,8 +74,9 @@ class Tokenizer:
 
         With `arrays`, each is a NumPy array and not a list, which is much quicker to make.
         """
-        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
-            raise wrong_type("texts", texts, "a list of strings; for one, use encode")
+        is_no_list = isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns")
+        if is_no_list or not isinstance(texts, Iterable):
+            raise wrong_type("texts", texts, "a list or a column of strings; for one, use encode")
         threads = None if threads is None else checked_count("threads", threads)
         rest = iter(texts)
         rows: list[Any] = []

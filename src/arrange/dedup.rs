@@ -2,26 +2,30 @@
 
 use super::{Arrangement, Recount};
 use crate::Result;
-use crate::layout::Layout;
+use crate::layout::{Item, Layout};
 use crate::segment::Reason;
 use crate::spill::{Scratch, Sorter};
 
 /// What came as validation counts as first, so that training has none of it.
 pub(crate) fn dedup(all: Arrangement, scratch: &Scratch, recount: Recount) -> Result<Arrangement> {
-    const TRAIN: u64 = 1 << 63;
     let (half, count) = (&scratch.with_room(scratch.room / 2), all.train.parts + all.val.parts);
     let (mut by_hash, mut copies) = (Sorter::new(half, count)?, Sorter::new(half, count)?);
-    for (layout, rank) in [(&all.val, 0), (&all.train, TRAIN)] {
+    for (layout, rank) in [(&all.val, 0), (&all.train, 1)] {
         for placed in layout.items.all() {
-            let item = placed?.item;
-            // The parts of a document that was cut have its hash, each with another offset.
-            by_hash.push([item.hash[0], item.hash[1], item.offset.into(), rank | item.number])?;
+            let Item { hash: [low, high], origin, line, offset, number, .. } = placed?.item;
+            by_hash.push([low, high, rank, origin, line, offset.into(), number])?;
         }
     }
-    let mut last = None;
-    by_hash.each(|[text @ .., number]: [u64; 4]| match last.replace(text) == Some(text) {
-        true => copies.push(number & !TRAIN),
-        false => Ok(()),
+    // The parts of a document that was cut have its hash, file and line, and stay or go together.
+    let mut last_kept: Option<[u64; 6]> = None;
+    by_hash.each(|[part @ .., number]: [u64; 7]| {
+        let is_copy =
+            |kept: [u64; 6]| kept[..2] == part[..2] && (kept[2..5] != part[2..5] || kept == part);
+        if last_kept.is_some_and(is_copy) {
+            return copies.push(number);
+        }
+        last_kept = Some(part);
+        Ok(())
     })?;
     let copies = copies.into_tape()?;
     if copies.len() == 0 {

@@ -10,6 +10,7 @@ mod template;
 mod turns;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use minijinja::Value;
@@ -17,6 +18,7 @@ use minijinja::Value;
 use crate::config::{Clean, Reading};
 use crate::progress::Progress;
 use crate::source::Dialogue;
+use crate::words::quoted;
 use crate::{Result, Tokenizer, clean};
 use quotes::Quoter;
 use template::Template;
@@ -27,6 +29,7 @@ pub(crate) struct Chat {
     turns: Turns,
     quoter: Quoter,
     special_tokens: AhoCorasick,
+    has_told_of_role: AtomicBool,
 }
 
 pub(crate) struct Rendered {
@@ -38,6 +41,10 @@ pub(crate) struct Rendered {
 }
 
 impl Rendered {
+    pub fn joined_replies(&self) -> String {
+        Vec::from_iter(self.replies.iter().map(|reply| &self.text[reply.clone()])).join(" ")
+    }
+
     fn trains_on(&self, text: &str) -> bool {
         self.replies.iter().any(|reply| self.text[reply.clone()].contains(text))
     }
@@ -60,7 +67,7 @@ impl Chat {
         let turns =
             Turns::learn(&template, &special_tokens).map_err(|why| template.unusable(why))?;
         let quoter = Quoter::new(special.iter().chain(&turns.marks));
-        Ok(Self { template, turns, quoter, special_tokens })
+        Ok(Self { template, turns, quoter, special_tokens, has_told_of_role: false.into() })
     }
 
     /// Changes when the template, or a token that it is given, does.
@@ -90,7 +97,19 @@ impl Chat {
             _ if first_call(dialogue).is_some_and(|name| !rendered.trains_on(&name)) => {
                 Err("the chat template leaves out its calls of tools".into())
             }
-            _ => Ok(rendered),
+            _ => without_unwanted(rendered, dialogue.messages.iter().filter(|one| is_reply(one))),
+        }
+    }
+
+    /// Points out the first role that may be a misspelled `assistant`.
+    pub fn check_roles(&self, dialogue: &Dialogue, origin: &str, progress: &Progress) {
+        let usual = ["user", "assistant", "system", "developer", "tool", "ipython"];
+        let mut roles = dialogue.messages.iter().filter_map(|one| one.get_attr("role").ok());
+        if let Some(role) = roles.find(|role| !usual.contains(&role.as_str().unwrap_or_default()))
+            && !self.has_told_of_role.swap(true, Relaxed)
+        {
+            let role = quoted(&role.to_string());
+            progress.notice(format!("{origin} has the role {role}; only assistant is trained on"));
         }
     }
 
@@ -98,13 +117,30 @@ impl Chat {
     pub fn own_special_tokens(&self, rendered: &Rendered) -> Option<Vec<Range<usize>>> {
         rendered.quotes.first()?;
         let places = self.special_tokens.find_iter(&rendered.text).map(|found| found.range());
-        let (quoted, own): (Vec<_>, _) = places.partition(|place| rendered.is_quoted(place));
-        (!quoted.is_empty()).then_some(own)
+        let (others, own): (Vec<_>, _) = places.partition(|place| rendered.is_quoted(place));
+        (!others.is_empty()).then_some(own)
     }
 
     pub fn quotes_special_token(&self, rendered: &Rendered) -> bool {
         self.own_special_tokens(rendered).is_some()
     }
+}
+
+/// OpenAI's format gives a weight of 0 to a reply that is only there as context.
+fn without_unwanted<'a>(
+    mut rendered: Rendered,
+    replies: impl Iterator<Item = &'a Value>,
+) -> Result<Rendered, String> {
+    let are_wanted =
+        Vec::from_iter(replies.map(|one| one.get_attr("weight").ok() != Some(0.into())));
+    if are_wanted.contains(&false) {
+        if are_wanted.len() != rendered.replies.len() || !are_wanted.contains(&true) {
+            return Err("its replies all have weight 0, or the chat template joins them".into());
+        }
+        let mut are_wanted = are_wanted.into_iter();
+        rendered.replies.retain(|_| are_wanted.next() == Some(true));
+    }
+    Ok(rendered)
 }
 
 /// The name of the first tool that is called.

@@ -80,6 +80,12 @@ impl Turns {
             let next_turn = (middle.trim().into(), Mark::NextTurn);
             marks.push(to_special(middle).map_or(next_turn, |text| (text, Mark::EndOfTurn)));
         }
+        for role in ["system", "tool"].into_iter().filter(|_| closer.is_empty()) {
+            let messages = vec![turn(0), turn(1), context! { role, content => SAID[2] }];
+            let rendered = template.render(messages.into(), ().into(), false).unwrap_or_default();
+            let gap = after(&rendered, 1).ok().filter(|_| rendered.contains(SAID[2]));
+            marks.extend(gap.map(|gap| (gap.trim().into(), Mark::NextTurn)));
+        }
         marks.push((closer, Mark::EndOfTurn));
         let call_closers = CALL_CLOSERS.into_iter().filter(|text| template.identity.contains(text));
         marks.extend(call_closers.map(|text| (text.into(), Mark::EndOfTurn)));

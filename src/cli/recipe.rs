@@ -1,6 +1,6 @@
 //! Reads a recipe: flags as keys of a TOML file, and sources with keys of their own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::{Table, Value as Toml};
 
@@ -8,7 +8,7 @@ use super::args::Command;
 use super::build_args::BuildArgs;
 use super::keywords::{self, Keywords, Value};
 use crate::config::Source;
-use crate::paths::shown;
+use crate::paths::{is_pattern, shown};
 use crate::remote::scheme;
 use crate::store::read_if_present;
 use crate::{Error, Result, Tokenizer};
@@ -117,6 +117,10 @@ fn rebased(value: Toml, folder: &Path) -> Toml {
         }
         Toml::String(typed) if typed != "-" && scheme(&typed).is_none() => {
             let (sign, path) = typed.split_at(usize::from(typed.starts_with('@')));
+            // The folder's name is no part of a pattern.
+            let plain = PathBuf::from(globset::escape(&shown(folder)));
+            let folder =
+                if is_pattern(path) && !folder.join(path).exists() { &plain } else { folder };
             let at_home = path.strip_prefix("~/").zip(std::env::home_dir());
             let path = at_home.map_or_else(|| folder.join(path), |(rest, home)| home.join(rest));
             format!("{sign}{}", shown(&path)).into()

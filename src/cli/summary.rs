@@ -32,6 +32,7 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
                 counted(*resumed_documents, "document")
             )
         }
+        Work::Build if !manifest.sources.is_empty() => format!("Built {name} in {seconds:.2} s"),
         Work::Build => format!("Built {name} in {seconds:.2} s: {text} of text, at {rate}/s"),
         Work::Convert => format!("Converted to {name} in {seconds:.2} s"),
     };
@@ -129,7 +130,7 @@ fn render(
         add("tokenizer", format!("{}, {}", tokenizer.name, counted(tokenizer.vocab_size, "id")));
         engine.into_iter().for_each(|engine| add("engine", engine));
         let is_unframed = tokenizer.before.is_empty() && tokenizer.after.is_empty();
-        if dtype.is_some() && is_unframed && settings.has_chat() {
+        if dtype.is_some() && is_unframed && !manifest.conversations.is_empty() {
             add("frame", "the chat template's; only replies are trained on".into());
         } else if dtype.is_some() {
             add(

@@ -2,9 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use super::{
-    Cleaning, Config, FrameToken, InputFormat, Pack, Reading, Settings, SplitBy, Tail, Val,
-};
+use super::{Cleaning, Config, FrameToken, InputFormat, Reading, Settings, SplitBy, Tail, Val};
 use crate::format::Cut;
 use crate::remote::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::tokenizer::CHAR_NAME;
@@ -127,11 +125,6 @@ impl Settings {
             !reading.loss_mask || reading.is_chat() || cleaning.clean.is_empty(),
             "--clean would move the characters that no_loss_ranges count",
             "use --loss-mask or --clean, but not both",
-        )?;
-        require(
-            !reading.is_chat() || self.pack != Some(Pack::Concat) && self.split_by != SplitBy::Tail,
-            "--pack concat and --split-by tail would cut conversations apart",
-            "leave them out; rows are then packed by best-fit",
         )?;
         require(
             !reading.is_chat() || !self.has_char_tokenizer(),

@@ -111,8 +111,13 @@ impl Settings {
     }
 
     /// Gives rows that have conversations the packing that cuts none.
-    pub(crate) fn keep_conversations_whole(&mut self) {
+    pub(crate) fn keep_conversations_whole(&mut self) -> Result<()> {
         self.pack = self.pack.or(self.seq_len.map(|_| Pack::BestFit));
+        if self.pack == Some(Pack::Concat) || self.split_by == SplitBy::Tail {
+            let message = "--pack concat and --split-by tail would cut conversations apart";
+            return Err(Error::usage(message, "leave them out; rows are then packed by best-fit"));
+        }
+        Ok(())
     }
 
     pub(super) fn check_sources(&self) -> Result<()> {

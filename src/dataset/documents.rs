@@ -128,6 +128,8 @@ impl Dataset {
     /// Appends the names that its entries point to, and returns where they begin.
     pub(crate) fn copy_origins(&self, to: &mut Origins) -> Result<u64> {
         let (path, start) = (self.root.join(ORIGINS_PATH), to.bytes.len());
+        let conversations = self.manifest.conversations.iter();
+        to.conversations.extend(conversations.map(|ends| ends.map(|at| at.saturating_add(start))));
         if let Some(foreign) = &self.foreign {
             return foreign
                 .origins

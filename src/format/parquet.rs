@@ -5,7 +5,7 @@
 //!   input_ids: list of ids
 //!   loss_mask: list of uint8      with --loss-mask
 //!   labels:    list of int32      the same; the id, or -100 where it is masked
-//!   position_ids: list of int32   for rows of conversations; from 0 in each
+//!   position_ids: list of int32   the same, if rows keep documents whole; from 0 in each
 //! ```
 
 use std::io;
@@ -31,7 +31,7 @@ use super::shared::piece::Piece;
 use super::shared::read::{IdType, has_extension, invalid, require};
 use super::shared::write::{each_run, narrow};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage, Visit};
-use crate::config::Dtype;
+use crate::config::{Dtype, Pack};
 use crate::guard::guarded;
 use crate::layout::cut_at_multiples;
 use crate::stored::{Cursor, Ranges, Stored};
@@ -66,7 +66,7 @@ fn schema(target: &Target) -> Schema {
 }
 
 fn has_positions(Target { settings, .. }: &Target) -> bool {
-    settings.has_chat() && settings.seq_len.is_some()
+    settings.has_mask() && settings.pack.is_some_and(|pack| pack != Pack::Concat)
 }
 
 /// The columns of `schema` for these records.

@@ -60,7 +60,7 @@ fn best_fit_leaves_no_stretch_short_of_a_length() {
     let mut documents = Layout::new(&scratch).unwrap();
     for number in 0..6000 {
         let length = if number % 3 == 0 { 6 } else { 4 };
-        documents.push(crate::layout::Item { number, length, ..Default::default() }).unwrap();
+        documents.push(Item { number, length, ..Item::default() }).unwrap();
     }
     let packed = pack(documents, 10, Pack::BestFit, &scratch).unwrap();
     let lengths = Vec::from_iter(packed.items.all().map(|placed| placed.unwrap().item.length));

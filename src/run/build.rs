@@ -91,8 +91,7 @@ impl<'a> Build<'a> {
             supplies.push(supply);
         }
         if settings.has_chat() || supplies.iter().any(Supply::has_conversations) {
-            settings.keep_conversations_whole();
-            settings.check()?;
+            settings.keep_conversations_whole()?;
         }
         let load = || {
             let Settings { tokenizer: name, pattern, special_text, .. } = &settings;
@@ -283,7 +282,11 @@ impl<'a> Build<'a> {
             let layout =
                 if part.split == Split::Val { &mut documents.val } else { &mut documents.train };
             let datasets = &self.supply(part.source).datasets;
+            let first_origin = ledger.origins.start_anew();
             ledger.resolve_part(log, part, datasets, failures.next().flatten(), layout)?;
+            if self.supply(part.source).chat.is_some() {
+                ledger.origins.conversations.push([first_origin, ledger.origins.bytes.len()]);
+            }
         }
         // They may have had one on what is not read again.
         if !log.is_resumed() && folder.is_some() {

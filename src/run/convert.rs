@@ -14,7 +14,7 @@ use super::prefix::Collector;
 use super::publish::Plan;
 use super::{Job, Summary, Vocabulary};
 use crate::arrange::Arrangement;
-use crate::config::{Config, Settings};
+use crate::config::{Config, Settings, SplitBy};
 use crate::dataset::Unrecorded;
 use crate::index::Origins;
 use crate::manifest::TokenizerInfo;
@@ -98,7 +98,16 @@ impl<'a> Convert<'a> {
         if let Some(pad) = &asked.pad {
             info.pad = Some(tokenizer.named_id("--pad", pad, progress)?);
         }
-        let (settings, keeps_rows) = inherited(asked, &all, &info);
+        let (mut settings, keeps_rows) = inherited(asked, &all, &info);
+        if all.iter().any(|input| !input.manifest().conversations.is_empty()) {
+            settings.keep_conversations_whole()?;
+        }
+        let has_copies = all.iter().any(|input| input.manifest().documents.repeated > 0);
+        if has_copies && settings.holds_out() && settings.split_by != SplitBy::Document {
+            progress.notice(
+                "an input repeats documents, and only --split-by document keeps their copies together".into(),
+            );
+        }
         settings.check()?;
 
         let has_parts =

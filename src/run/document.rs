@@ -12,6 +12,7 @@ use crate::chat::{Chat, Rendered};
 use crate::config::{Settings, SpecialText};
 use crate::format::Kind;
 use crate::memory::Claim;
+use crate::progress::Progress;
 use crate::segment::{Reason, Record, Unit};
 use crate::source::{Fault, Text};
 use crate::{Error, Tokenizer, clean, hash};
@@ -22,6 +23,7 @@ const DIALOGUE_FACTOR: u64 = 40;
 pub(super) struct DocumentEncoder<'a> {
     pub supply: &'a Supply<'a>,
     pub settings: &'a Settings,
+    pub progress: &'a Progress,
     /// `None` for `-t char`, where each code point stands for itself at first.
     pub tokenizer: Option<(&'a Tokenizer, &'a Encoders<'a>)>,
     pub width: Width,
@@ -56,6 +58,7 @@ impl DocumentEncoder<'_> {
         let Supply { cleaning, reading, chat, .. } = self.supply;
         claims.copies.grow_to((raw.prompt.len() + raw.text.len()) as u64 * self.copies(&raw))?;
         let rendered = chat.as_ref().zip(raw.dialogue.as_deref()).map(|(chat, dialogue)| {
+            chat.check_roles(dialogue, origin, self.progress);
             let rendered = chat.render(dialogue, &cleaning.clean).map(|rendered| (chat, rendered));
             rendered.map_err(|why| bad_record(origin, why, "mend it, or pass --on-error skip"))
         });
@@ -67,7 +70,9 @@ impl DocumentEncoder<'_> {
         if text.is_empty() && (!reading.keep_empty || chat.is_some()) {
             return Ok(Verdict::Drop(Reason::Empty));
         }
-        if !clean::has_words(&text, cleaning.min_words) {
+        let replies = rendered.as_ref().filter(|_| cleaning.min_words > 0);
+        let replies = replies.map(|(_, rendered)| rendered.joined_replies());
+        if !clean::has_words(replies.as_deref().unwrap_or(&text), cleaning.min_words) {
             return Ok(Verdict::Drop(Reason::MinWords));
         }
         let text = if raw.prompt.is_empty() { text } else { (raw.prompt.clone() + &text).into() };
@@ -151,8 +156,15 @@ impl DocumentEncoder<'_> {
             "ranges count code points, and exclude their end; mend it, or pass --on-error skip";
         let masked_before = mask::masked_before(text, raw.prompt.len(), &raw.no_loss_ranges)
             .map_err(|message| bad_record(origin, message, hint))?;
-        let mut mask = vec![u8::from(raw.prompt.is_empty()); before];
-        mask.extend(mask::of_tokens(spans()?, &masked_before));
+        let (mut mask, spans) = (vec![u8::from(raw.prompt.is_empty()); before], spans()?);
+        if spans.iter().any(|span| span.start < raw.prompt.len() && raw.prompt.len() < span.end) {
+            self.progress.notice(
+                "some answers begin in their prompt's last token, which is masked; end prompts \
+                 with a line break, and not with a space"
+                    .into(),
+            );
+        }
+        mask.extend(mask::of_tokens(spans, &masked_before));
         mask.resize(mask.len() + after, 1);
         Ok(Some(mask))
     }
@@ -207,7 +219,9 @@ impl DocumentEncoder<'_> {
         });
         // The template may have written them itself.
         let before = if ids.starts_with(&before) { &[] } else { &before[..] };
-        let after = if ids.ends_with(&after) { &[] } else { &after[..] };
+        let ends_so = |end: String| rendered.text.trim_end().ends_with(&end);
+        let after =
+            if plain.decode(&self.supply.frame[1]).is_ok_and(ends_so) { &[] } else { &after[..] };
         [before, &ids, after].iter().for_each(|part| out.extend_from_slice(part));
         Ok(([before, after].map(|frame| frame.len() / self.width.bytes()), spans))
     }

@@ -26,7 +26,7 @@ pub(super) fn width_of(vocabulary: Option<Vocabulary>) -> Width {
 
 impl<'a> SegmentEncoder<'a> {
     pub fn new(
-        &Job { settings, .. }: &Job<'a>,
+        &Job { settings, progress, .. }: &Job<'a>,
         supply: &'a Supply<'a>,
         vocabulary: Option<Vocabulary<'a>>,
         encoders: Option<&'a Encoders<'a>>,
@@ -34,7 +34,8 @@ impl<'a> SegmentEncoder<'a> {
         let (width, needs_tokens) = (width_of(vocabulary), settings.needs_tokens());
         let (unit, tokenizer) =
             (Unit::new(width, settings), vocabulary.map(|used| used.tokenizer).zip(encoders));
-        let documents = DocumentEncoder { supply, settings, tokenizer, width, unit, needs_tokens };
+        let documents =
+            DocumentEncoder { supply, settings, progress, tokenizer, width, unit, needs_tokens };
         Self { reader: &supply.reader, documents, unit }
     }
 

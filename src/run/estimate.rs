@@ -10,6 +10,7 @@ use super::convert::Convert;
 use super::destination::Destination;
 use super::encode::SegmentEncoder;
 use super::forecast::Needs;
+use super::ledger::tell_epochs;
 use super::prefix::Collector;
 use super::sample::{Sampler, Totals};
 use super::supply::Part;
@@ -116,8 +117,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
             |of: fn(&Sample) -> Totals| samples.iter().map(of).fold(Totals::default(), Add::add);
         let (all, read, encoding) = (sum(|one| one.all), sum(|one| one.read), started.elapsed());
         let is_whole = samples.iter().all(|one| one.is_whole) && !job.settings.has_amounts();
-        let written =
-            if job.settings.has_amounts() { mixed(job.settings, &parts, &samples)? } else { all };
+        let written = if job.settings.has_amounts() { mixed(&job, &parts, &samples)? } else { all };
 
         let manifest = if is_whole {
             build.write(&job, &log, &parts, Vec::new(), None)?.0
@@ -190,7 +190,11 @@ fn sample(build: &Build, job: &Job, log: &Log, part: &Part) -> Result<Sample> {
 }
 
 /// What the sources' weights and epochs make of these.
-fn mixed(settings: &Settings, parts: &[Part], samples: &[Sample]) -> Result<Totals> {
+fn mixed(
+    &Job { settings, progress, .. }: &Job,
+    parts: &[Part],
+    samples: &[Sample],
+) -> Result<Totals> {
     let all = parts.iter().zip(samples.iter().map(|sample| sample.all));
     let (train, val): (Vec<_>, Vec<_>) = all.partition(|(part, _)| part.split == Split::Train);
     let held = match settings.val {
@@ -198,7 +202,11 @@ fn mixed(settings: &Settings, parts: &[Part], samples: &[Sample]) -> Result<Tota
         Val::Tokens(count) => count as f64 / train.iter().map(|(_, all)| all.units).sum::<f64>(),
     };
     let available = Vec::from_iter(train.iter().map(|(_, all)| (all.units * (1.0 - held)) as u64));
-    let used = train.iter().zip(targets(settings, &available)?);
+    let targets = targets(settings, &available)?;
+    for ((source, &target), &tokens) in settings.sources.iter().zip(&targets).zip(&available) {
+        tell_epochs(&source.name, target as f64 / tokens as f64, progress);
+    }
+    let used = train.iter().zip(targets);
     let used = used.map(|((_, all), target)| *all * (held + target as f64 / all.units));
     Ok(used.chain(val.into_iter().map(|(_, all)| all)).fold(Totals::default(), Add::add))
 }

@@ -1,6 +1,6 @@
 //! What `convert` takes over from its inputs.
 
-use crate::config::{FrameToken, Pack, Reading, Settings, SplitBy};
+use crate::config::{FrameToken, Pack, Settings, SplitBy};
 use crate::manifest::TokenizerInfo;
 use crate::progress::Progress;
 use crate::{Dataset, Error, Result, Tokenizer};
@@ -33,11 +33,6 @@ pub(super) fn inherited(
         (0..inputs.len()).all(|at| old(at).pack.unwrap_or_default() == pack.unwrap_or_default())
     };
     settings.pack = asked.pack.or(old(0).pack.filter(|_| has_same_rows && are_all(old(0).pack)));
-    if (0..inputs.len()).any(|at| old(at).has_chat()) && settings.format.is_tokenized() {
-        settings.reading.chat =
-            (0..inputs.len()).flat_map(|at| old(at).readings()).all(Reading::is_chat);
-        settings.keep_conversations_whole();
-    }
     // `--dtype` may be there for an input, and mean nothing to this format.
     if inputs.iter().any(|input| input.is_foreign())
         && !settings
@@ -64,7 +59,7 @@ pub(super) fn common_tokenizer(
     let refuse = |one: &str, other: &str| {
         Err(Error::usage(
             format!("the tokenizers differ: {one}, but {other}"),
-            "ids of different tokenizers cannot be mixed; build the text again with one",
+            "ids of different tokenizers cannot be mixed; name the right one, or build the text again",
         ))
     };
     let has = |at: usize, name: &str| format!("{} has {name}", inputs[at].name());

@@ -116,6 +116,7 @@ impl Job<'_> {
             tokens: ledger.tokens,
             splits,
             sources: ledger.sources,
+            conversations: ledger.origins.conversations,
             side_files,
             settings: settings.without_credentials(),
             revisions: Default::default(),

@@ -72,18 +72,17 @@ impl<'a> Supply<'a> {
         Err(Error::usage(message, hint))
     }
 
-    /// Gives `source` the masks and conversations that its datasets have.
+    /// Gives `source` the masks that its datasets have.
     pub fn describe(&self, source: &mut Source) {
         let all = || self.datasets.iter().map(|dataset| &dataset.manifest().settings);
         if !self.datasets.is_empty() {
             let loss_mask = source.reading.loss_mask || all().any(Settings::has_mask);
-            let chat = all().flat_map(Settings::readings).all(Reading::is_chat);
-            source.reading = Reading { loss_mask, chat, ..Reading::default() };
+            source.reading = Reading { loss_mask, ..Reading::default() };
         }
     }
 
     pub fn has_conversations(&self) -> bool {
-        self.datasets.iter().any(|dataset| dataset.manifest().settings.has_chat())
+        self.datasets.iter().any(|dataset| !dataset.manifest().conversations.is_empty())
     }
 
     /// Loads what depends on the tokenizer.
@@ -98,6 +97,12 @@ impl<'a> Supply<'a> {
             let error = Error::usage("-t char cannot be mixed with tokenized datasets", hint);
             return if self.datasets.is_empty() { Ok(()) } else { Err(error) };
         };
+        let has_parts = |dataset: &&Dataset| dataset.manifest().documents.divided > 0;
+        for name in self.datasets.iter().filter(has_parts).map(Dataset::name) {
+            progress.notice(format!(
+                "{name} has documents that were cut; parts that lie apart stay so"
+            ));
+        }
         if !self.datasets.is_empty() {
             return common_tokenizer(&Vec::from_iter(&self.datasets), Some(tokenizer), progress)
                 .map(drop);

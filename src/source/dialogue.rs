@@ -10,7 +10,7 @@ use super::json::tree;
 use crate::config::Reading;
 use crate::words::quoted;
 
-const MESSAGE_FIELDS: [&str; 3] = ["messages", "conversations", "conversation"];
+pub(super) const MESSAGE_FIELDS: [&str; 3] = ["messages", "conversations", "conversation"];
 const HINT: &str = r#"write it as in [{"role": "user", "content": "Hi"}], or pass --on-error skip"#;
 
 /// What a chat template is given.

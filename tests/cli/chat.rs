@@ -251,7 +251,7 @@ fn a_prompt_is_masked_with_any_token_that_it_shares() {
         ),
     );
     for input in ["in.jsonl", "in.csv"] {
-        sandbox.build(&format!("{input} --prompt-field q"));
+        assert!(sandbox.build(&format!("{input} --prompt-field q")).stderr.contains("last token"));
         assert_eq!(sandbox.texts("out/train.bin"), ["Who? Me", "football game", "alone"]);
         assert_eq!(marked(&sandbox), ["Who? Me«$»", "football« game$»", "«alone$»"]);
         sandbox.run("verify out --source");
@@ -276,4 +276,46 @@ fn inspect_colours_tokens_and_masks_only_where_that_is_wanted() {
     }));
     assert_eq!(pieces[..1], [(true, r"\u{1b}")]);
     assert_eq!(pieces[4..], [(false, " a"), (false, " 水"), (false, "<|endoftext|>")]);
+}
+
+#[test]
+fn conversations_in_a_mix_stay_whole_however_often_it_is_converted() {
+    let sandbox = with(PLAIN, &[turns(&["a", &" b".repeat(40)]), turns(&["a", "b"])]);
+    sandbox.write("plain.txt", " c".repeat(50));
+    sandbox.write("r.toml", "[[source]]\ninputs = 'plain.txt'\n[[source]]\ninputs = 'in.jsonl'\nchat-template = 't.jinja'");
+    sandbox.write("again.toml", "[[source]]\ninputs = 'plain.txt'\n[[source]]\ninputs = 'second'");
+    for job in [
+        "build --recipe r.toml -o first",
+        "convert first -o second",
+        "build --recipe again.toml -o third",
+    ] {
+        sandbox.run(job);
+    }
+    let documents = &sandbox.json("convert third -o out --seq-len 30")["documents"];
+    assert_eq!(
+        [&documents["dropped"], &documents["divided"]],
+        [&json!({"longer_than_row": 1}), &json!(2)]
+    );
+    sandbox.fails("convert third -o cut --seq-len 30 --pack concat", 2, &["cut conversations"]);
+}
+
+#[test]
+fn nothing_but_wanted_replies_is_trained_on_or_counted() {
+    let mut record = turns(&["a", "bad", "note", "good one"]);
+    record["messages"][2]["role"] = "system".into();
+    let unclosed = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}";
+    assert_eq!(
+        built(unclosed, record.clone(), ""),
+        "user: a\nassistant:« bad\n»system: note\nassistant:« good one\n»"
+    );
+    (record["messages"][1]["weight"], record["messages"][0]["role"]) = (0.into(), "usr".into());
+    let sandbox = with(PLAIN, &[record, turns(&["many more words", "one"])]);
+    let said =
+        sandbox.build("in.jsonl --chat-template t.jinja --min-words 2 --eos declared").stderr;
+    assert!(said.contains("in.jsonl has the role \"usr\""));
+    assert_eq!(
+        marked(&sandbox),
+        ["### usr\na$\n### assistant\nbad$\n### system\nnote$\n### assistant\n«good one$»\n"]
+    );
+    sandbox.build_fails("in.jsonl", 1, &["pass --chat"]);
 }

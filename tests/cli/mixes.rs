@@ -211,3 +211,15 @@ fn a_mix_that_cannot_be_made_says_why() {
         mix(top, keys).build_fails("--recipe mix.toml", status, &[words]);
     }
 }
+
+#[test]
+fn dedup_keeps_or_drops_the_parts_of_a_document_together() {
+    let sandbox = Sandbox::with(&numbered(100));
+    let whole = sandbox.json("build in.jsonl -o whole")["tokens"]["written"].clone();
+    sandbox.run("build in.jsonl -o cut --seq-len 16 --pack best-fit");
+    for inputs in ["whole cut", "cut whole", "cut cut"] {
+        let merged =
+            sandbox.json(&format!("convert {inputs} -o out --seq-len 0 --dedup exact --overwrite"));
+        assert_eq!(merged["tokens"]["written"], whole, "{inputs}");
+    }
+}

@@ -63,3 +63,11 @@ fn a_wrong_recipe_is_named_with_what_to_write() {
     sandbox.fails("build --recipe r.toml in.jsonl", 2, &["no output folder"]);
     sandbox.build_fails("--recipe none.toml", 2, &["none.toml: no such file"]);
 }
+
+#[test]
+fn the_name_of_a_recipes_folder_is_no_pattern() {
+    let sandbox = Sandbox::new();
+    sandbox.write("x[1]/a.txt", "a");
+    sandbox.write("x[1]/r.toml", "inputs = '*.txt'");
+    assert_eq!(sandbox.built("--recipe x[1]/r.toml"), ["a"]);
+}

@@ -42,3 +42,14 @@ pub fn detached<T: Send>(
 ) -> PyResult<T> {
     py.detach(work).map_err(exception)
 }
+
+pub fn unreadable_table(cause: impl std::fmt::Display) -> PyErr {
+    let message = format!("a table cannot be read as Arrow: {cause}");
+    let hint = "give it with only the columns that are needed, or as dicts";
+    Python::attach(|py| {
+        py.import("tokmill._errors")?
+            .call_method1("InputError", (message, hint))
+            .map(PyErr::from_value)
+    })
+    .unwrap_or_else(|failure| failure)
+}

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::FromPyArrow;
-use pyo3::exceptions::{PyException, PyUnicodeEncodeError, PyValueError};
+use pyo3::exceptions::{PyException, PyUnicodeEncodeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyIterator, PyMapping, PyString};
 use tokmill::host::{Fed, IdArray, ItemKind, Items};
 
+use crate::errors::unreadable_table;
 use crate::record;
 
 /// As a file's batches are, to stay in the processor's cache.
@@ -48,7 +49,7 @@ impl<'a, 'py> Source<'a, 'py> {
             if let Some(rows) = self.table.as_mut().map(Iterator::next) {
                 match rows {
                     Some(Ok(rows)) => return Ok(Fed::Rows(rows)),
-                    Some(Err(error)) => self.fail(PyValueError::new_err(error.to_string())),
+                    Some(Err(error)) => self.fail(unreadable_table(error)),
                     None => {}
                 }
                 self.table = None;
@@ -119,13 +120,15 @@ fn add(
     } else if let Ok(bytes) = item.cast::<PyBytes>() {
         items.bytes.extend(bytes.as_bytes());
         ItemKind::Text
-    } else if item.is_none() {
+    } else if record::is_missing(item) {
         ItemKind::Text
     } else if item.cast::<PyMapping>().is_ok() {
         record::append(item, &mut items.bytes)?;
         ItemKind::Record
     } else if item.hasattr(intern!(item.py(), "__arrow_c_stream__"))? {
-        return RecordBatchStreamReader::from_pyarrow_bound(item).map(Some);
+        return RecordBatchStreamReader::from_pyarrow_bound(item)
+            .map(Some)
+            .map_err(unreadable_table);
     } else {
         let kind = item.get_type().name()?;
         items.bytes.extend(format!("the item is of type {kind}, and no string or dict").bytes());

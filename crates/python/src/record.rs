@@ -17,13 +17,13 @@ fn append_value(value: &Bound<PyAny>, depth: usize, out: &mut Vec<u8>) -> PyResu
     }
     if let Ok(text) = value.cast::<PyString>() {
         append_string(text, out)?;
-    } else if value.is_none() {
+    } else if is_missing(value) {
         out.extend(b"null");
     } else if let Ok(switch) = value.cast::<PyBool>() {
         out.extend(switch.is_true().to_string().bytes());
     } else if let Ok(number) = value.cast::<PyFloat>() {
-        // NaN, which is how pandas marks what is missing, becomes null.
-        out.extend(serde_json::json!(number.value()).to_string().bytes());
+        let finite = number.value().clamp(f64::MIN, f64::MAX);
+        out.extend(serde_json::json!(finite).to_string().bytes());
     } else if let Some(number) = value.cast::<PyInt>().ok().and_then(|n| n.extract::<i128>().ok()) {
         out.extend(number.to_string().bytes());
     } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
@@ -66,8 +66,25 @@ fn append_members<'py>(
     Ok(true)
 }
 
-/// For bytes, NumPy's values, times and decimals.
+/// `None`, or how pandas marks that.
+pub fn is_missing(value: &Bound<PyAny>) -> bool {
+    value.is_none()
+        || value.cast::<PyFloat>().is_ok_and(|number| number.value().is_nan())
+        || is_named(value, &["NAType", "NaTType"])
+}
+
+fn is_named(value: &Bound<PyAny>, types: &[&str]) -> bool {
+    value.get_type().name().is_ok_and(|name| types.iter().any(|&known| name == known))
+}
+
+/// For bytes, UUIDs, NumPy's values, times and decimals.
 fn plainer<'py>(value: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    // As it prints: widened, a float32's 0.7 would be less than 0.7.
+    if is_named(value, &["float16", "float32"]) {
+        return value.py().get_type::<PyFloat>().call1((value.str().ok()?,)).ok();
+    } else if is_named(value, &["UUID"]) {
+        return value.str().ok().map(Bound::into_any);
+    }
     let methods: &[&str] = match value.is_instance_of::<PyBytes>() {
         true => &["decode"],
         false => &["tolist", "isoformat", "__float__"],

@@ -2,13 +2,15 @@
 
 import importlib.metadata
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
-from tokmill._errors import UsageError
+from tokmill._errors import UsageError, wrong_type
 from tokmill._windows import checked_count
 
 IS_OLD = importlib.metadata.version("datatrove").startswith(("0.3.", "0.4."))
 
+_KINDS: dict[str, Any] = {"eos_token": str, "save_filename": str, "max_tokens_per_file": Real}
 _OLD_ORDER = (
     *("output_folder", "local_working_dir", "save_filename", "tokenizer_name_or_path", "eos_token"),
     *("save_loss_metadata", "shuffle_documents", "batch_size", "max_tokens_per_file", "seed"),
@@ -55,6 +57,11 @@ def bind(positional: tuple[Any, ...], named: dict[str, Any]) -> Arguments:
         if not getattr(arguments, name):
             raise UsageError(f"{name} is missing", "give it")
     checked_count("batch_size", arguments.batch_size)
+    for name, kind in _KINDS.items():
+        if not isinstance(getattr(arguments, name), kind | None):
+            raise wrong_type(
+                name, getattr(arguments, name), "a string" if kind is str else "a number"
+            )
     if arguments.shuffle_chunk_size is not None:
         checked_count("shuffle_chunk_size", arguments.shuffle_chunk_size)
     return arguments

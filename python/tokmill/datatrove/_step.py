@@ -39,6 +39,7 @@ class DocumentTokenizer(PipelineStep):  # type: ignore[misc]
 
     name = "✍️ Writer"
     type = "🔢 - TOKENIZER"
+    shuffle_documents: bool
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
@@ -53,6 +54,15 @@ class DocumentTokenizer(PipelineStep):  # type: ignore[misc]
         for name, value in vars(given).items():
             setattr(self, name, value)
         self.rand = np.random.default_rng(given.seed)
+
+    @property
+    def shuffle(self) -> bool:
+        """The name that `shuffle_documents` has in version 0.4."""
+        return self.shuffle_documents
+
+    @shuffle.setter
+    def shuffle(self, is_on: bool) -> None:
+        self.shuffle_documents = is_on
 
     def run(self, data: Iterable[Any], rank: int = 0, world_size: int = 1) -> None:
         """Writes this rank's files. Other ranks may write to the same folder meanwhile."""

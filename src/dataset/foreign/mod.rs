@@ -108,6 +108,7 @@ impl Dataset {
             tokens: Default::default(),
             splits: splits.into_iter().map(|(name, paths)| (name, split(paths))).collect(),
             sources: Vec::new(),
+            conversations: Vec::new(),
             side_files: Vec::new(),
             settings: Settings { format, tokenizer: tokenizer.name.clone(), ..Settings::default() },
             revisions: BTreeMap::new(),

@@ -17,6 +17,8 @@ use crate::words::{counted, grouped};
 use crate::work::{Log, Logged};
 use crate::{Error, Result};
 use sources::Facts;
+#[cfg(feature = "cli")]
+pub(super) use sources::tell_epochs;
 
 pub(super) struct Ledger<'a> {
     settings: &'a Settings,

@@ -44,6 +44,15 @@ fn rounded(number: f64) -> f64 {
     (number * 1e6).round() / 1e6
 }
 
+pub(in crate::run) fn tell_epochs(source: &str, epochs: f64, progress: &Progress) {
+    if epochs > ADVISED_EPOCHS {
+        let name = quoted(source);
+        progress.notice(format!(
+            "source {name} is used for {epochs:.1} epochs; repeats beyond four teach little"
+        ));
+    }
+}
+
 impl Ledger<'_> {
     /// Counts a document of this length so many more times.
     pub(super) fn count(&mut self, facts: Facts, length: u64, times: i64) {
@@ -177,12 +186,7 @@ impl Ledger<'_> {
                 (train[number], val.get(number).copied().unwrap_or(0));
             let SourceInfo { name, tokens, available_tokens, .. } = source;
             let (share, epochs) = (*tokens as f64 / all, *tokens as f64 / *available_tokens as f64);
-            if epochs > ADVISED_EPOCHS {
-                let name = quoted(name);
-                progress.notice(format!(
-                    "source {name} is used for {epochs:.1} epochs; repeats beyond four teach little"
-                ));
-            }
+            tell_epochs(name, epochs, progress);
             (source.share, source.epochs) = (rounded(share), rounded(epochs));
         }
         Ok(())

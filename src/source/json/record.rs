@@ -7,7 +7,7 @@ use crate::config::Reading;
 use crate::segment::Reason;
 use crate::source::Text;
 use crate::source::condition::Condition;
-use crate::source::dialogue::{Others, no_prompt};
+use crate::source::dialogue::{MESSAGE_FIELDS, Others, no_prompt};
 use crate::source::fault::Problem;
 use crate::source::fields::{
     RANGE_FIELDS, absence, is_label, no_loss_ranges, position, text_field_hint,
@@ -199,6 +199,9 @@ fn fields(record: &str) -> Vec<Field> {
 }
 
 fn suggest_field(fields: &[Field]) -> String {
+    if fields.iter().any(|field| MESSAGE_FIELDS.contains(&&*field.path)) {
+        return "for conversations pass --chat; or name a text with --text-field".into();
+    }
     let texts = fields.iter().filter(|field| field.text_bytes.is_some() && !is_label(&field.path));
     let longest = texts.max_by_key(|field| field.text_bytes).map(|field| field.path.as_str());
     format!("{}, or pass --on-error skip", text_field_hint("field", longest))

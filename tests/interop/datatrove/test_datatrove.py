@@ -126,9 +126,11 @@ def test_the_arguments_of_both_versions_and_the_order_and_defaults_of_this_one(t
         assert getattr(by_name, name) == getattr(by_place, name) == expected
     for name in ("shuffle", "shuffle_documents"):
         assert not Ours(**given, **{name: False}, save_index=True).shuffle_documents
-    for wrong, words in [({"shufle": True}, "shufle"), ({"batch_size": 0}, "batch_size")]:
-        with pytest.raises(tokmill.UsageError, match=words):
-            Ours(**given, **wrong)
+    for wrong, value in {"shufle": True, "batch_size": 0, "max_tokens_per_file": "1B"}.items():
+        with pytest.raises(tokmill.UsageError, match=wrong):
+            Ours(**given, **{wrong: value})
+    by_name.shuffle = False
+    assert not by_name.shuffle_documents
     with pytest.raises(tokmill.UsageError, match='eos_token "</s>" is not a token'):
         Ours(**given, eos_token="</s>").run(documents(["a"]))
 

@@ -117,7 +117,12 @@ def test_a_list_of_strings_is_files_unless_it_reads_as_text(records, caplog):
         [(["in.jsonl", "my corpus"], 401), (["Hello there.", "Hi", "How are you?", "."], 4)]
     ):
         assert tokmill.build(inputs, f"out{number}").manifest["documents"]["read"] == count
-    for missing in (["corpus"], ["my data/typo.jsonl"], ["in.jsonl", "my corpse"]):
+    for missing in (
+        ["corpus"],
+        ["my data/typo.jsonl"],
+        ["My data/part one"],
+        ["in.jsonl", "my corpse"],
+    ):
         with pytest.raises(tokmill.InputError, match=r"(?s)no such file.*iter\(texts\)"):
             tokmill.build(missing, "none")
     tokmill.build(iter(["in.jsonl"]), "one")
@@ -253,3 +258,37 @@ def test_a_bad_array_is_named(item, words):
         tokmill.convert([[1], item], "out", vocab_size=10, loss_mask=True)
     with pytest.raises(tokmill.UsageError, match="vocab_size"):
         tokmill.convert([[1]], "out")
+
+
+@pytest.mark.parametrize("table", [pa.table, pa.record_batch, pd.DataFrame, pl.DataFrame])
+def test_a_table_of_ids_is_read_by_rows(table, caplog):
+    tokmill.convert(
+        table({"input_ids": [[1, 2], [3]], "loss_mask": [[0, 1], [1]]}), "a", vocab_size=9
+    )
+    assert [ids.tolist() for ids in tokmill.open("a")] == [[1, 2], [3]]
+    assert "loss_mask is left out" in caplog.text
+    with pytest.raises(tokmill.InputError, match="no input_ids"):
+        tokmill.convert(table({"x": [1, 2], "y": [3, 4]}), "b", vocab_size=9)
+
+
+def texts_of(inputs, **options):
+    tokmill.build(inputs, "out", format="jsonl", shuffle="none", overwrite=True, **options)
+    return list(tokmill.open("out"))
+
+
+def test_values_mean_what_they_do_in_python():
+    scores = {"a": float("inf"), "b": np.float32(0.7), "c": pd.NA, "d": 0.5}
+    assert texts_of(({"text": t, "p": p} for t, p in scores.items()), where="p>=0.7") == ["a", "b"]
+    assert texts_of(iter(["a", float("nan"), pd.NA, {"text": pd.NA}])) == ["a"]
+    assert texts_of([{"a.b": "flat", "a": {"b": "last"}}], text_field="a.b") == ["last"]
+    stream = datasets.Dataset.from_dict({"text": list("abcdefgh")}).to_iterable_dataset(4)
+    stream = stream.shuffle(seed=1, buffer_size=3).take(4)
+    stream.set_epoch(3)
+    assert texts_of(stream) == [row["text"] for row in stream]
+
+
+def test_a_column_that_arrow_cannot_hold_matters_only_if_all_are_read():
+    frame = pd.DataFrame({"text": ["a", "b"], "odd": [1, "x"], "n": [1, 2]})
+    assert texts_of(frame) == ["a", "b"]
+    with pytest.raises(tokmill.InputError, match=r"(?s)as Arrow.*odd"):
+        texts_of(frame, where="n>1")

@@ -110,13 +110,15 @@ def test_wrong_uses_are_named(records):
 
 def test_a_pickle_is_small_and_holds_only_for_the_same_dataset(records):
     tokmill.build("in.jsonl", "data")
-    saved = pickle.dumps(tokmill.open("data").windows(8))
+    opened = tokmill.open("data")
+    saved = pickle.dumps(opened.windows(8))
     assert len(saved) < 1000
     os.chdir("data")
     assert len(pickle.loads(saved)[0]) == 8
     tokmill.build("../in.jsonl", ".", seed=1, overwrite=True)
-    with pytest.raises(tokmill.DatasetError, match="replaced"):
-        pickle.loads(saved)
+    for stale in (lambda: pickle.loads(saved), lambda: opened[0]):
+        with pytest.raises(tokmill.DatasetError, match="replaced"):
+            stale()
     os.truncate("train.bin", 100)
     with pytest.raises(tokmill.DatasetError, match=r"train\.bin"):
         tokmill.open(".")[0]
@@ -159,6 +161,7 @@ def test_a_tokenizers_edges():
     for words, call in [
         ("text cannot be of type list", lambda: plain.encode(["a"])),
         ("texts cannot be of type str", lambda: plain.encode_batch("a")),
+        ("texts cannot be of type dict", lambda: plain.encode_batch({"text": ["a"]})),
         ("text 2 cannot be of type NoneType", lambda: plain.encode_batch(["a", None])),
         ("id -100 is not", lambda: plain.decode([1, -100])),
         ("id 50257 is not", lambda: plain.decode([50257])),

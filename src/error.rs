@@ -69,6 +69,14 @@ impl Error {
         }
     }
 
+    /// For an error whose line was counted from within its file.
+    pub(crate) fn lines_later(mut self, lines: u64) -> Self {
+        if let Self::Input { line: Some(line), .. } = &mut self {
+            *line += lines;
+        }
+        self
+    }
+
     pub(crate) fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Usage { message: message.into(), hint: hint.into() }
     }

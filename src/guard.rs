@@ -17,7 +17,6 @@ pub(crate) fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> R
 }
 
 /// Keeps those panics off standard error. The hook is the program's, so the library leaves it be.
-#[cfg(feature = "cli")]
 pub(crate) fn silence() {
     let show = panic::take_hook();
     panic::set_hook(Box::new(move |info| {

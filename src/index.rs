@@ -1,7 +1,8 @@
 //! The side files that say where each document lies and where it came from.
 //!
 //! `.tokmill/train.docs` and `.tokmill/val.docs` hold one entry for each document, or for each part
-//! of one that was cut apart, in output order. All fields are little-endian.
+//! of one that was cut apart, in output order. After 2²⁰ entries they go on in `train.1.docs` and
+//! so on, which lets a cluster write them side by side. All fields are little-endian.
 //!
 //! ```text
 //! | end: u64 | padding before: u32 | offset: u32 | origin: u64 | line: u64 | hash of the text: u128 |
@@ -13,14 +14,32 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::layout::{Item, Layout, Placed};
 use crate::spill::{Scratch, Tape};
 use crate::{Result, Split};
 
 pub(crate) const ORIGINS_PATH: &str = ".tokmill/origins";
 pub(crate) const ENTRY_BYTES: usize = 48;
 
-pub(crate) fn path(split: Split) -> String {
-    format!(".tokmill/{split}.docs")
+pub(crate) const FILE_ENTRIES: u64 = 1 << 20;
+
+/// Of the file that has this entry.
+pub(crate) fn path(split: Split, entry: u64) -> String {
+    match entry / FILE_ENTRIES {
+        0 => format!(".tokmill/{split}.docs"),
+        number => format!(".tokmill/{split}.{number}.docs"),
+    }
+}
+
+/// The entries of a layout. `last_end` is that of the entry before them.
+pub(crate) fn entries(layout: &Layout, mut last_end: u64) -> impl Iterator<Item = Result<Entry>> {
+    let parts =
+        layout.items.all().filter(|found| !found.as_ref().is_ok_and(|one| one.item.is_padding()));
+    parts.map(move |placed| {
+        let Placed { end, item: Item { length, offset, origin, line, hash, .. } } = placed?;
+        let padding_before = (end - length - std::mem::replace(&mut last_end, end)) as u32;
+        Ok(Entry { end, padding_before, offset, origin, line, hash })
+    })
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,12 +73,26 @@ pub(crate) struct Origins {
     pub bytes: Tape<u8>,
     /// As the manifest has them.
     pub conversations: Vec<[u64; 2]>,
-    last_name: Option<(String, u64)>,
+    /// The offset of its first byte. On a cluster, other tasks have what comes before.
+    start: u64,
+    pub last_name: Option<(String, u64)>,
 }
 
 impl Origins {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        Ok(Self { bytes: Tape::new(scratch)?, conversations: Vec::new(), last_name: None })
+        Self::starting_at(0, None, scratch)
+    }
+
+    pub fn starting_at(
+        start: u64,
+        last_name: Option<(String, u64)>,
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        Ok(Self { bytes: Tape::new(scratch)?, conversations: Vec::new(), start, last_name })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes.len()
     }
 
     /// Empty if no name begins there.
@@ -73,7 +106,7 @@ impl Origins {
     /// Where the next name goes, even if it is the same as the last.
     pub fn start_anew(&mut self) -> u64 {
         self.last_name = None;
-        self.bytes.len()
+        self.end()
     }
 
     /// The offset of `name`, which is added unless it was the last one added.
@@ -81,7 +114,7 @@ impl Origins {
         if let Some((_, offset)) = self.last_name.as_ref().filter(|(last, _)| last == name) {
             return Ok(*offset);
         }
-        let offset = self.bytes.len();
+        let offset = self.end();
         self.bytes.extend(format!("{}\n", serde_json::Value::from(name)).as_bytes())?;
         self.last_name = Some((name.into(), offset));
         Ok(offset)

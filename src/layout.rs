@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::spill::{Scratch, Tape};
@@ -60,9 +61,26 @@ impl Placed {
     }
 }
 
+/// What a layout holds.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Size {
+    pub tokens: u64,
+    pub parts: u64,
+    pub padding: u64,
+}
+
+impl Size {
+    pub fn plus(self, other: Self) -> Self {
+        let (parts, padding) = (self.parts + other.parts, self.padding + other.padding);
+        Self { tokens: self.tokens + other.tokens, parts, padding }
+    }
+}
+
 pub(crate) struct Layout {
     pub items: Tape<Placed>,
-    pub length: u64,
+    /// Where its first item begins. On a cluster, other tasks have what comes before.
+    pub start: u64,
+    pub end: u64,
     /// The items that are no padding.
     pub parts: u64,
     /// The tokens of the others.
@@ -73,30 +91,47 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        Ok(Self { items: Tape::new(scratch)?, length: 0, parts: 0, padding: 0, longest: 0 })
+        Self::starting_at(0, scratch)
+    }
+
+    pub fn starting_at(start: u64, scratch: &Scratch) -> Result<Self> {
+        Ok(Self { items: Tape::new(scratch)?, start, end: start, parts: 0, padding: 0, longest: 0 })
+    }
+
+    pub fn size(&self) -> Size {
+        Size { tokens: self.end - self.start, parts: self.parts, padding: self.padding }
+    }
+
+    /// Calls `visit` with each item, in order.
+    pub fn each(&self, mut visit: impl FnMut(Placed) -> Result<()>) -> Result<()> {
+        self.items.all().try_for_each(|placed| visit(placed?))
     }
 
     pub fn push(&mut self, item: Item) -> Result<()> {
-        self.length += item.length;
+        self.end += item.length;
         self.longest = self.longest.max(item.length);
         self.parts += u64::from(!item.is_padding());
         self.padding += if item.is_padding() { item.length } else { 0 };
-        self.items.push(Placed { end: self.length, item })
+        self.items.push(Placed { end: self.end, item })
     }
 
     pub fn pad(&mut self, tokens: u64) -> Result<()> {
         if tokens > 0 { self.push(Item::padding(tokens)) } else { Ok(()) }
     }
 
-    /// Keeps the first tokens.
+    /// Keeps what lies before this token.
     pub fn truncate(&mut self, tokens: u64) -> Result<()> {
-        while self.length > tokens {
+        if tokens < self.start {
+            while self.items.pop()?.is_some() {}
+            (self.start, self.end, self.parts, self.padding) = (tokens, tokens, 0, 0);
+        }
+        while self.end > tokens {
             let Placed { item, .. } = self.items.pop()?.expect("the tokens are in some item");
-            self.length -= item.length;
+            self.end -= item.length;
             self.parts -= u64::from(!item.is_padding());
             self.padding -= if item.is_padding() { item.length } else { 0 };
-            if self.length < tokens {
-                self.push(item.slice(0..tokens - self.length))?;
+            if self.end < tokens {
+                self.push(item.slice(0..tokens - self.end))?;
             }
         }
         Ok(())

@@ -17,6 +17,9 @@
 //! # Ok::<(), tokmill::Error>(())
 //! ```
 
+// Some parts serve only the command and the Python package.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod arrange;
 mod chat;
 mod clean;
@@ -26,8 +29,8 @@ pub mod cli;
 pub mod config;
 mod dataset;
 mod error;
+mod exchange;
 mod failpoint;
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod feed;
 mod format;
 mod guard;

@@ -15,7 +15,6 @@ pub(crate) enum Phase {
     /// Counts bytes of input, as stored.
     Encoding,
     /// The same.
-    #[cfg(feature = "cli")]
     Sampling,
     /// Counts bytes of ids, as they are held.
     Loading,
@@ -27,6 +26,8 @@ pub(crate) enum Phase {
     Writing,
     /// Counts bytes of files.
     Uploading,
+    /// Counts the tasks of a cluster.
+    Running,
 }
 
 /// Asks a run to stop, by holding anything but 0. The command puts a signal's number there.
@@ -80,6 +81,10 @@ impl Progress {
         if !notices.contains(&message) {
             notices.push(message);
         }
+    }
+
+    pub fn forget_notices(&self) {
+        self.notices.lock().unwrap().clear();
     }
 
     pub fn notices(&self) -> Vec<String> {

@@ -39,7 +39,7 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Amount {
     pub documents: u64,
     pub tokens: u64,
@@ -154,12 +154,18 @@ pub(crate) struct Dropped {
 }
 
 /// What was wrong with a record or file that `--on-error skip` passed over.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Skipped {
     pub path: String,
     pub line: Option<u64>,
     pub message: String,
     pub hint: String,
+}
+
+impl From<Skipped> for Error {
+    fn from(Skipped { path, line, message, hint }: Skipped) -> Self {
+        Self::Input { path, line, message, hint }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

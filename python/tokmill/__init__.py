@@ -17,9 +17,9 @@ from tokmill._errors import (
     TokenizerError,
     UsageError,
 )
-from tokmill._jobs import build, convert, report, verify
+from tokmill._jobs import build, convert, plan, report, run_task, verify
 from tokmill._native import VERSION as _VERSION
-from tokmill._results import Estimate, Summary, Verified
+from tokmill._results import Estimate, Plan, Step, Summary, Verified
 
 __version__ = _VERSION
 __all__ = [
@@ -32,7 +32,9 @@ __all__ = [
     "InputError",
     "MemoryLimitError",
     "OutputError",
+    "Plan",
     "Source",
+    "Step",
     "Summary",
     "Tokenizer",
     "TokenizerError",
@@ -42,7 +44,9 @@ __all__ = [
     "build",
     "convert",
     "open",
+    "plan",
     "report",
+    "run_task",
     "verify",
 ]
 

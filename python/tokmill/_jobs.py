@@ -1,16 +1,16 @@
-"""`build`, `convert`, `verify` and `report`."""
+"""`build`, `convert`, `verify` and `report`; and `plan` and `run_task`, for clusters."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from tokmill import _inputs, _native
 from tokmill._display import Display
 from tokmill._errors import InputError, UsageError
 from tokmill._options import BuildOptions, ConvertOptions, Inputs, Path, keywords, path_text
-from tokmill._results import Estimate, Summary, Verified
+from tokmill._results import Estimate, Plan, Step, Summary, Verified
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,6 +26,8 @@ def build(
     output: Path | None = None,
     *,
     dry_run: Literal[False] = False,
+    wait: Literal[True] = True,
+    print_scripts: Literal[False] = False,
     **options: Unpack[BuildOptions],
 ) -> Summary: ...
 @overload
@@ -36,13 +38,24 @@ def build(
     dry_run: Literal[True],
     **options: Unpack[BuildOptions],
 ) -> Estimate: ...
+@overload
+def build(
+    inputs: Inputs = (),
+    output: Path | None = None,
+    *,
+    wait: bool = True,
+    print_scripts: bool = False,
+    **options: Unpack[BuildOptions],
+) -> Summary | Plan: ...
 def build(
     inputs: Inputs = (),
     output: Path | None = None,
     *,
     dry_run: bool = False,
+    wait: bool = True,
+    print_scripts: bool = False,
     **options: Unpack[BuildOptions],
-) -> Summary | Estimate:
+) -> Summary | Estimate | Plan:
     """Tokenizes, splits and shuffles text into a dataset, with the same bytes as `tokmill build`.
 
     Args:
@@ -52,6 +65,8 @@ def build(
         output: A folder, or a URL that begins with s3://, gs:// or az://. With `recipe`, this and
             `inputs` may be left out.
         dry_run: Only estimate the tokens, disk and time.
+        wait: With `engine="slurm"`, whether to return only once the job has ended.
+        print_scripts: With `engine="slurm"`, submit nothing, and return a plan that has the script.
         **options: The flags of `tokmill build --help`, with underscores: `tokenizer="gpt2"`,
             `val=0.005`, `format="megatron"`, `seq_len=2049`, `max_tokens="1B"`, `overwrite=True`.
             One that can be repeated takes a list, and `None` stands for the default.
@@ -62,10 +77,11 @@ def build(
     text_field = options.get("text_field") or "text"
     needs_records = "." in str(text_field) or any(options.get(key) for key in _NEED_WHOLE_RECORDS)
     lone_field = None if needs_records else text_field
+    own = {"dry_run": dry_run, "wait": wait, "print_scripts": print_scripts}
     with Display(bool(options.get("quiet"))) as display:
         return _write(
             "build",
-            {**options, "inputs": inputs, "output": output, "dry_run": dry_run},
+            {**options, **own, "inputs": inputs, "output": output},
             lambda _, items: _inputs.documents(items, text_field, lone_field, display.notice),
             display,
             lone_field,
@@ -123,7 +139,41 @@ def convert(
 
     with Display(bool(options.get("quiet"))) as display:
         given = {**options, "inputs": inputs, "output": output, "dry_run": dry_run}
-        return _write("convert", given, arrays, display)
+        return cast("Summary | Estimate", _write("convert", given, arrays, display))
+
+
+def plan(inputs: Inputs = (), output: Path | None = None, **options: Unpack[BuildOptions]) -> Plan:
+    """Saves the plan of a build for a scheduler of your own, as `tokmill plan` does.
+
+    The same call again tells which tasks are missing. Once the dataset is built there are none,
+    and the plan's files are removed.
+    """
+
+    def refuse(key: str, _: object) -> Iterator[object]:
+        raise UsageError(f"{key} cannot be read on a cluster", "save the documents as files")
+
+    with Display(bool(options.get("quiet"))) as display:
+        result = _write("plan", {**options, "inputs": inputs, "output": output}, refuse, display)
+    return result if isinstance(result, Plan) else Plan(_text=repr(result), path=None, steps=[])
+
+
+def run_task(
+    plan: Path,
+    step: str,
+    task: int,
+    *,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    quiet: bool = False,
+) -> bool:
+    """Runs one task of a plan, as `tokmill task` does. Returns false if it was done already.
+
+    All tasks of the steps before it must be done. Several attempts may run at once.
+    """
+    arguments = [path_text("plan", plan), step, str(task)]
+    options = keywords({"threads": threads, "memory": memory})
+    with Display(quiet) as display:
+        return bool(json.loads(_native.read("task", arguments, options, display)[1]))
 
 
 def _write(
@@ -132,7 +182,7 @@ def _write(
     feed: Callable[[str, Any], Iterator[object]],
     display: Display,
     lone_field: object = None,
-) -> Summary | Estimate:
+) -> Summary | Estimate | Plan:
     val_input = options.pop("val_input", None)
     given = {"inputs": options.pop("inputs"), "val_input": [] if val_input is None else val_input}
     named = {key: _inputs.names(key, inputs) for key, inputs in given.items()}
@@ -146,7 +196,10 @@ def _write(
             error.hint = "give a file, a folder, a glob or a URL; or for texts, iter(texts)"
         raise
     manifest = json.loads(fields)
-    if options["dry_run"]:
+    if "plan" in manifest:
+        steps = [Step(**step) for step in manifest.pop("steps")]
+        return Plan(_text=text, path=manifest.pop("plan"), steps=steps, **manifest)
+    if options.get("dry_run"):
         return Estimate(_text=text, **manifest)
     run = manifest.pop("run")
     del run["instruction_set"]
@@ -177,7 +230,7 @@ def verify(
     """
     options = {"source": source, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
     with Display(quiet) as display:
-        text, fields = _native.read("verify", path_text("path", path), keywords(options), display)
+        text, fields = _native.read("verify", [path_text("path", path)], keywords(options), display)
     return Verified(_text=text, **json.loads(fields))
 
 
@@ -194,4 +247,4 @@ def report(
     `tokenizer`, `pattern` and `dtype` are for files with no manifest, as for `verify`.
     """
     options = {"output": output, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
-    _native.read("report", path_text("path", path), keywords(options), Display(quiet=True))
+    _native.read("report", [path_text("path", path)], keywords(options), Display(quiet=True))

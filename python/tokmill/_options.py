@@ -68,6 +68,15 @@ class BuildOptions(ConvertOptions, total=False):
     bos: str | None
     eos: str | None
     special_text: str | None
+    engine: str | None
+    tasks: int | None
+    retries: int | None
+    ray_resource: _Words
+    partition: str | None
+    account: str | None
+    time: str | int | None
+    array_limit: int | None
+    sbatch: _Words
 
 
 def keywords(options: Mapping[str, object]) -> Keywords:

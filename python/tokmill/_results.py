@@ -56,6 +56,40 @@ class Estimate(_Result):
     sampled: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Tasks that can run side by side.
+
+    Attributes:
+        name: As `run_task` takes it.
+        phase: `encode`, `arrange` or `write`.
+        tasks: How many it has.
+        missing: The numbers of those that are not done.
+    """
+
+    name: str
+    phase: str
+    tasks: int
+    missing: list[int]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Plan(_Result):
+    """A job for a cluster, and how far it has got.
+
+    Attributes:
+        path: As `run_task` takes it; `None` once the dataset is built.
+        steps: In the order that they must run in.
+        jobs: The ids of the job arrays that this call has submitted to Slurm.
+        script: With `print_scripts=True`, the shell script that would submit them.
+    """
+
+    path: str | None
+    steps: list[Step]
+    jobs: list[str] = field(default_factory=list)
+    script: str | None = None
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Verified(_Result):
     """What `verify` found whole.

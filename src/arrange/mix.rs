@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::{Numbering, Ordered, Recount};
+use super::{Numbering, Ordered, Recount, Sink};
 use crate::config::{Settings, Source};
-use crate::layout::{Item, Layout};
+use crate::layout::{Item, Layout, Placed};
 use crate::segment::Reason;
 use crate::spill::{Scratch, Sorter, Tape};
 use crate::words::{counted, grouped, quoted};
@@ -77,6 +77,66 @@ fn stretches(
     Ok(stretches)
 }
 
+pub(crate) fn sampling_key(numbering: &Numbering, settings: &Settings, item: &Item) -> u64 {
+    numbering.key(settings.seed, item, SAMPLING)
+}
+
+/// What each source is to give.
+pub(crate) struct Mix<'a> {
+    numbering: &'a Numbering,
+    settings: &'a Settings,
+    /// Its full epochs, and the tokens that are sampled besides.
+    pub amounts: Vec<(u64, u64)>,
+}
+
+impl<'a> Mix<'a> {
+    pub fn new(
+        available: &[u64],
+        numbering: &'a Numbering,
+        settings: &'a Settings,
+    ) -> Result<Self> {
+        let targets = targets(settings, available)?.into_iter().zip(available);
+        let amounts = targets.map(|(target, tokens)| (target / tokens, target % tokens)).collect();
+        Ok(Self { numbering, settings, amounts })
+    }
+
+    /// Refuses a source that would give nothing.
+    pub fn check_sample(&self, source: usize, is_empty: bool) -> Result<()> {
+        let ((0, tokens), true) = (self.amounts[source], is_empty) else {
+            return Ok(());
+        };
+        let message = format!(
+            "source {} is to give {}, but each of its documents is longer",
+            quoted(&self.settings.sources[source].name),
+            counted(tokens, "token")
+        );
+        Err(Error::Empty { message, hint: "raise its share, or --total-tokens".into() })
+    }
+
+    /// Hands out each copy of each document. `is_sampled` is given its source too.
+    pub fn copy(
+        &self,
+        train: &Layout,
+        mut is_sampled: impl FnMut(usize, &Item) -> Result<bool>,
+        recount: Recount,
+        sink: Sink,
+    ) -> Result<()> {
+        let Self { numbering, settings, amounts } = self;
+        train.each(|Placed { item, .. }| {
+            let source = numbering.source_of(&item).expect("a mix trains on its sources alone");
+            let copies = amounts[source].0 + u64::from(is_sampled(source, &item)?);
+            recount(&item, copies, Reason::Unsampled)?;
+            (0..copies).try_for_each(|copy| {
+                let key = match settings.shuffle.has_documents() {
+                    true => numbering.key(settings.seed, &item, copy),
+                    false => (source as u64) << 32 | copy,
+                };
+                sink(key, Item { number: item.number + copy * numbering.count, ..item })
+            })
+        })
+    }
+}
+
 /// `train` is in input order. Returns the copies in their order, and the tokens that each source has.
 pub(super) fn mix(
     train: Layout,
@@ -87,53 +147,26 @@ pub(super) fn mix(
 ) -> Result<(Layout, Vec<u64>)> {
     let stretches = stretches(&train, numbering, settings.sources.len())?;
     let available = Vec::from_iter(stretches.iter().map(|&(_, tokens)| tokens));
-    let targets = targets(settings, &available)?;
-    let plans = || stretches.iter().zip(targets.iter().copied());
+    let mix = Mix::new(&available, numbering, settings)?;
     // Each choice is made before the shuffle takes its memory.
-    let mut chosen = Tape::new(&scratch.with_room(scratch.room / 4))?;
-    let mut expected = 0;
-    for (number, ((places, tokens), target)) in plans().enumerate() {
-        let before = chosen.len();
-        sample(
-            &train,
-            places.clone(),
-            target % tokens,
-            |item| numbering.key(settings.seed, item, SAMPLING),
-            scratch,
-            &mut chosen,
-        )?;
-        expected += target / tokens * (places.end - places.start);
-        if target < *tokens && chosen.len() == before {
-            let name = quoted(&settings.sources[number].name);
-            let message = format!(
-                "source {name} is to give {}, but each of its documents is longer",
-                counted(target, "token")
-            );
-            return Err(Error::Empty {
-                message,
-                hint: "raise its share, or --total-tokens".into(),
-            });
-        }
+    let (mut chosen, mut expected) = (Tape::new(&scratch.with_room(scratch.room / 4))?, 0);
+    for (source, ((places, _), &(epochs, rest))) in stretches.iter().zip(&mix.amounts).enumerate() {
+        let (before, key) = (chosen.len(), |item: &_| sampling_key(numbering, settings, item));
+        sample(&train, places.clone(), rest, key, scratch, &mut chosen)?;
+        mix.check_sample(source, chosen.len() == before)?;
+        expected += epochs * (places.end - places.start);
     }
     let (mut mixed, mut chosen) =
         (Ordered::new(true, expected + chosen.len(), scratch)?, chosen.all());
     let mut next = chosen.next().transpose()?;
-    for (source, ((places, tokens), target)) in (0_u64..).zip(plans()) {
-        for placed in train.items.values(places.clone()) {
-            let (item, mut copies) = (placed?.item, target / tokens);
-            if next == Some(item.number) {
-                (next, copies) = (chosen.next().transpose()?, copies + 1);
-            }
-            recount(&item, copies, Reason::Unsampled)?;
-            for copy in 0..copies {
-                let key = match settings.shuffle.has_documents() {
-                    true => numbering.key(settings.seed, &item, copy),
-                    false => source << 32 | copy,
-                };
-                mixed.push(key, Item { number: item.number + copy * numbering.count, ..item })?;
-            }
+    let is_sampled = |_, item: &Item| {
+        let is_next = next == Some(item.number);
+        if is_next {
+            next = chosen.next().transpose()?;
         }
-    }
+        Ok(is_next)
+    };
+    mix.copy(&train, is_sampled, recount, &mut |key, item| mixed.push(key, item))?;
     drop(train);
     Ok((mixed.finish()?, available))
 }

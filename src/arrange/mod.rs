@@ -13,12 +13,12 @@ mod tests;
 
 use bytemuck::{Pod, Zeroable};
 
-pub(crate) use dedup::dedup;
-pub(crate) use mix::targets;
-pub(crate) use rows::arrange_rows;
+pub(crate) use dedup::{Duplicates, Hashed, dedup, each_hashed, without_copies};
+pub(crate) use mix::{Mix, sampling_key, targets};
+pub(crate) use rows::{Rows, arrange_rows, moves_rows};
 
 use crate::config::{Settings, SplitBy, Val};
-use crate::layout::{Item, Layout, Placed};
+use crate::layout::{Item, Layout, Placed, Size};
 use crate::segment::Reason;
 use crate::spill::{Scratch, Sorter, Tape};
 use crate::{Result, hash};
@@ -27,6 +27,15 @@ pub(crate) struct Arrangement {
     pub train: Layout,
     pub val: Layout,
 }
+
+impl Arrangement {
+    pub fn sizes(&self) -> [Size; 2] {
+        [self.train.size(), self.val.size()]
+    }
+}
+
+/// Takes an item and its sort key.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(u64, Item) -> Result<()>;
 
 /// Is told, in input order, of a document that is used so many times; or if 0, why not.
 pub(crate) type Recount<'a> = &'a mut dyn FnMut(&Item, u64, Reason) -> Result<()>;
@@ -41,7 +50,7 @@ pub(crate) struct Numbering {
 
 impl Numbering {
     fn stretch_of(&self, item: &Item) -> (u64, Option<usize>) {
-        let number = item.number.checked_rem(self.count).unwrap_or(item.number);
+        let number = self.original(item);
         let after = self.stretches.partition_point(|&(first, _)| first <= number);
         self.stretches[..after].last().copied().unwrap_or_default()
     }
@@ -50,7 +59,17 @@ impl Numbering {
         self.stretch_of(item).1
     }
 
-    fn key(&self, seed: u64, item: &Item, copy: u64) -> u64 {
+    /// Its place among the documents of its stretch.
+    pub fn place_of(&self, item: &Item) -> u64 {
+        self.original(item) - self.stretch_of(item).0
+    }
+
+    /// The number of the document that it is a copy of.
+    pub fn original(&self, item: &Item) -> u64 {
+        item.number.checked_rem(self.count).unwrap_or(item.number)
+    }
+
+    pub fn key(&self, seed: u64, item: &Item, copy: u64) -> u64 {
         let (first, source) = self.stretch_of(item);
         sort_key(seed, source.unwrap_or(0) as u64, item.number - first, copy)
     }
@@ -99,6 +118,10 @@ pub(crate) fn unspilled_bytes(settings: &Settings, documents: u64) -> u64 {
     if settings.split_by == SplitBy::Numpy { numpy::bytes_for(documents) } else { 0 }
 }
 
+pub(crate) fn holds_out_documents(settings: &Settings) -> bool {
+    settings.holds_out() && settings.split_by != SplitBy::Sequence
+}
+
 /// Splits, mixes and shuffles documents. Both those to split and any that came as validation are in
 /// input order. Also returns the tokens that each source has for training.
 pub(crate) fn arrange(
@@ -108,22 +131,24 @@ pub(crate) fn arrange(
     scratch: &Scratch,
     recount: Recount,
 ) -> Result<(Arrangement, Vec<u64>)> {
-    let holds_out = settings.holds_out() && settings.split_by != SplitBy::Sequence;
+    let holds_out = holds_out_documents(settings);
     let (shuffles, mixes) = (settings.shuffle.has_documents(), !settings.sources.is_empty());
     if !holds_out && !shuffles && !mixes {
         return Ok((Arrangement { train, val }, Vec::new()));
     }
-    let all = Documents::new(train, numbering, settings, scratch)?;
-    let rule = if holds_out { all.rule()? } else { Rule::Below(0) };
+    let all = Documents::new(train.size(), 0, train, numbering, settings, scratch)?;
+    let rule = all.rule(|tokens| all.place_after(tokens))?;
     let mut held =
         Ordered::new(shuffles, val.parts + u64::from(holds_out) * all.layout.parts, scratch)?;
     if holds_out {
-        all.choose(rule, true, &mut held)?;
+        all.choose(rule, true, &mut |key, item| held.push(key, item))?;
     }
-    Documents::new(val, numbering, settings, scratch)?.choose(Rule::Below(0), false, &mut held)?;
+    let given = Documents::new(val.size(), 0, val, numbering, settings, scratch)?;
+    given.choose(Rule::NONE, false, &mut |key, item| held.push(key, item))?;
+    drop(given);
     let val = held.finish()?;
     let mut train = Ordered::new(shuffles && !mixes, all.layout.parts, scratch)?;
-    all.choose(rule, false, &mut train)?;
+    all.choose(rule, false, &mut |key, item| train.push(key, item))?;
     // The merge needs as much of the disk as this gives back.
     drop(all);
     let (train, available) = match mixes {
@@ -135,15 +160,23 @@ pub(crate) fn arrange(
 
 /// What is held out.
 #[derive(Clone, Copy)]
-enum Rule {
+pub(crate) enum Rule {
     /// The documents whose places are below this.
     Below(u64),
     /// The tokens from this one on.
     From(u64),
 }
 
-struct Documents<'a> {
+impl Rule {
+    pub const NONE: Self = Self::Below(0);
+}
+
+/// The documents of a split in input order, or a stretch of them.
+pub(crate) struct Documents<'a> {
     layout: Layout,
+    /// Of the whole split, and how many of its documents come before these.
+    whole: Size,
+    before: u64,
     /// For `--split-by numpy`: each one's place in NumPy's order.
     ranks: Option<Tape<u64>>,
     numbering: &'a Numbering,
@@ -152,21 +185,27 @@ struct Documents<'a> {
 }
 
 impl<'a> Documents<'a> {
-    fn new(
+    pub fn new(
+        whole: Size,
+        before: u64,
         layout: Layout,
         numbering: &'a Numbering,
         settings: &'a Settings,
         scratch: &'a Scratch,
     ) -> Result<Self> {
         let ranks = (settings.split_by == SplitBy::Numpy)
-            .then(|| numpy::ranks(settings.seed, layout.parts, scratch));
-        Ok(Self { ranks: ranks.transpose()?, layout, numbering, settings, scratch })
+            .then(|| numpy::ranks(settings.seed, whole.parts, scratch));
+        Ok(Self { ranks: ranks.transpose()?, layout, whole, before, numbering, settings, scratch })
+    }
+
+    pub fn into_layout(self) -> Layout {
+        self.layout
     }
 
     /// Calls `visit` with each document, its sort key, and its place for holding out: the top of
     /// its text's hash, in which the seed has no part; or NumPy's rank.
-    fn each(&self, mut visit: impl FnMut(Placed, u64, u64) -> Result<()>) -> Result<()> {
-        let mut ranks = self.ranks.as_ref().map(Tape::all);
+    pub fn each(&self, mut visit: impl FnMut(Placed, u64, u64) -> Result<()>) -> Result<()> {
+        let mut ranks = self.ranks.as_ref().map(|all| all.values(self.before..all.len()));
         for placed in self.layout.items.all() {
             let placed = placed?;
             match ranks.as_mut().and_then(Iterator::next).transpose()? {
@@ -181,9 +220,11 @@ impl<'a> Documents<'a> {
         Ok(())
     }
 
-    fn rule(&self) -> Result<Rule> {
-        let Layout { length: tokens, parts: documents, .. } = self.layout;
+    /// `place_after` finds the first place below which the documents have so many tokens.
+    pub fn rule(&self, place_after: impl FnOnce(u64) -> Result<u64>) -> Result<Rule> {
+        let Size { tokens, parts: documents, .. } = self.whole;
         Ok(match (self.settings.split_by, self.settings.val) {
+            _ if !holds_out_documents(self.settings) => Rule::NONE,
             (SplitBy::Tail, Val::Fraction(share)) => {
                 Rule::From((tokens as f64 * (1.0 - share)) as u64)
             }
@@ -192,11 +233,10 @@ impl<'a> Documents<'a> {
                 Rule::Below((share * documents as f64).ceil() as u64)
             }
             (_, Val::Fraction(share)) => Rule::Below((share * 2f64.powi(64)) as u64),
-            (_, Val::Tokens(count)) => Rule::Below(self.place_after(count)?),
+            (_, Val::Tokens(count)) => Rule::Below(place_after(count)?),
         })
     }
 
-    /// The first place below which the documents have at least `wanted` tokens.
     fn place_after(&self, wanted: u64) -> Result<u64> {
         let mut by_place = Sorter::new(self.scratch, self.layout.parts)?;
         self.each(|placed, _, place| by_place.push([place, placed.item.length]))?;
@@ -211,18 +251,18 @@ impl<'a> Documents<'a> {
         Ok(limit)
     }
 
-    fn choose(&self, rule: Rule, is_val: bool, split: &mut Ordered) -> Result<()> {
+    pub fn choose(&self, rule: Rule, is_val: bool, split: Sink) -> Result<()> {
         self.each(|placed, key, place| match rule {
             // The parts lack half a frame each, so they stay at the seam, where they touch no other.
             Rule::From(seam) if placed.place().start < seam && seam < placed.end => {
                 let (item, cut) = (placed.item, seam - placed.place().start);
                 match is_val {
-                    true => split.push(0, item.slice(cut..item.length)),
-                    false => split.push(u64::MAX, item.slice(0..cut)),
+                    true => split(0, item.slice(cut..item.length)),
+                    false => split(u64::MAX, item.slice(0..cut)),
                 }
             }
-            Rule::From(seam) if (placed.end > seam) == is_val => split.push(key, placed.item),
-            Rule::Below(limit) if (place < limit) == is_val => split.push(key, placed.item),
+            Rule::From(seam) if (placed.end > seam) == is_val => split(key, placed.item),
+            Rule::Below(limit) if (place < limit) == is_val => split(key, placed.item),
             _ => Ok(()),
         })
     }

@@ -6,7 +6,7 @@ fn arranged(lengths: impl IntoIterator<Item = u64>, settings: &Settings) -> [Vec
     let scratch = Scratch::of_system().with_room(1 << 20);
     let [mut train, val] = [(); 2].map(|()| Layout::new(&scratch).unwrap());
     for (length, number) in lengths.into_iter().zip(0..) {
-        let (hash, address) = (hash::of_text(&format!("text {number}")), train.length);
+        let (hash, address) = (hash::of_text(&format!("text {number}")), train.end);
         train.push(Item { hash, number, address, length, ..Item::default() }).unwrap();
     }
     let (all, numbering) = (Arrangement { train, val }, Numbering::default());

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::build_args::BuildArgs;
+use super::engine::args::TaskArgs;
 use super::output_args::{OutputArgs, Request};
 use super::values::{choice, count, set};
 use crate::config::Dtype;
@@ -18,6 +19,7 @@ const EXAMPLES: &str = "Examples:
   tokmill build book.txt -o data --val 0.1 --split-by tail
   tokmill build chats.jsonl -o data --chat -t HuggingFaceTB/SmolLM2-135M-Instruct --seq-len 2048
   tokmill build --recipe mix.toml
+  tokmill build 'web/*.zst' -o data --shard-tokens 1B --engine slurm -j 8 --time 4:00:00
   tokmill convert data -o data-mds -f mds --seq-len 2048
   tokmill inspect data --document 0
   tokmill verify data
@@ -46,6 +48,12 @@ pub(crate) enum Command {
     Verify(VerifyArgs),
     /// Write an HTML page that shows what a dataset holds
     Report(ReportArgs),
+    /// Save the plan of a build for a scheduler of your own, or show how far its tasks have got
+    #[command(args_override_self = true)]
+    #[command(mut_arg("output", |arg| arg.required(false).required_unless_present("recipe")))]
+    Plan(Box<BuildArgs>),
+    /// Run one task of a plan
+    Task(TaskArgs),
     /// Print a completion script for a shell
     Completions {
         /// The shell

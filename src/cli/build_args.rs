@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::engine::args::EngineArgs;
 use super::output_args::{OutputArgs, Request};
 use super::recipe::Recipe;
 use super::values::{Step, choice, count, replace, set, size, step, unescaped};
@@ -142,6 +143,8 @@ pub(crate) struct BuildArgs {
 
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 impl BuildArgs {
@@ -203,6 +206,7 @@ impl BuildArgs {
         set(&mut settings.bos, self.bos.as_deref());
         set(&mut settings.eos, self.eos.as_deref());
         set(&mut settings.special_text, self.special_text);
+        self.engine.apply(&mut request.engine);
         self.output.apply(request)
     }
 }

@@ -1,15 +1,18 @@
 //! The subcommands that the Python package has too.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::args::{DatasetArgs, ReportArgs, VerifyArgs};
+use super::engine::{self, args::Engine};
 use super::output_args::Request;
 use super::{summary, terminal};
 use crate::dataset::Unrecorded;
 use crate::progress::Progress;
 use crate::run::{self, Work};
 use crate::words::counted;
-use crate::{Dataset, Error, Result, Tokenizer};
+use crate::{Config, Dataset, Error, Result, Summary, Tokenizer};
 
 /// What a job has done.
 pub struct Report {
@@ -20,14 +23,43 @@ pub struct Report {
 }
 
 pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Result<Report> {
-    let config = &request.config;
-    if config.output.as_os_str().is_empty() {
-        return Err(Error::usage("there is no output folder", "give -o, or output in the recipe"));
+    let Request { config, engine: cluster, .. } = request;
+    check_output(config)?;
+    // One that a recipe has may be left over when --engine overrides that.
+    let is_idle = |&flag: &&str| {
+        cluster.engine.is_none()
+            || flag == "--print-scripts" && cluster.engine != Some(Engine::Slurm)
+    };
+    if let Some(flag) = cluster.first_flag().filter(is_idle) {
+        let hint = "add --engine slurm or --engine ray, whichever it is for";
+        return Err(Error::usage(
+            format!("{flag} is for a cluster, but this would run here"),
+            hint,
+        ));
     }
+    match cluster.engine {
+        _ if request.is_dry => Ok(summary::of_estimate(&run::estimate(work, config, progress)?)),
+        Some(Engine::Ray | Engine::Slurm) => engine::run(cluster.engine, request, progress),
+        _ => Ok(of_summary(work, &run::run(work, config, progress)?, &config.output)),
+    }
+}
+
+pub(crate) fn plan(request: &Request, progress: &Progress) -> Result<Report> {
+    check_output(&request.config)?;
     if request.is_dry {
-        return Ok(summary::of_estimate(&run::estimate(work, config, progress)?));
+        return Err(Error::usage("a plan cannot be a dry run", "pass --dry-run to build"));
     }
-    let summary = run::run(work, config, progress)?;
+    engine::run(None, request, progress)
+}
+
+fn check_output(config: &Config) -> Result<()> {
+    match config.output.as_os_str().is_empty() {
+        true => Err(Error::usage("there is no output folder", "give -o, or output in the recipe")),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn of_summary(work: Work, summary: &Summary, output: &Path) -> Report {
     let mut fields = json!(summary.manifest);
     fields["run"] = json!({
         "already_built": summary.already_built,
@@ -38,7 +70,7 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
         "notices": summary.notices,
         "seconds": summary.elapsed.as_secs_f64(),
     });
-    Ok(Report { text: summary::after_run(work, &summary, &config.output), fields })
+    Report { text: summary::after_run(work, summary, output), fields }
 }
 
 pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {

@@ -68,7 +68,7 @@ impl Meter {
 
     /// Calls `show` with each that is new.
     pub fn show_notices(&mut self, progress: &Progress, mut show: impl FnMut(&str)) {
-        for notice in &progress.notices()[self.notices_shown..] {
+        for notice in progress.notices().iter().skip(self.notices_shown) {
             self.bar.suspend(|| show(notice));
             self.notices_shown += 1;
         }
@@ -87,9 +87,10 @@ impl Meter {
             Phase::Spreading => "spreading",
             Phase::Uploading => "uploading",
             Phase::Writing => "writing",
+            Phase::Running => "running",
         };
         if std::mem::replace(&mut self.phase, phase) != phase {
-            self.begin(label, total, phase != Phase::Arranging);
+            self.begin(label, total);
         }
         self.bar.set_position(done);
         self.bar.tick();
@@ -99,6 +100,9 @@ impl Meter {
         let (rate, left) = (DecimalBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
         let (percent, amount) = (100 * done / total.unwrap_or(0).max(1), DecimalBytes(done));
         let line = match total.map(DecimalBytes) {
+            Some(DecimalBytes(tasks)) if phase == Phase::Running => {
+                format!("{done} of {tasks} tasks are done")
+            }
             Some(total) => format!("{percent}%, {amount} of {total}, {rate}/s, {left} left"),
             None if phase == Phase::Arranging => {
                 format!("for {}", HumanDuration(self.bar.elapsed()))
@@ -113,13 +117,16 @@ impl Meter {
         Some(Status { phase: label, share, line, is_due })
     }
 
-    fn begin(&self, label: &'static str, total: Option<u64>, is_counted: bool) {
+    fn begin(&self, label: &'static str, total: Option<u64>) {
         let template = match total {
+            _ if self.phase == Phase::Running => {
+                "{prefix:9} {wide_bar} {pos} of {len} tasks  {elapsed}"
+            }
             Some(_) => {
                 "{prefix:9} {wide_bar} {percent:>3}% of {decimal_total_bytes}  \
                  {decimal_bytes_per_sec:>11}  {eta:>3} left"
             }
-            None if !is_counted => "{prefix:9} {spinner} {elapsed}",
+            None if self.phase == Phase::Arranging => "{prefix:9} {spinner} {elapsed}",
             None => "{prefix:9} {spinner} {decimal_bytes}  {decimal_bytes_per_sec}",
         };
         self.bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));

@@ -3,6 +3,7 @@
 
 pub(crate) mod args;
 mod build_args;
+pub(crate) mod engine;
 mod inspect;
 pub(crate) mod jobs;
 pub(crate) mod keywords;
@@ -52,6 +53,16 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
     match command {
         Command::Build(args) => write(Work::Build, args.into_request()?, progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
+        Command::Plan(args) => {
+            let request = args.into_request()?;
+            let report =
+                meter::watch(progress, request.is_quiet, || jobs::plan(&request, progress))?;
+            Ok(shown(report, request.as_json))
+        }
+        Command::Task(args) => {
+            signals::listen(&progress.interrupt);
+            Ok(meter::watch(progress, args.quiet, || engine::task(&args, progress))?.text)
+        }
         Command::Inspect(args) => {
             let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;
             inspect::inspect(&dataset, &args)

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use super::engine::args::EngineArgs;
 use super::values::{choice, count, set, size, val};
 use crate::Config;
 use crate::config::{Dedup, Dtype, Format, Pack, Shuffle, SplitBy, Tail, Val};
@@ -101,6 +102,7 @@ pub(crate) struct OutputArgs {
 /// A job, and how to show it.
 pub(crate) struct Request {
     pub config: Config,
+    pub engine: EngineArgs,
     pub is_dry: bool,
     pub is_quiet: bool,
     pub as_json: bool,
@@ -108,13 +110,19 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(config: Config) -> Self {
-        Self { config, is_dry: false, is_quiet: false, as_json: false }
+        Self {
+            config,
+            engine: EngineArgs::default(),
+            is_dry: false,
+            is_quiet: false,
+            as_json: false,
+        }
     }
 }
 
 impl OutputArgs {
     /// Overrides `request` by each flag that was given.
-    pub fn apply(self, Request { config, is_dry, is_quiet, as_json }: &mut Request) {
+    pub fn apply(self, Request { config, is_dry, is_quiet, as_json, .. }: &mut Request) {
         *is_dry |= self.dry_run;
         *is_quiet |= self.quiet;
         *as_json |= self.json;

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::verify::each_block;
-use super::{Dataset, check_position, is_url, read_error};
+use super::{Dataset, KEPT_INDEX_FILES, check_position, is_url, read_error};
 use crate::format::Kind;
-use crate::index::{self, ENTRY_BYTES, Entry, ORIGINS_PATH, Origins};
+use crate::index::{self, ENTRY_BYTES, Entry, FILE_ENTRIES, ORIGINS_PATH, Origins};
+use crate::layout::ranges;
 use crate::store::disk::read_at;
 use crate::stored::{self, Cursor};
 use crate::words::grouped;
@@ -92,15 +93,13 @@ impl Dataset {
         &self,
         split: Split,
     ) -> Result<impl Iterator<Item = Result<(Range<u64>, Entry)>>> {
-        let (path, count) = (self.root.join(index::path(split)), self.split(split)?.documents);
+        let count = self.split(split)?.documents;
+        let path = self.root.join(index::path(split, count.saturating_sub(1)));
         let stored: Box<dyn Iterator<Item = Result<Entry>>> = match &self.foreign {
             Some(foreign) => Box::new(foreign.entries[&split].all()),
-            None => {
-                let (mut file, path) =
-                    (BufReader::with_capacity(64 << 10, open_at(&path, 0)?), path.clone());
-                let stored = file.get_ref().size() / ENTRY_BYTES as u64;
-                Box::new((0..stored).map(move |_| read_entry(&mut file, &path)))
-            }
+            None => Box::new(ranges(0..count, FILE_ENTRIES).flat_map(move |numbers| {
+                entries_in(self.root.join(index::path(split, numbers.start)))
+            })),
         };
         let (units, mut end) = (self.units(split)?, 0);
         let checked =
@@ -141,7 +140,6 @@ impl Dataset {
     }
 
     /// Calls `visit` with each name that its entries can point to, and the offset of that name.
-    #[cfg(feature = "cli")]
     pub(crate) fn each_origin(&self, mut visit: impl FnMut(u64, &str) -> Result<()>) -> Result<()> {
         let (path, mut offset) = (self.root.join(ORIGINS_PATH), 0);
         for line in BufReader::new(open_at(&path, 0)?).split(b'\n') {
@@ -171,7 +169,7 @@ impl Dataset {
         let start = last_end.saturating_add(entry.padding_before.into());
         if start > entry.end || entry.end > self.units(split)? {
             return Err(Error::damaged(
-                &self.root.join(index::path(split)),
+                &self.root.join(index::path(split, number)),
                 format!("entry {number} is out of order"),
             ));
         }
@@ -182,17 +180,24 @@ impl Dataset {
         if let Some(foreign) = &self.foreign {
             return foreign.entries[&split].get(number);
         }
-        let (path, start) =
-            (self.root.join(index::path(split)), number.saturating_mul(ENTRY_BYTES as u64));
+        let (path, start) = (
+            self.root.join(index::path(split, number)),
+            number % FILE_ENTRIES * ENTRY_BYTES as u64,
+        );
         if is_url(&path) {
             let mut file = open_at(&path, start)?;
             file.plan(start..start.saturating_add(ENTRY_BYTES as u64));
             return read_entry(file, &path);
         }
         let (kept, mut bytes) = (&self.kept.indexes[split as usize], [0; ENTRY_BYTES]);
-        let open = || File::open(&path).map(|file| kept.get_or_init(|| file));
-        let read =
-            kept.get().map_or_else(open, Ok).and_then(|file| read_at(file, start, &mut bytes));
+        let read = match number < KEPT_INDEX_FILES as u64 * FILE_ENTRIES {
+            true => {
+                let kept = &kept[(number / FILE_ENTRIES) as usize];
+                let open = || File::open(&path).map(|file| kept.get_or_init(|| file));
+                kept.get().map_or_else(open, Ok).and_then(|file| read_at(file, start, &mut bytes))
+            }
+            false => File::open(&path).and_then(|file| read_at(&file, start, &mut bytes)),
+        };
         read.map(|()| Entry::from_bytes(bytes)).map_err(|error| read_error(&path, error))
     }
 
@@ -219,6 +224,17 @@ impl Dataset {
 fn name_in(line: &[u8], path: &Path, offset: u64) -> Result<String> {
     serde_json::from_slice(line)
         .map_err(|_| Error::damaged(path, format!("has no name at byte {offset}")))
+}
+
+fn entries_in(path: PathBuf) -> Box<dyn Iterator<Item = Result<Entry>>> {
+    match open_at(&path, 0) {
+        Ok(file) => {
+            let stored = file.size() / ENTRY_BYTES as u64;
+            let mut file = BufReader::with_capacity(64 << 10, file);
+            Box::new((0..stored).map(move |_| read_entry(&mut file, &path)))
+        }
+        Err(error) => Box::new([Err(error)].into_iter()),
+    }
 }
 
 fn read_entry(mut file: impl Read, path: &Path) -> Result<Entry> {

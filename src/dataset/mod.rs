@@ -2,7 +2,6 @@
 
 mod documents;
 mod foreign;
-#[cfg(feature = "cli")]
 mod pieces;
 mod tokens;
 mod verify;
@@ -15,7 +14,6 @@ use std::sync::OnceLock;
 
 pub use documents::Document;
 pub(crate) use foreign::Unrecorded;
-#[cfg(feature = "cli")]
 pub(crate) use pieces::Piece;
 pub(crate) use verify::check_size;
 
@@ -36,11 +34,13 @@ pub struct Dataset {
     kept: Kept,
 }
 
+const KEPT_INDEX_FILES: usize = 32;
+
 /// What makes the next random read quick.
 #[derive(Default)]
 struct Kept {
-    /// Of each split, if it is on this machine.
-    indexes: [OnceLock<File>; 2],
+    /// The first files of each split's, if they are on this machine.
+    indexes: [[OnceLock<File>; KEPT_INDEX_FILES]; 2],
     /// For each file of each split.
     record_offsets: [OnceLock<Vec<RecordOffsets>>; 2],
 }

@@ -106,7 +106,6 @@ impl Dataset {
     }
 
     /// Where a data file's ids begin, and NumPy's code for them, if they are one array on this machine.
-    #[cfg(feature = "cli")]
     pub(crate) fn array_in(&self, file: &FileInfo) -> Result<Option<(u64, String)>> {
         if super::is_url(&self.root) {
             return Ok(None);

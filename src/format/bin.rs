@@ -24,7 +24,7 @@ impl TokenFormat for Bin {
         Cut::Tokens
     }
 
-    fn warning(&self, target: &Target, _: &[Shard]) -> Option<String> {
+    fn warning(&self, target: &Target, _: &[u64]) -> Option<String> {
         let warning = format!(
             "nanoGPT's train.py reads uint16; change that to {} for these files",
             target.dtype

@@ -72,7 +72,7 @@ impl TokenFormat for Datatrove {
         ))
     }
 
-    fn warning(&self, target: &Target, _: &[Shard]) -> Option<String> {
+    fn warning(&self, target: &Target, _: &[u64]) -> Option<String> {
         let name = tokenizer_name(target);
         let is_loadable =
             !name.ends_with(".json") && !["cl100k_base", "o200k_base", "char"].contains(&name);

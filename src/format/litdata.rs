@@ -73,9 +73,9 @@ impl TokenFormat for Litdata {
         target.check_shard_bytes(1 << 31)
     }
 
-    fn warning(&self, target: &Target, shards: &[Shard]) -> Option<String> {
+    fn warning(&self, target: &Target, shards: &[u64]) -> Option<String> {
         let has_small_chunks =
-            target.settings.seq_len.is_none() && shards.iter().all(|shard| shard.len() < 1 << 18);
+            target.settings.seq_len.is_none() && shards.iter().all(|&tokens| tokens < 1 << 18);
         let warning = "the loader drops what is left of each chunk after its whole blocks, and these \
                        chunks are small; set --seq-len to its block size";
         has_small_chunks.then(|| warning.into())
@@ -91,18 +91,13 @@ impl TokenFormat for Litdata {
         files.add_array_after(path, 4 * (shard.record_count() + 2), table, shard, target.dtype)
     }
 
-    fn write_list(
-        &self,
-        target: &Target,
-        shards: &[(&Shard, &FileInfo)],
-        files: &mut Files,
-    ) -> Result<()> {
+    fn write_list(&self, target: &Target, shards: &[&FileInfo], files: &mut Files) -> Result<()> {
         let (mut content, mut folder, mut chunks) = (Checksum::default(), "", Vec::new());
-        for (shard, file) in shards {
+        for file in shards {
             let name;
             (folder, name) = file.path.split_once('/').expect("chunks lie in a folder");
             content.add(file.xxh128.as_bytes());
-            chunks.push(json!({"filename": name, "chunk_bytes": file.bytes, "chunk_size": shard.record_count(), "dim": shard.len()}));
+            chunks.push(json!({"filename": name, "chunk_bytes": file.bytes, "chunk_size": file.records, "dim": file.tokens}));
         }
         let index = json!({
             "chunks": chunks,

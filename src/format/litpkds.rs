@@ -54,7 +54,7 @@ impl TokenFormat for Litpkds {
         target.check_shard_bytes(1 << 32)
     }
 
-    fn warning(&self, _: &Target, shards: &[Shard]) -> Option<String> {
+    fn warning(&self, _: &Target, shards: &[u64]) -> Option<String> {
         (shards.len() < FILES_AT_ONCE).then(|| {
             format!(
                 "a split has only {}, and the loader needs n_chunks ({FILES_AT_ONCE} in TinyLlama) \

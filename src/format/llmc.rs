@@ -44,7 +44,7 @@ impl TokenFormat for Llmc {
         target.check_shard_bytes((i32::MAX as u64 - HEADER_BYTES as u64).saturating_sub(last_row))
     }
 
-    fn warning(&self, target: &Target, shards: &[Shard]) -> Option<String> {
+    fn warning(&self, target: &Target, shards: &[u64]) -> Option<String> {
         let wide =
             "only llm.c's Llama 3 loader reads uint32; its C loader and modded-nanogpt do not";
         short_shard_warning(shards).or((target.dtype != Dtype::Uint16).then(|| wide.into()))
@@ -90,8 +90,8 @@ pub(super) fn stem(target: &Target, place: Place) -> String {
     format!("{}_{}_{:06}", target.name(), place.split, before + place.number)
 }
 
-pub(super) fn short_shard_warning(shards: &[Shard]) -> Option<String> {
-    let tokens = shards.iter().map(Shard::len).min().filter(|&tokens| tokens <= BATCH_TOKENS)?;
+pub(super) fn short_shard_warning(shards: &[u64]) -> Option<String> {
+    let tokens = shards.iter().copied().min().filter(|&tokens| tokens <= BATCH_TOKENS)?;
     Some(format!(
         "a shard has only {}, and the loader fails on one that is no longer than a batch \
          (processes × B × T); use a smaller batch or another --shard-tokens",

@@ -116,18 +116,13 @@ impl TokenFormat for Mds {
         })
     }
 
-    fn write_list(
-        &self,
-        target: &Target,
-        shards: &[(&Shard, &FileInfo)],
-        files: &mut Files,
-    ) -> Result<()> {
+    fn write_list(&self, target: &Target, shards: &[&FileInfo], files: &mut Files) -> Result<()> {
         let (mut folder, mut entries) = ("", Vec::new());
-        for (shard, file) in shards {
+        for file in shards {
             let (mut entry, name) =
                 (config(target), file.path.split_once('/').expect("shards lie in a folder"));
             folder = name.0;
-            entry["samples"] = shard.record_count().into();
+            entry["samples"] = file.records.into();
             entry["raw_data"] = json!({"basename": name.1, "bytes": file.bytes, "hashes": {}});
             entry["zip_data"] = Value::Null;
             entries.push(entry);

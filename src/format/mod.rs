@@ -25,6 +25,7 @@ use std::path::Path;
 
 pub use list::Format;
 pub(crate) use shared::read::{Hint, Numbers, Opened, Start, Visit};
+pub(crate) use shared::records::Records;
 pub(crate) use shared::shard::{Place, Shard, Stream};
 pub(crate) use shared::write::Files;
 
@@ -69,7 +70,6 @@ pub(crate) struct Target<'a> {
 }
 
 /// A line of Python that reads a dataset, and the library that it needs.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) struct Usage {
     pub library: &'static str,
     pub line: String,
@@ -98,8 +98,8 @@ pub(crate) trait TokenFormat: Sync {
         Ok(())
     }
 
-    /// What its loaders would partly ignore of a split with these shards.
-    fn warning(&self, _: &Target, _shards: &[Shard]) -> Option<String> {
+    /// What its loaders would partly ignore of a split whose shards have so many tokens.
+    fn warning(&self, _: &Target, _shards: &[u64]) -> Option<String> {
         None
     }
 
@@ -114,13 +114,17 @@ pub(crate) trait TokenFormat: Sync {
     /// Writes the data file at `path`, and then any index of its own.
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()>;
 
-    /// Writes any file that lists a split's shards, each of which comes with its data file.
-    fn write_list(&self, _: &Target, _shards: &[(&Shard, &FileInfo)], _: &mut Files) -> Result<()> {
+    /// Whether it writes the name of each document's input file.
+    fn names_origins(&self) -> bool {
+        false
+    }
+
+    /// Writes any file that lists a split's data files.
+    fn write_list(&self, _: &Target, _shards: &[&FileInfo], _: &mut Files) -> Result<()> {
         Ok(())
     }
 
     /// `file` and `folder` are Python strings.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     fn usage(&self, target: &Target, file: &str, folder: &str) -> Usage;
 
     /// Whether a file that begins with `head` is one of its data files.

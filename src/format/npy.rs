@@ -41,7 +41,7 @@ impl TokenFormat for Npy {
         Err(Error::usage(message, "choose another name"))
     }
 
-    fn warning(&self, _: &Target, shards: &[Shard]) -> Option<String> {
+    fn warning(&self, _: &Target, shards: &[u64]) -> Option<String> {
         llmc::short_shard_warning(shards)
     }
 

@@ -56,9 +56,13 @@ impl TokenFormat for Olmo {
         ))
     }
 
-    fn warning(&self, target: &Target, _: &[Shard]) -> Option<String> {
+    fn warning(&self, target: &Target, _: &[u64]) -> Option<String> {
         let warning = "OLMo finds the documents of a local file by their EOS, and these have none";
         target.tokenizer.eos.is_none().then(|| warning.into())
+    }
+
+    fn names_origins(&self) -> bool {
+        true
     }
 
     fn path(&self, target: &Target, place: Place) -> String {

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::{FEED_NAMES, Fed, Keywords, Report, Status, Value, View};
 use crate::cli::args::Command;
 use crate::cli::meter::{Meter, POLL};
-use crate::cli::{jobs, keywords};
+use crate::cli::{engine, jobs, keywords};
 use crate::feed::Feed;
 use crate::progress::Progress;
 use crate::run::Work;
@@ -45,7 +45,7 @@ pub struct Call<T> {
 type Events<T> = Sender<std::thread::Result<Event<T>>>;
 
 impl Call<Report> {
-    /// Starts `build` or `convert`. With `may_draw`, a terminal gets a bar.
+    /// Starts `build`, `plan` or `convert`. With `may_draw`, a terminal gets a bar.
     pub fn write(
         subcommand: &str,
         inputs: [Input; 2],
@@ -67,26 +67,31 @@ impl Call<Report> {
         });
         keywords.push(("val_input".into(), Value::Words(val)));
         let (work, mut request) = match keywords::parse(subcommand, train, keywords)? {
-            Command::Build(args) => (Work::Build, args.into_request()?),
-            Command::Convert(args) => (Work::Convert, args.into_request()),
+            Command::Build(args) => (Some(Work::Build), args.into_request()?),
+            Command::Plan(args) => (None, args.into_request()?),
+            Command::Convert(args) => (Some(Work::Convert), args.into_request()),
             _ => unreachable!("no other subcommand takes --val-input"),
         };
         request.config.feeds = feeds;
-        call.start(events, move |progress| jobs::write(work, &request, progress))
+        call.start(events, move |progress| match work {
+            Some(work) => jobs::write(work, &request, progress),
+            None => jobs::plan(&request, progress),
+        })
     }
 
-    /// Starts `verify` or `report`.
+    /// Starts `verify`, `report` or `task`.
     pub fn read(
         subcommand: &str,
-        path: String,
+        arguments: Vec<String>,
         keywords: Keywords,
         may_draw: bool,
     ) -> Result<Self> {
-        let command = keywords::parse(subcommand, vec![path], keywords)?;
+        let command = keywords::parse(subcommand, arguments, keywords)?;
         let (call, events) = Self::new(may_draw);
         call.start(events, move |progress| match command {
             Command::Verify(args) => jobs::verify(&args, progress),
             Command::Report(args) => jobs::report(&args, progress),
+            Command::Task(args) => engine::task(&args, progress),
             _ => unreachable!("no other is asked for"),
         })
     }

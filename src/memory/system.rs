@@ -27,7 +27,7 @@ impl Process {
     }
 
     /// What the machine has, or less if a container or a batch system says so.
-    pub(super) fn memory_limit(&mut self) -> Option<u64> {
+    pub fn memory_limit(&mut self) -> Option<u64> {
         let system = self.system.as_mut()?;
         system.refresh_memory();
         let own =

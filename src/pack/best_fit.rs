@@ -14,7 +14,7 @@ use crate::layout::{Item, Layout, ranges};
 
 /// Documents are packed so many at a time, which bounds memory and keeps the order roughly as it
 /// was. It is part of what decides a dataset's bytes.
-pub(super) const WINDOW_DOCUMENTS: usize = 1 << 15;
+pub(crate) const WINDOW_DOCUMENTS: usize = 1 << 15;
 
 /// A row stands where its longest part did, so that lengths do not fall through the output.
 pub(super) fn pack(window: &[Item], row: u64, packed: &mut Layout) -> Result<()> {

@@ -5,6 +5,8 @@ mod best_fit;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use best_fit::WINDOW_DOCUMENTS;
+
 use crate::Result;
 use crate::config::{Pack, Tail};
 use crate::layout::Layout;
@@ -24,7 +26,7 @@ pub(crate) fn pack(documents: Layout, row: u64, how: Pack, scratch: &Scratch) ->
             }
             Pack::BestFit => window.push(document),
         }
-        if window.len() == best_fit::WINDOW_DOCUMENTS {
+        if window.len() == WINDOW_DOCUMENTS {
             best_fit::pack(&window, row, &mut packed)?;
             window.clear();
         }
@@ -46,7 +48,7 @@ pub(crate) fn restore(documents: Layout, scratch: &Scratch) -> Result<Layout> {
 /// Makes the tokens a multiple of `size`.
 pub(crate) fn end(layout: &mut Layout, size: u64, tail: Tail) -> Result<()> {
     match tail {
-        Tail::Pad => layout.pad(layout.length.next_multiple_of(size) - layout.length),
-        Tail::Drop => layout.truncate(layout.length / size * size),
+        Tail::Pad => layout.pad(layout.end.next_multiple_of(size) - layout.end),
+        Tail::Drop => layout.truncate(layout.end / size * size),
     }
 }

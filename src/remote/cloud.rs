@@ -21,7 +21,7 @@ use object_store::{
 use tokio::runtime::{Builder, Runtime};
 
 use super::per_process::PerProcess;
-use super::{Body, Fetch, RemoteFile, Tree, http, scheme, without_credentials};
+use super::{Address, Body, Fetch, RemoteFile, Tree, http, scheme, without_credentials};
 use crate::paths::shown;
 use crate::{Error, Result};
 
@@ -159,19 +159,28 @@ impl Bucket {
         }
     }
 
-    fn entry(&self, found: ObjectMeta) -> (String, RemoteFile) {
-        let file = RemoteFile {
-            name: format!("{}{}", self.root, found.location),
-            size: Some(found.size),
-            version: Some(found.e_tag.clone().unwrap_or_else(|| found.last_modified.to_string())),
+    /// One that is known to be there, so nothing is asked yet.
+    pub fn known_file(&self, path: &str, size: u64, tag: Option<String>) -> Result<RemoteFile> {
+        let location = Path::parse(path).map_err(|error| {
+            Error::input(&format!("{}{path}", self.root), error.to_string(), self.hint)
+        })?;
+        Ok(self.remote_file(location, size, tag))
+    }
+
+    fn remote_file(&self, path: Path, size: u64, tag: Option<String>) -> RemoteFile {
+        RemoteFile {
+            name: format!("{}{path}", self.root),
+            size: Some(size),
+            version: tag.clone(),
             served_name: None,
             has_ranges: true,
-            store: Box::new(Object {
-                bucket: self.clone(),
-                path: found.location.clone(),
-                tag: found.e_tag,
-            }),
-        };
+            store: Box::new(Object { bucket: self.clone(), path, tag }),
+        }
+    }
+
+    fn entry(&self, found: ObjectMeta) -> (String, RemoteFile) {
+        let mut file = self.remote_file(found.location.clone(), found.size, found.e_tag);
+        file.version.get_or_insert_with(|| found.last_modified.to_string());
         (found.location.into(), file)
     }
 }
@@ -212,6 +221,10 @@ struct Object {
 }
 
 impl Fetch for Object {
+    fn address(&self) -> Address {
+        Address::Object { tag: self.tag.clone() }
+    }
+
     fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body> {
         let options = GetOptions::new().with_range(Some(range)).with_if_match(self.tag.clone());
         match RUNTIME.get().block_on(self.bucket.store.get_opts(&self.path, options)) {

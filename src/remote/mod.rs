@@ -8,6 +8,7 @@ mod http;
 pub(crate) mod hub;
 mod per_process;
 mod put;
+mod saved;
 mod web;
 
 use std::io::{self, Read};
@@ -15,10 +16,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use cloud::Bucket;
+pub(crate) use put::{MIN_PART_BYTES, part_bytes};
+pub(crate) use saved::SavedFile;
 pub(crate) use web::probe;
 
 use crate::{Error, Result};
 use http::Backoff;
+use saved::Address;
 
 pub(crate) const BUCKET_SCHEMES: [&str; 4] = ["s3", "s3a", "gs", "az"];
 
@@ -27,6 +31,8 @@ type Body = Box<dyn Read + Send>;
 trait Fetch: Send + Sync {
     /// The bytes of `file` from `range.start` on. It may end early, or run past `range.end`.
     fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body>;
+
+    fn address(&self) -> Address;
 }
 
 pub(crate) struct RemoteFile {

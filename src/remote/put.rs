@@ -1,6 +1,8 @@
 //! Changes to a bucket. The client tries a request again if it may yet succeed.
 
+use std::fs::File;
 use std::future::Future;
+use std::ops::Range;
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
@@ -10,7 +12,19 @@ use object_store::path::Path;
 
 use super::Bucket;
 use super::cloud::{RUNTIME, describe};
+use crate::error::IoContext;
+use crate::layout::ranges;
+use crate::store::disk::read_at;
 use crate::{Error, Result};
+
+/// S3 and Google take no more, and no part but the last below 5 MiB.
+const MAX_PARTS: u64 = 10_000;
+pub(crate) const MIN_PART_BYTES: u64 = 8 << 20;
+const PARTS_AT_ONCE: usize = 4;
+
+pub(crate) fn part_bytes(file_bytes: u64) -> u64 {
+    file_bytes.div_ceil(MAX_PARTS).next_multiple_of(1 << 20).max(MIN_PART_BYTES)
+}
 
 type Answer<T> = object_store::Result<T>;
 
@@ -50,6 +64,39 @@ impl Bucket {
         self.ask(key, async |path| self.store.put(path, bytes.into()).await.map(drop)).await
     }
 
+    /// All of a small file, with one request.
+    pub async fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let content = async |path: &_| match self.store.get(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.bytes().await?.into())),
+        };
+        self.ask(key, content).await
+    }
+
+    /// In one go: nothing is kept for a later run to take up.
+    pub async fn put_file(&self, key: &str, local: &std::path::Path) -> Result<()> {
+        let file = File::open(local).context("read it", local)?;
+        let size = file.metadata().context("read it", local)?.len();
+        let read = |place: Range<u64>| {
+            let mut bytes = vec![0; (place.end - place.start) as usize];
+            read_at(&file, place.start, &mut bytes).context("read it", local).map(|()| bytes.into())
+        };
+        if size <= MIN_PART_BYTES {
+            return self.put(key, read(0..size)?).await;
+        }
+        let upload = &self.begin_parts(key).await?;
+        let put = async |(number, place)| self.put_part(key, upload, number, read(place)?).await;
+        let parts = stream::iter(ranges(0..size, part_bytes(size)).enumerate()).map(put);
+        let outcome = match parts.buffered(PARTS_AT_ONCE).try_collect().await {
+            Ok(parts) => self.join_parts(key, upload, parts).await,
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() {
+            let _ = self.drop_parts(key, upload).await;
+        }
+        outcome
+    }
+
     pub async fn remove_if_present(&self, key: &str) -> Result<()> {
         let removed = async |path: &_| match self.store.delete(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
@@ -84,5 +131,15 @@ impl Bucket {
     /// Parts that are never joined cost money until they are removed.
     pub async fn drop_parts(&self, key: &str, upload: &String) -> Result<()> {
         self.ask(key, async |path| self.store.abort_multipart(path, upload).await).await
+    }
+}
+
+#[test]
+fn no_file_has_more_parts_than_a_store_takes() {
+    for bytes in
+        (20..46).flat_map(|power| [(1 << power) - 1, 5 << power >> 2, 10_000 << (power - 14)])
+    {
+        assert!(u64::div_ceil(bytes, part_bytes(bytes)) <= MAX_PARTS, "{bytes}");
+        assert!((5 << 20..=5 << 30).contains(&part_bytes(bytes)), "{bytes}");
     }
 }

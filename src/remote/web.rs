@@ -8,7 +8,7 @@ use reqwest::blocking::Response;
 use reqwest::{StatusCode, Url};
 
 use super::http::{Request, header};
-use super::{Body, Fetch, RemoteFile, without_credentials};
+use super::{Address, Body, Fetch, RemoteFile, without_credentials};
 use crate::{Error, Result};
 
 pub(super) struct WebFile {
@@ -46,14 +46,14 @@ pub(crate) fn probe(url: &str) -> Result<RemoteFile> {
         version: validator.as_ref().map(|mark| format!("{mark}{}", query.unwrap_or_default())),
         served_name: Some(served_name.trim_matches('"').into()),
         has_ranges: size.is_some() && answer.status() == StatusCode::PARTIAL_CONTENT,
-        store: Box::new(WebFile { validator, ..WebFile::new(request) }),
+        store: Box::new(WebFile::new(request, validator)),
     })
 }
 
 impl WebFile {
-    pub fn new(request: Request) -> Self {
+    pub fn new(request: Request, validator: Option<String>) -> Self {
         let request = Request { host_is_known: true, ..request };
-        Self { request, validator: None, last_target: Mutex::default() }
+        Self { request, validator, last_target: Mutex::default() }
     }
 
     fn ask(&self, range: Option<String>) -> Result<Response, String> {
@@ -73,6 +73,11 @@ impl WebFile {
 }
 
 impl Fetch for WebFile {
+    fn address(&self) -> Address {
+        let (url, validator) = (self.request.url.to_string(), self.validator.clone());
+        Address::Web { url, validator, takes_hub_token: self.request.bearer.is_some() }
+    }
+
     fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body> {
         let asked = match (range.start, range.end == file.size.unwrap_or(u64::MAX)) {
             (0, true) => None,

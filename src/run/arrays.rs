@@ -5,7 +5,7 @@ use super::identity::Identity;
 use super::ledger::Ledger;
 use super::output::{self, Content};
 use super::prefix::Collector;
-use super::publish::Plan;
+use super::publish::Goal;
 use super::{Job, Summary, Vocabulary};
 use crate::arrange::Arrangement;
 use crate::config::{Config, Settings};
@@ -39,7 +39,7 @@ pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
     let (budget, has_val) = (&Budget::new(config, &mut process)?, settings.has_val());
     let job = Job { config, settings, has_val, keeps_rows: false, budget, progress };
     let unit = Unit::new(tokenizer.engine.width(), settings);
-    job.publish(destination, &Plan { identity, target, unit }, |log, forecast, folder| {
+    job.publish(destination, &Goal { identity, target, unit }, |log, forecast, folder| {
         progress.begin(Phase::Loading, None);
         let extents = [0..1, 1..config.feeds.len()].map(Extent::of_inputs);
         for (feed, extent) in config.feeds.iter().zip(&extents) {

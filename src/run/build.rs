@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::characters::Characters;
 use super::destination::Destination;
 use super::encode::{SegmentEncoder, width_of};
 use super::forecast::Forecast;
 use super::identity::Identity;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Reach};
 use super::load::{self, load};
 use super::output::{self, Content};
 use super::prefix::Collector;
-use super::publish::Plan;
+use super::publish::Goal;
 use super::supply::{Part, Supply};
 use super::tokenize::Encoders;
-use super::{Job, Summary, Vocabulary, characters, schedule};
+use super::{Job, Summary, Vocabulary, schedule};
 use crate::arrange::Arrangement;
 use crate::config::{Config, Settings, SpecialText};
 use crate::index::Origins;
@@ -38,25 +39,15 @@ pub(super) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
         destination.unfinished(),
         destination.upload.as_ref(),
     )?;
-    let tokenized: Vec<_> = build.datasets().flat_map(Dataset::paths).collect();
-    let texts = parts.iter().flat_map(|part| &part.inputs).filter_map(Input::path);
-    destination.folder.protect(texts.chain(tokenized.iter().map(PathBuf::as_path)))?;
-    destination.protect_in_bucket(&tokenized)?;
-    let (job, vocabulary) = (build.job(), build.vocabulary());
-    let target = vocabulary.map(|used| output::target(job.settings, used.info)).transpose()?;
-    let plan = Plan {
-        identity: build.identity(&parts, revisions),
-        target: target.flatten(),
-        unit: build.unit(),
-    };
+    let (job, goal) = (build.job(), build.goal(&parts, revisions, &mut destination)?);
 
     let checked_samples = AtomicU64::new(0);
-    let summary = job.publish(destination, &plan, |log, forecast, folder| {
-        let (failures, checked) = build.fill(&job, log, &parts, forecast)?;
+    let summary = job.publish(destination, &goal, |log, forecast, folder| {
+        let (failures, checked) = build.fill(&job, log, &parts, Some(forecast))?;
         checked_samples.store(checked, Relaxed);
         build.write(&job, log, &parts, failures, Some(folder))
     })?;
-    let used = plan.identity.vocabulary;
+    let used = goal.identity.vocabulary;
     let slow_engine_reason =
         used.and_then(|used| used.tokenizer.engine.slow_reason()).map(Into::into);
     Ok(Summary { slow_engine_reason, checked_samples: checked_samples.into_inner(), ..summary })
@@ -79,6 +70,16 @@ pub(super) struct Build<'a> {
 impl<'a> Build<'a> {
     /// Checks the settings, and loads the tokenizer.
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let Settings { tokenizer, pattern, special_text, .. } = &config.settings;
+        let load = || Tokenizer::load_with(tokenizer, pattern.as_deref(), *special_text);
+        Self::with_tokenizer(config, load, progress)
+    }
+
+    pub fn with_tokenizer(
+        config: &'a Config,
+        load: impl FnOnce() -> Result<Tokenizer>,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let (asked, process) = (&config.settings, Process::now());
         asked.check()?;
         let mut supplies = vec![Supply::new(&asked.reading, &asked.cleaning, progress)?];
@@ -94,8 +95,7 @@ impl<'a> Build<'a> {
             settings.keep_conversations_whole()?;
         }
         let load = || {
-            let Settings { tokenizer: name, pattern, special_text, .. } = &settings;
-            let tokenizer = Tokenizer::load_with(name, pattern.as_deref(), *special_text)?;
+            let tokenizer = load()?;
             let info = tokenizer.info(&settings, progress)?;
             output::target(&settings, &info)?;
             Ok::<_, Error>((tokenizer, info))
@@ -145,9 +145,30 @@ impl<'a> Build<'a> {
         });
         let (parts, mut revisions) = (parts.collect(), listing.into_revisions());
         revisions.extend(self.datasets().flat_map(|dataset| dataset.manifest().revisions.clone()));
+        self.divide_memory().map(|()| (parts, revisions))
+    }
+
+    /// Comes before any reading.
+    pub fn divide_memory(&mut self) -> Result<()> {
         let budget = Budget::new(self.config, &mut self.process)?;
         self.supplies.iter_mut().for_each(|supply| supply.reader.budget = budget.clone());
-        Ok((parts, revisions))
+        Ok(())
+    }
+
+    /// Has the destination keep the inputs safe, and says what is to be made there.
+    pub fn goal(
+        &self,
+        parts: &[Part],
+        revisions: BTreeMap<String, String>,
+        destination: &mut Destination,
+    ) -> Result<Goal<'_>> {
+        let tokenized: Vec<_> = self.datasets().flat_map(Dataset::paths).collect();
+        let texts = parts.iter().flat_map(|part| &part.inputs).filter_map(Input::path);
+        destination.folder.protect(texts.chain(tokenized.iter().map(PathBuf::as_path)))?;
+        destination.protect_in_bucket(&tokenized)?;
+        let target = self.vocabulary().map(|used| output::target(&self.settings, used.info));
+        let (identity, unit) = (self.identity(parts, revisions), self.unit());
+        Ok(Goal { identity, target: target.transpose()?.flatten(), unit })
     }
 
     pub fn supply(&self, source: Option<usize>) -> &Supply<'a> {
@@ -200,15 +221,18 @@ impl<'a> Build<'a> {
 
     /// Puts all parts in the log. Returns the failure of each, which counts unless its limit is met
     /// before it; and how many samples the self-check has compared.
-    fn fill(
+    pub fn fill(
         &self,
         job: &Job,
         log: &Log,
         parts: &[Part],
-        forecast: &Forecast,
+        forecast: Option<&Forecast>,
     ) -> Result<(Vec<Option<Error>>, u64)> {
         let sizes = parts.iter().flat_map(|part| &part.inputs).map(Input::size);
-        let tokens = self.datasets().map(|dataset| dataset.manifest().tokens.written);
+        let tokens = parts.iter().flat_map(|part| {
+            let datasets = self.supply(part.source).datasets.iter();
+            datasets.filter_map(|dataset| Some(dataset.split(part.split).ok()?.tokens))
+        });
         let id_bytes = width_of(self.vocabulary()).bytes() as u64;
         let total_bytes = sizes.chain(tokens.map(|tokens| tokens.checked_mul(id_bytes))).sum();
         self.progress.begin(Phase::Encoding, total_bytes);
@@ -219,7 +243,7 @@ impl<'a> Build<'a> {
             let (encoders, mut checked_here) = (self.encoders(&alike[0], total_bytes), 0);
             for part in alike {
                 let collector =
-                    Collector::new(log, &part.extent, part.limit, Some(forecast), self.progress)?;
+                    Collector::new(log, &part.extent, part.limit, forecast, self.progress)?;
                 let supply = self.supply(part.source);
                 let encoder =
                     SegmentEncoder::new(job, supply, self.vocabulary(), encoders.as_ref());
@@ -281,12 +305,12 @@ impl<'a> Build<'a> {
         for part in parts {
             let layout =
                 if part.split == Split::Val { &mut documents.val } else { &mut documents.train };
-            let datasets = &self.supply(part.source).datasets;
-            let first_origin = ledger.origins.start_anew();
-            ledger.resolve_part(log, part, datasets, failures.next().flatten(), layout)?;
-            if self.supply(part.source).chat.is_some() {
-                ledger.origins.conversations.push([first_origin, ledger.origins.bytes.len()]);
-            }
+            let (reach, failure) = (Reach::to(part.limit), failures.next().flatten());
+            ledger.with_origins(part, self.supply(part.source), |ledger| {
+                ledger.for_source(part, |ledger| {
+                    ledger.replay(log, &part.extent, reach, failure, layout)
+                })
+            })?;
         }
         // They may have had one on what is not read again.
         if !log.is_resumed() && folder.is_some() {
@@ -294,20 +318,11 @@ impl<'a> Build<'a> {
             read.for_each(|part| self.supply(part.source).reader.report_idle_settings());
         }
         let resumed = ledger.resumed;
-        let manifest = if let Some(vocabulary) = self.vocabulary() {
-            job.write(Content { documents, ledger, vocabulary, alphabet: None }, log, folder)
-        } else {
-            ledger.refuse_no_documents()?;
-            let alphabet = characters::alphabet(std::mem::take(&mut ledger.characters), settings);
-            let tokenizer = &Tokenizer::of_characters(&alphabet)?;
-            let vocabulary =
-                Vocabulary { tokenizer, info: &tokenizer.info(settings, job.progress)? };
-            job.write(
-                Content { documents, ledger, vocabulary, alphabet: Some(&alphabet) },
-                log,
-                folder,
-            )
-        };
-        Ok((manifest?, resumed))
+        let characters =
+            self.tokenizer.is_none().then(|| Characters::of(&ledger, job)).transpose()?;
+        let vocabulary = characters.as_ref().map(Characters::vocabulary).or(self.vocabulary());
+        let vocabulary = vocabulary.expect("it is one or the other");
+        let alphabet = characters.as_ref().map(|found| &found.alphabet[..]);
+        Ok((job.write(Content { documents, ledger, vocabulary, alphabet }, log, folder)?, resumed))
     }
 }

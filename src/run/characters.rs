@@ -1,9 +1,10 @@
 //! `-t char`. Texts are encoded as code points, which become ids once all of them are known.
 
-use std::collections::BTreeSet;
-
-use crate::config::Settings;
+use super::ledger::Ledger;
+use super::{Job, Vocabulary};
+use crate::manifest::TokenizerInfo;
 use crate::segment::{Segment, Unit};
+use crate::{Result, Tokenizer};
 
 /// A bit for each code point that a segment has listed.
 #[derive(Default)]
@@ -26,13 +27,29 @@ impl Seen {
     }
 }
 
-/// The characters that have ids, in the order of those.
-pub(super) fn alphabet(mut used: BTreeSet<char>, settings: &Settings) -> Vec<char> {
-    // An untokenized format has only counted them, and still needs some tokenizer.
-    let extra =
-        settings.pad.as_deref().unwrap_or(if settings.format.is_tokenized() { "" } else { " " });
-    used.extend(extra.chars().take(1));
-    used.into_iter().collect()
+/// The tokenizer of the characters that were read.
+pub(super) struct Characters {
+    /// The character of each id.
+    pub alphabet: Vec<char>,
+    tokenizer: Tokenizer,
+    info: TokenizerInfo,
+}
+
+impl Characters {
+    pub fn of(ledger: &Ledger, &Job { settings, progress, .. }: &Job) -> Result<Self> {
+        ledger.refuse_no_documents()?;
+        // An untokenized format has only counted them, and still needs some tokenizer.
+        let filler = if settings.format.is_tokenized() { "" } else { " " };
+        let mut used = ledger.characters.clone();
+        used.extend(settings.pad.as_deref().unwrap_or(filler).chars().take(1));
+        let alphabet = Vec::from_iter(used);
+        let tokenizer = Tokenizer::of_characters(&alphabet)?;
+        Ok(Self { info: tokenizer.info(settings, progress)?, alphabet, tokenizer })
+    }
+
+    pub fn vocabulary(&self) -> Vocabulary<'_> {
+        Vocabulary { tokenizer: &self.tokenizer, info: &self.info }
+    }
 }
 
 /// The id of each code point.

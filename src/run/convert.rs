@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::load::{Source, load};
 use super::output::{self, Content};
 use super::prefix::Collector;
-use super::publish::Plan;
+use super::publish::Goal;
 use super::{Job, Summary, Vocabulary};
 use crate::arrange::Arrangement;
 use crate::config::{Config, Settings, SplitBy};
@@ -47,7 +47,7 @@ pub(super) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
 
     let budget = Budget::new(config, &mut process)?;
     let job = convert.job(&budget);
-    job.publish(destination, &Plan { identity, target, unit }, |log, forecast, folder| {
+    job.publish(destination, &Goal { identity, target, unit }, |log, forecast, folder| {
         progress.begin(
             Phase::Loading,
             Some(

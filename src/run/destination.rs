@@ -18,7 +18,7 @@ pub(super) struct Destination {
 }
 
 /// Several jobs can share a `--work-dir`.
-fn own_folder(work_dir: &Path, output: &str) -> PathBuf {
+pub(super) fn own_folder(work_dir: &Path, output: &str) -> PathBuf {
     work_dir.join(format!("tokmill-work-{}", &Checksum::of(output.as_bytes()).hex()[..16]))
 }
 

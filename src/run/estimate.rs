@@ -2,7 +2,6 @@
 
 use std::ops::Add;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::build::Build;
@@ -21,10 +20,10 @@ use crate::error::IoContext;
 use crate::format::Cut;
 use crate::memory::{Budget, Process};
 use crate::progress::{Phase, Progress};
-use crate::segment::{Amount, Unit};
+use crate::segment::Amount;
 use crate::source::Task;
 use crate::store::{TOKENIZER_PATHS, Upload};
-use crate::work::{Log, Sources, WorkFolder};
+use crate::work::Log;
 use crate::{Config, Error, Manifest, Result, Split, remote};
 
 /// Where in the inputs text is read. The reference library is too slow for as many.
@@ -72,16 +71,6 @@ fn of_unknown_length(input: &str) -> Error {
     Error::usage(message, "save it as a file, and give that")
 }
 
-fn open_log(folder: &Path, inputs: usize, unit: Unit, job: &Job) -> Result<Arc<Log>> {
-    let sources = Sources {
-        stamps: vec![0; inputs],
-        identity: String::new(),
-        skips_errors: true,
-        may_resume: false,
-    };
-    Log::open(WorkFolder::open(folder, "", job.progress)?, sources, unit, job.budget, job.progress)
-}
-
 /// Settings that give as many bytes for each token, and need no more tokens than a sample has.
 fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> {
     let mut sample = settings.clone();
@@ -109,7 +98,8 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
     let (job, vocabulary) = (build.job(), build.vocabulary());
     job.in_pool(|| {
         let inputs = parts.last().map_or(0, |last| last.extent.positions.end[0] as usize);
-        let (log, started) = (open_log(folder, inputs, build.unit(), &job)?, Instant::now());
+        let (log, started) =
+            (Log::temporary(folder, inputs, build.unit(), job.budget, progress)?, Instant::now());
         progress.begin(Phase::Sampling, None);
         let samples = parts.iter().map(|part| sample(&build, &job, &log, part));
         let samples = samples.collect::<Result<Vec<_>>>()?;
@@ -218,8 +208,10 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
     let (job, quiet, is_whole) =
         (convert.job(&budget), Progress::default(), convert.tokens() <= SAMPLE_TOKENS);
     job.in_pool(|| {
-        let (log, started) =
-            (open_log(folder, convert.parts.len(), convert.unit()?, &job)?, Instant::now());
+        let (log, started) = (
+            Log::temporary(folder, convert.parts.len(), convert.unit()?, job.budget, progress)?,
+            Instant::now(),
+        );
         if is_whole {
             let (manifest, _) = convert.write(&job, &log, Amount::UNLIMITED, None, None)?;
             return Ok(scaled(&manifest, &log, [1.0; 2], started.elapsed()));

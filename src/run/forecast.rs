@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::Job;
-use super::publish::Plan;
+use super::publish::Goal;
 use crate::config::Format;
 use crate::failpoint::or_tiny;
 use crate::index::ENTRY_BYTES;
@@ -24,7 +24,7 @@ const SORT_BYTES: u64 = 232;
 
 pub(super) struct Forecast<'a> {
     job: &'a Job<'a>,
-    plan: &'a Plan<'a>,
+    goal: &'a Goal<'a>,
     output: &'a Path,
     is_made: AtomicBool,
 }
@@ -67,8 +67,8 @@ fn free_bytes(folder: &Path) -> Option<u64> {
 }
 
 impl<'a> Forecast<'a> {
-    pub fn new(job: &'a Job, plan: &'a Plan, output: &'a Path) -> Self {
-        Self { job, plan, output, is_made: AtomicBool::new(false) }
+    pub fn new(job: &'a Job, goal: &'a Goal, output: &'a Path) -> Self {
+        Self { job, goal, output, is_made: AtomicBool::new(false) }
     }
 
     /// `so_far` is in the log.
@@ -78,7 +78,7 @@ impl<'a> Forecast<'a> {
         if !has_sample || self.is_made.swap(true, Relaxed) {
             return;
         }
-        self.job.tell_unversioned(&self.plan.identity);
+        self.job.tell_unversioned(&self.goal.identity);
         let (_, done @ 1.., Some(total)) = self.job.progress.position() else { return };
         // An earlier run's share of the disk would count twice.
         if log.is_resumed() {
@@ -89,7 +89,7 @@ impl<'a> Forecast<'a> {
         let scale =
             ratios.map(|(all, part)| all as f64 / part as f64).into_iter().fold(f64::MAX, f64::min);
         let scaled = |count: u64| (count as f64 * scale) as u64;
-        let ids = match self.plan.target {
+        let ids = match self.goal.target {
             // These compress ids to about the size that they have in the log.
             Some(target)
                 if !matches!(

@@ -14,7 +14,7 @@ use crate::work::Sources;
 use crate::{Manifest, Result, dataset, store};
 
 /// Builds between releases have one version, so this changes with the layout of the work.
-const WORK_VERSION: u32 = 1;
+pub(super) const WORK_VERSION: u32 = 2;
 
 pub(super) struct Identity<'a> {
     settings: &'a Settings,
@@ -25,7 +25,7 @@ pub(super) struct Identity<'a> {
     stamp: Checksum,
     /// The same for that file and any chat templates, and for each input, by themselves.
     tokenizer_stamp: u128,
-    input_stamps: Vec<u64>,
+    pub input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
     pub unversioned: Option<String>,
     has_versioned: bool,

@@ -4,11 +4,11 @@
 mod arrays;
 mod build;
 mod characters;
+pub(crate) mod cluster;
 mod convert;
 mod destination;
 mod document;
 mod encode;
-#[cfg(feature = "cli")]
 mod estimate;
 mod forecast;
 mod identity;
@@ -19,9 +19,7 @@ mod mask;
 mod output;
 mod prefix;
 mod publish;
-#[cfg(feature = "cli")]
 mod recheck;
-#[cfg(feature = "cli")]
 mod sample;
 mod schedule;
 mod self_check;
@@ -32,9 +30,7 @@ mod write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-#[cfg(feature = "cli")]
 pub(crate) use estimate::{Estimate, estimate};
-#[cfg(feature = "cli")]
 pub(crate) use recheck::against_source;
 
 use crate::config::{Config, Settings};
@@ -63,6 +59,20 @@ pub struct Summary {
     pub notices: Vec<String>,
     /// How long it took.
     pub elapsed: Duration,
+}
+
+impl Summary {
+    fn of(manifest: Manifest) -> Self {
+        Self {
+            manifest,
+            already_built: false,
+            resumed_documents: 0,
+            slow_engine_reason: None,
+            checked_samples: 0,
+            notices: Vec::new(),
+            elapsed: Duration::ZERO,
+        }
+    }
 }
 
 /// Reads the inputs, tokenizes, splits and shuffles them, and writes the dataset.

@@ -1,14 +1,16 @@
 //! From segments to staged files: arrange, pack, account, write.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use super::ledger::Ledger;
+use super::write::Writer;
 use super::{Job, Vocabulary, characters};
 use crate::arrange::{self, Arrangement, arrange_rows};
 use crate::config::{Format, Pack, Settings, SplitBy, Tail};
 use crate::format::{Cut, Target};
-use crate::layout::Layout;
-use crate::manifest::{FORMAT_VERSION, FileInfo, TokenizerInfo};
+use crate::layout::{Layout, Size};
+use crate::manifest::{FORMAT_VERSION, FileInfo, SplitInfo, TokenizerInfo};
 use crate::segment::Unit;
 use crate::spill::Scratch;
 use crate::store::{self, Folder, SKIPPED_PATH};
@@ -26,15 +28,18 @@ pub(super) struct Content<'a> {
     pub alphabet: Option<&'a [char]>,
 }
 
-impl Content<'_> {
-    /// The unit for padding, as it would stand in the log.
-    fn padding(&self, unit: Unit) -> Vec<u8> {
-        let (pad, mut bytes) = (self.vocabulary.info.pad.unwrap_or(0), Vec::new());
-        let pad = self.alphabet.map_or(pad, |alphabet| alphabet[pad as usize].into());
-        unit.width.inspect(|width| width.push(pad, &mut bytes));
-        bytes.resize(unit.bytes(), 0);
-        bytes
-    }
+/// The unit for padding, as it would stand in the log.
+pub(super) fn padding(info: &TokenizerInfo, alphabet: Option<&[char]>, unit: Unit) -> Vec<u8> {
+    let (pad, mut bytes) = (info.pad.unwrap_or(0), Vec::new());
+    let pad = alphabet.map_or(pad, |alphabet| alphabet[pad as usize].into());
+    unit.width.inspect(|width| width.push(pad, &mut bytes));
+    bytes.resize(unit.bytes(), 0);
+    bytes
+}
+
+/// The tokens in each file, if the last must be full too.
+pub(super) fn chunk_tokens(target: Option<Target>) -> Option<u64> {
+    target.filter(|target| target.format().cut() == Cut::FullChunks)?.shard_tokens()
 }
 
 /// What the format is asked to write, if it can; `None` for text.
@@ -64,86 +69,41 @@ impl Job<'_> {
         log: &Log,
         folder: Option<&Folder>,
     ) -> Result<Manifest> {
-        let padding = content.padding(log.unit);
         let Content { documents, mut ledger, vocabulary, alphabet } = content;
         let (settings, info, scratch) = (self.settings, vocabulary.info, &ledger.scratch.clone());
-        let target = target(settings, info)?;
+        let writer = Writer { job: self, target: target(settings, info)?, folder };
 
-        let count = documents.train.parts.max(documents.val.parts);
-        let what = format!("--split-by {} for {}", settings.split_by, counted(count, "document"));
-        self.budget.check_room(scratch.room, &what, arrange::unspilled_bytes(settings, count))?;
+        self.check_room_to_arrange(documents.train.parts.max(documents.val.parts), scratch)?;
         let documents = ledger.arrange(documents, self.progress)?;
-        ledger.check_splits(&documents, self.has_val, self.progress)?;
-        let chunk = target
-            .filter(|target| target.format().cut() == Cut::FullChunks)
-            .and_then(|target| target.shard_tokens());
-        let Arrangement { train, val } = self.pack(documents, chunk, scratch)?;
-        let layouts = &[&train, &val][..1 + usize::from(self.has_val)];
+        ledger.refuse_empty(documents.sizes(), self.has_val)?;
+        ledger.tell_skipped(self.progress);
+        ledger.tell_shared_texts(ledger.shared_texts(&documents)?, self.progress);
+        let chunk = chunk_tokens(writer.target);
+        let packed = self.pack(documents, chunk, scratch)?;
+        let layouts = &[&packed.train, &packed.val][..1 + usize::from(self.has_val)];
         let may_cut = settings.seq_len.or(chunk).is_some() || settings.split_by == SplitBy::Tail;
-        ledger.close(layouts, may_cut)?;
-        ledger.close_sources(layouts, self.progress)?;
-        if ledger.tokens.padding > 0 && !settings.has_mask() && info.pad == info.eos {
-            self.progress.notice(
-                "the padding is EOS, and a trainer cannot tell them apart; --loss-mask marks it"
-                    .into(),
-            );
-        }
+        let distinct = may_cut.then(|| ledger.distinct_documents(layouts)).transpose()?;
+        ledger.close(packed.sizes(), distinct);
+        let [train, val] = [&packed.train, &packed.val].map(|split| ledger.tokens_by_source(split));
+        ledger.close_sources([train?, val?], self.progress);
 
         folder.filter(|_| log.folder.is_kept()).inspect(|folder| folder.keep_staged());
-        let placing = Placing { layouts, padding: &padding, scratch, progress: self.progress };
-        let ids_of_codes = alphabet.filter(|_| target.is_some()).map(characters::ids_of_codes);
-        let (splits, mut side_files) = log.with_tokens(&placing, |tokens| {
-            if log.unit.has_mask {
-                ledger.tokens.masked = tokens.masked + ledger.tokens.padding;
-            }
-            self.write_splits(tokens, &ledger.origins, ids_of_codes.as_deref(), target, folder)
+        let padding = &padding(info, alphabet, log.unit);
+        let placing = Placing { layouts, padding, scratch, progress: self.progress };
+        let ids_of_codes =
+            alphabet.filter(|_| writer.target.is_some()).map(characters::ids_of_codes);
+        let (splits, index_files) = log.with_tokens(&placing, |tokens| {
+            ledger.tokens.masked = tokens.masked;
+            writer.write_splits(&writer.streams(tokens, &ledger.origins, ids_of_codes.as_deref()))
         })?;
-        if settings.has_mask() && ledger.tokens.masked == 0 {
-            self.progress.notice(
-                "the loss mask leaves nothing out: there is no padding, and no input has a mask or \
-                 no_loss_ranges"
-                    .into(),
-            );
-        }
-        side_files.extend(self.write_side_files(&ledger, vocabulary, folder)?);
-        Ok(Manifest {
-            format_version: FORMAT_VERSION,
-            format: settings.format,
-            dtype: target.map(|target| target.dtype),
-            tokenizer: (target.is_some() || (settings.needs_tokens() && info.name != CHAR_NAME))
-                .then(|| info.clone()),
-            documents: ledger.documents,
-            tokens: ledger.tokens,
-            splits,
-            sources: ledger.sources,
-            conversations: ledger.origins.conversations,
-            side_files,
-            settings: settings.without_credentials(),
-            revisions: Default::default(),
-        })
+        writer.manifest(ledger, vocabulary, splits, index_files)
     }
 
-    fn write_side_files(
-        &self,
-        ledger: &Ledger,
-        Vocabulary { tokenizer, info }: Vocabulary,
-        folder: Option<&Folder>,
-    ) -> Result<Vec<FileInfo>> {
-        let write = |path, bytes: &[u8]| store::stage(folder, path, |out| out.write_all(bytes));
-        let mut files = vec![store::stage(folder, index::ORIGINS_PATH, |out| {
-            ledger.origins.bytes.write_to(out)
-        })?];
-        if let Some((path, file)) = tokenizer.copy().filter(|_| self.settings.format.is_tokenized())
-        {
-            files.push(write(path, file)?);
-        }
-        if info.name == CHAR_NAME && self.settings.format == Format::Bin {
-            files.push(write(META_PATH, &tokenizer.meta_pickle())?);
-        }
-        if ledger.skipped.len() > 0 {
-            files.push(store::stage(folder, SKIPPED_PATH, |out| ledger.skipped.write_to(out))?);
-        }
-        Ok(files)
+    pub(super) fn check_room_to_arrange(&self, documents: u64, scratch: &Scratch) -> Result<()> {
+        let split_by = self.settings.split_by;
+        let what = format!("--split-by {split_by} for {}", counted(documents, "document"));
+        let bytes = arrange::unspilled_bytes(self.settings, documents);
+        self.budget.check_room(scratch.room, &what, bytes)
     }
 
     /// Makes rows, splits and shuffles them, and ends each split with a whole `chunk`.
@@ -164,7 +124,7 @@ impl Job<'_> {
                     ),
                 };
                 pack::end(&mut packed, row, tail)?;
-                if !settings.shuffle.has_sequences() && settings.split_by != SplitBy::Sequence {
+                if !arrange::moves_rows(settings) {
                     return Ok(Arrangement { train: packed, val: Layout::new(scratch)? });
                 }
                 arrange_rows(packed, row, settings, may_split, scratch)
@@ -172,25 +132,25 @@ impl Job<'_> {
             let (given, Arrangement { train, val }) =
                 (rows(splits.val, false)?.train, rows(splits.train, true)?);
             // Validation comes as documents or is held out as rows, and never both.
-            splits = Arrangement { train, val: if val.length > 0 { val } else { given } };
-            self.refuse_short(&splits, "row", row, "--seq-len")?;
+            splits = Arrangement { train, val: if val.end > 0 { val } else { given } };
+            self.refuse_short(splits.sizes(), "row", row, "--seq-len")?;
         }
         if let Some(chunk) = chunk {
             pack::end(&mut splits.train, chunk, settings.tail)?;
             pack::end(&mut splits.val, chunk, settings.tail)?;
-            self.refuse_short(&splits, "chunk", chunk, "--shard-tokens")?;
+            self.refuse_short(splits.sizes(), "chunk", chunk, "--shard-tokens")?;
         }
         Ok(splits)
     }
 
-    fn refuse_short(
+    pub(super) fn refuse_short(
         &self,
-        splits: &Arrangement,
+        splits: [Size; 2],
         unit: &str,
         tokens: u64,
         flag: &str,
     ) -> Result<()> {
-        let split = match [splits.train.length, splits.val.length] {
+        let split = match splits.map(|split| split.tokens) {
             [0, _] => Split::Train,
             [_, 0] if self.has_val => Split::Val,
             _ => return Ok(()),
@@ -203,5 +163,72 @@ impl Job<'_> {
             ),
             hint: format!("{more}lower {flag}, or pass --tail pad"),
         })
+    }
+}
+
+impl Writer<'_> {
+    /// Also writes the other side files. The ledger has not counted padding as masked yet.
+    pub fn manifest(
+        self,
+        mut ledger: Ledger,
+        vocabulary: Vocabulary,
+        splits: BTreeMap<Split, SplitInfo>,
+        mut side_files: Vec<FileInfo>,
+    ) -> Result<Manifest> {
+        let (Job { settings, progress, .. }, target, info) =
+            (*self.job, self.target, vocabulary.info);
+        if settings.has_mask() {
+            ledger.tokens.masked += ledger.tokens.padding;
+        } else if ledger.tokens.padding > 0 && info.pad == info.eos {
+            progress.notice(
+                "the padding is EOS, and a trainer cannot tell them apart; --loss-mask marks it"
+                    .into(),
+            );
+        }
+        if settings.has_mask() && ledger.tokens.masked == 0 {
+            progress.notice(
+                "the loss mask leaves nothing out: there is no padding, and no input has a mask or \
+                 no_loss_ranges"
+                    .into(),
+            );
+        }
+        side_files.extend(self.write_side_files(&ledger, vocabulary)?);
+        Ok(Manifest {
+            format_version: FORMAT_VERSION,
+            format: settings.format,
+            dtype: target.map(|target| target.dtype),
+            tokenizer: (target.is_some() || (settings.needs_tokens() && info.name != CHAR_NAME))
+                .then(|| info.clone()),
+            documents: ledger.documents,
+            tokens: ledger.tokens,
+            splits,
+            sources: ledger.sources,
+            conversations: ledger.origins.conversations,
+            side_files,
+            settings: settings.without_credentials(),
+            revisions: Default::default(),
+        })
+    }
+
+    fn write_side_files(
+        self,
+        ledger: &Ledger,
+        Vocabulary { tokenizer, info }: Vocabulary,
+    ) -> Result<Vec<FileInfo>> {
+        let (folder, format) = (self.folder, self.job.settings.format);
+        let write = |path, bytes: &[u8]| store::stage(folder, path, |out| out.write_all(bytes));
+        let mut files = vec![store::stage(folder, index::ORIGINS_PATH, |out| {
+            ledger.origins.bytes.write_to(out)
+        })?];
+        if let Some((path, file)) = tokenizer.copy().filter(|_| format.is_tokenized()) {
+            files.push(write(path, file)?);
+        }
+        if info.name == CHAR_NAME && format == Format::Bin {
+            files.push(write(META_PATH, &tokenizer.meta_pickle())?);
+        }
+        if ledger.skipped.len() > 0 {
+            files.push(store::stage(folder, SKIPPED_PATH, |out| ledger.skipped.write_to(out))?);
+        }
+        Ok(files)
     }
 }

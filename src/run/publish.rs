@@ -3,6 +3,7 @@
 use super::destination::Destination;
 use super::forecast::Forecast;
 use super::identity::Identity;
+use super::write::Writer;
 use super::{Job, Summary};
 use crate::format::Target;
 use crate::paths::shown;
@@ -13,7 +14,7 @@ use crate::work::{Log, WorkFolder};
 use crate::{Dataset, Error, Manifest, Result};
 
 /// What `build` or `convert` has to do.
-pub(super) struct Plan<'a> {
+pub(super) struct Goal<'a> {
     pub identity: Identity<'a>,
     pub target: Option<Target<'a>>,
     pub unit: Unit,
@@ -25,15 +26,15 @@ impl Job<'_> {
     pub(super) fn publish(
         &self,
         mut destination: Destination,
-        plan: &Plan,
+        goal: &Goal,
         stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)> + Send,
     ) -> Result<Summary> {
-        let finished = self.finished_dataset(&destination, &plan.identity)?;
+        let finished = self.finished_dataset(&destination, &goal.identity)?;
         let is_just_built = destination.is_just_built();
         let already_built = finished.is_some() && !is_just_built;
         let (manifest, resumed_documents) = match finished {
             Some(manifest) => {
-                if WorkFolder::remove_finished(&destination.work, &plan.identity.of_job())? {
+                if WorkFolder::remove_finished(&destination.work, &goal.identity.of_job())? {
                     destination.folder.clear_staged()?;
                 }
                 destination.upload.iter().try_for_each(store::Upload::remove_list)?;
@@ -41,9 +42,10 @@ impl Job<'_> {
                 (manifest, resumed)
             }
             None => {
-                destination.check_free(&self.first_paths(plan.target))?;
+                let writer = Writer { job: self, target: goal.target, folder: None };
+                destination.check_free(&writer.first_paths())?;
                 let destination = &mut destination;
-                self.in_pool(move || self.build_and_upload(destination, plan, stage))?
+                self.in_pool(move || self.build_and_upload(destination, goal, stage))?
             }
         };
         if destination.upload.is_some() {
@@ -51,20 +53,11 @@ impl Job<'_> {
             drop(destination);
             disk::remove_folder(&local)?;
         }
-        let (slow_engine_reason, checked_samples, notices, elapsed) = Default::default();
-        Ok(Summary {
-            manifest,
-            already_built,
-            resumed_documents,
-            slow_engine_reason,
-            checked_samples,
-            notices,
-            elapsed,
-        })
+        Ok(Summary { already_built, resumed_documents, ..Summary::of(manifest) })
     }
 
     /// The dataset that is there, if it is this one. A different one needs `--overwrite`.
-    fn finished_dataset(
+    pub(super) fn finished_dataset(
         &self,
         destination: &Destination,
         identity: &Identity,
@@ -87,18 +80,18 @@ impl Job<'_> {
     fn build_and_upload(
         &self,
         destination: &mut Destination,
-        plan: &Plan,
+        goal: &Goal,
         stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)>,
     ) -> Result<(Manifest, u64)> {
-        let identity = &plan.identity;
+        let identity = &goal.identity;
         let built = match self.built_for_upload(destination, identity)? {
             Some(manifest) => (manifest.clone(), manifest.documents.written),
-            None => match self.attempt(destination, plan, &stage)? {
+            None => match self.attempt(destination, goal, &stage)? {
                 Some(built) => built,
                 None => {
                     self.progress
                         .notice("starting over: the unfinished work there is damaged".into());
-                    self.attempt(destination, plan, &stage)?.expect("no work is left to take up")
+                    self.attempt(destination, goal, &stage)?.expect("no work is left to take up")
                 }
             },
         };
@@ -136,7 +129,7 @@ impl Job<'_> {
     fn attempt(
         &self,
         destination: &mut Destination,
-        plan @ Plan { identity, unit, .. }: &Plan,
+        goal @ Goal { identity, unit, .. }: &Goal,
         stage: impl Fn(&Log, &Forecast, &Folder) -> Result<(Manifest, u64)>,
     ) -> Result<Option<(Manifest, u64)>> {
         let (job, progress) = (identity.of_job(), self.progress);
@@ -147,7 +140,7 @@ impl Job<'_> {
         self.tell_resumed(&log)?;
 
         let stamp = if destination.upload.is_some() { job } else { identity.stamp() };
-        let forecast = Forecast::new(self, plan, destination.folder.root());
+        let forecast = Forecast::new(self, goal, destination.folder.root());
         let staged = stage(&log, &forecast, &destination.folder);
         let published = staged.and_then(|(manifest, resumed)| {
             let manifest = Manifest { revisions: identity.revisions.clone(), ..manifest };

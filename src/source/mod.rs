@@ -15,6 +15,7 @@ mod fields;
 mod json;
 mod list;
 mod open;
+mod slice;
 mod stream;
 mod table;
 #[cfg(test)]
@@ -26,11 +27,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use batch::{Batch, Outcome, RawRecord, Text};
 pub(crate) use dialogue::Dialogue;
 pub(crate) use fault::{Fault, Stop};
 pub(crate) use list::Listing;
+pub(crate) use slice::{SavedInput, Slice};
 pub(crate) use stream::DOCUMENT;
 
 use crate::Result;
@@ -49,6 +52,8 @@ use stream::Buffers;
 pub(crate) struct Input {
     label: Label,
     pub stored: Stored,
+    /// On a cluster, other tasks may have the rest of it.
+    pub slice: Option<Slice>,
 }
 
 impl Input {
@@ -62,12 +67,12 @@ impl Input {
     }
 
     pub fn size(&self) -> Option<u64> {
-        self.stored.size()
+        self.slice.as_ref().map(|slice| slice.bytes).or(self.stored.size())
     }
 }
 
 /// What is known of a file or a member of an archive before it is opened.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Label {
     name: Arc<str>,
     expected: Expected,
@@ -80,7 +85,7 @@ struct Label {
 }
 
 /// What a file's name, or `--input-format`, says. Archives and tables are also known by content.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Expected {
     Format(InputFormat),
     Archive,
@@ -98,6 +103,7 @@ pub(crate) struct Task {
 
 enum Part {
     Whole(Stored),
+    Slice(Stored, Slice),
     /// The lines that begin in a range of bytes.
     Lines(Stored, InputFormat, Range<u64>),
     RowGroup(table::RowGroup),
@@ -110,6 +116,7 @@ impl Task {
         match &self.part {
             _ if !self.label.is_counted => 0,
             Part::Whole(stored) => stored.size().unwrap_or(0),
+            Part::Slice(_, slice) => slice.bytes,
             Part::Lines(.., range) => range.end - range.start,
             Part::RowGroup(group) => group.share(group.rows()),
             Part::ZipMembers(members) => members.bytes.end - members.bytes.start,
@@ -119,7 +126,7 @@ impl Task {
     /// What stays in memory while it waits.
     pub fn held_bytes(&self) -> u64 {
         let stored = match &self.part {
-            Part::Whole(stored) | Part::Lines(stored, ..) => stored,
+            Part::Whole(stored) | Part::Slice(stored, _) | Part::Lines(stored, ..) => stored,
             Part::RowGroup(group) => group.stored(),
             Part::ZipMembers(members) => &members.stored,
         };
@@ -129,7 +136,12 @@ impl Task {
 
 impl From<&Input> for Task {
     fn from(input: &Input) -> Self {
-        Self { label: input.label.clone(), part: Part::Whole(input.stored.clone()) }
+        let Input { label, stored, slice } = input.clone();
+        let part = match slice {
+            Some(slice) => Part::Slice(stored, slice),
+            None => Part::Whole(stored),
+        };
+        Self { label, part }
     }
 }
 
@@ -183,6 +195,7 @@ impl<'a> Reader<'a> {
         match part {
             Part::Whole(Stored::Fed(feed)) => self.read_fed(&label, &feed, emit),
             Part::Whole(stored) => self.read_stored(&label, &stored, emit),
+            Part::Slice(stored, slice) => self.read_slice(&label, &stored, slice.tasks, emit),
             Part::Lines(stored, format, range) => {
                 self.read_lines(&label, &stored, format, range, emit)
             }

@@ -8,17 +8,21 @@ use super::stream::{self, Compression, Peeked, Stream, UnifiedNewlines, foreign}
 use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, json, list};
 use crate::Error;
 use crate::config::InputFormat;
+use crate::failpoint::or_tiny;
 use crate::memory::Claiming;
 use crate::remote;
 use crate::stored::Stored;
 use crate::words::counted;
 
-/// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
-const RANGE_BYTES: u64 = 16 << 20;
 /// Zip, Parquet and Arrow files are read from the end. One that comes as a stream is held whole.
 const MAX_HELD_BYTES: u64 = 1 << 30;
 /// Enough to tell JSON Lines from other JSON.
 const JSON_HEAD_BYTES: u64 = 64 << 10;
+
+/// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
+fn range_bytes() -> u64 {
+    or_tiny(16 << 20, 20_000)
+}
 
 /// Content that is known by its first bytes, whatever its name.
 #[derive(Clone, Copy)]
@@ -45,6 +49,10 @@ impl Container {
     }
 }
 
+fn open(label: &Label, stored: &Stored, range: Range<u64>) -> Result<Stream<'static>, Fault> {
+    Ok(stored.open(range).map_err(|error| Fault::from_io(&label.name, "it", error))?)
+}
+
 impl Reader<'_> {
     pub(super) fn read_stored(
         &self,
@@ -53,24 +61,36 @@ impl Reader<'_> {
         emit: Emit,
     ) -> Result<(), Stop> {
         list::refuse_unread(&label.name).map_err(Fault::unreadable)?;
-        let open =
-            |range| stored.open(range).map_err(|error| Fault::from_io(&label.name, "it", error));
-        // A look at the start spares a download that would be broken off, or a long wait to refuse.
-        let is_large = stored.size() > Some(RANGE_BYTES.min(self.reading.max_document_bytes));
-        let is_read_from_end =
-            matches!(label.expected, Expected::Archive | Expected::Format(InputFormat::Parquet));
-        if stored.has_ranges() && (is_large || is_read_from_end) {
-            let head_bytes = if is_read_from_end { stream::HEAD_BYTES } else { JSON_HEAD_BYTES };
-            let Peeked { head, .. } = stream::peek(&label.name, open(0..head_bytes)?, head_bytes)?;
-            if let Some(read) = self.read_in_parts(label, stored, &head, emit) {
-                return read;
-            }
+        if let Some(read) = self.read_by_ranges(label, stored, emit) {
+            return read;
         }
-        let bytes = open(0..u64::MAX)?;
+        let bytes = open(label, stored, 0..u64::MAX)?;
         self.read_stream(label, Box::new(self.progress.counting(bytes, label.is_counted)), emit)
     }
 
     /// `None` if the file can only be read from its start.
+    pub(super) fn read_by_ranges(
+        &self,
+        label: &Label,
+        stored: &Stored,
+        emit: Emit,
+    ) -> Option<Result<(), Stop>> {
+        // A look at the start spares a download that would be broken off, or a long wait to refuse.
+        let is_large = stored.size() > Some(range_bytes().min(self.reading.max_document_bytes));
+        let is_read_from_end =
+            matches!(label.expected, Expected::Archive | Expected::Format(InputFormat::Parquet));
+        if !stored.has_ranges() || !(is_large || is_read_from_end) {
+            return None;
+        }
+        let head_bytes = if is_read_from_end { stream::HEAD_BYTES } else { JSON_HEAD_BYTES };
+        match open(label, stored, 0..head_bytes)
+            .and_then(|head| stream::peek(&label.name, head, head_bytes))
+        {
+            Ok(Peeked { head, .. }) => self.read_in_parts(label, stored, &head, emit),
+            Err(fault) => Some(Err(fault.into())),
+        }
+    }
+
     fn read_in_parts(
         &self,
         label: &Label,
@@ -99,8 +119,8 @@ impl Reader<'_> {
             InputFormat::Lines => {}
             _ => return None,
         }
-        Some((0..size).step_by(RANGE_BYTES as usize).try_for_each(|start| {
-            let part = Part::Lines(stored.clone(), format, start..size.min(start + RANGE_BYTES));
+        Some((0..size).step_by(range_bytes() as usize).try_for_each(|start| {
+            let part = Part::Lines(stored.clone(), format, start..size.min(start + range_bytes()));
             emit(Piece::Task(Task { label: label.clone(), part }))
         }))
     }

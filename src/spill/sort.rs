@@ -73,6 +73,15 @@ impl<T: Pod + Ord + Send> Sorter<T> {
         merge(&runs, 0..runs.len(), run_values, buffered, &mut visit)
     }
 
+    pub fn count_distinct(self) -> Result<u64> {
+        let (mut last, mut count) = (None, 0);
+        self.each(|value| {
+            count += u64::from(last.replace(value) != Some(value));
+            Ok(())
+        })?;
+        Ok(count)
+    }
+
     pub fn into_tape(self) -> Result<Tape<T>> {
         let mut sorted = Tape::new(&self.scratch)?;
         self.each(|value| sorted.push(value)).map(|()| sorted)

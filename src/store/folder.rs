@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::staged::{Journal, STAGING_FOLDER, StagedFile};
+use super::staged::{Journal, STAGING_FOLDER, StagedFile, staged_path};
 use super::swap::Swap;
 use super::{MANIFEST_PATH, SIDE_FOLDER, STAMP_PATH, disk, replaceable_manifest};
 use crate::error::IoContext;
@@ -14,6 +14,7 @@ use crate::manifest::FileInfo;
 use crate::progress::Interrupt;
 use crate::{Error, Manifest, Result};
 
+pub(crate) const IN_USE: &str = "another run is writing to this folder";
 const LOCK_PATH: &str = ".tokmill/lock";
 
 pub(crate) struct Folder {
@@ -22,7 +23,7 @@ pub(crate) struct Folder {
     /// The dataset that is there now.
     old: Option<Manifest>,
     /// The canonical paths of the inputs that lie in this folder.
-    inputs: HashSet<PathBuf>,
+    pub inputs: HashSet<PathBuf>,
     /// Whether that dataset was put in place just now, for a run that was stopped while it did so.
     pub has_finished_swap: bool,
     journal: Option<Journal>,
@@ -156,6 +157,25 @@ impl Folder {
         self.journal().stage(&self.root, path, write)
     }
 
+    /// Where the file that will be `path` is staged.
+    pub fn staged_file(&self, path: &str) -> PathBuf {
+        staged_path(&self.root, path)
+    }
+
+    /// Stages a file that was written and synced elsewhere on this disk. Returns whether it is
+    /// there; or was, and has been staged or published by an earlier run.
+    pub fn adopt(&self, file: &FileInfo, from: &Path) -> Result<bool> {
+        let staged = self.staged_file(&file.path);
+        let is_whole = |path: &Path| path.metadata().is_ok_and(|found| found.len() == file.bytes);
+        self.check_free(&file.path)?;
+        self.journal().make_lasting().context("write it", &self.root)?;
+        if is_whole(from) {
+            disk::rename(from, &staged)?;
+        }
+        self.staged.lock().unwrap().push(file.path.clone());
+        Ok(is_whole(&staged) || self.old.iter().flat_map(Manifest::files).any(|old| old == file))
+    }
+
     fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
         self.stage(path, |out| out.write_all(bytes))
     }
@@ -187,11 +207,9 @@ fn take_lock(root: &Path) -> Result<File> {
     match file.try_lock() {
         // A run that failed may have removed the file after we opened it.
         Ok(()) if path.exists() => Ok(file),
-        Ok(()) | Err(TryLockError::WouldBlock) => Err(Error::output(
-            root,
-            "another run is writing to this folder",
-            "wait for it to end, or write to another folder",
-        )),
+        Ok(()) | Err(TryLockError::WouldBlock) => {
+            Err(Error::output(root, IN_USE, "wait for it to end, or write to another folder"))
+        }
         // Cluster file systems are often mounted without locks.
         Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => Ok(file),
         Err(TryLockError::Error(error)) => Err(error).context("lock it", &path),

@@ -10,7 +10,7 @@ mod uploaded;
 use std::io::ErrorKind;
 use std::path::{Component, Path};
 
-pub(crate) use folder::Folder;
+pub(crate) use folder::{Folder, IN_USE};
 pub(crate) use staged::{StagedFile, stage};
 pub(crate) use upload::Upload;
 

@@ -58,6 +58,15 @@ impl Journal {
         self.length.lock().unwrap().get_or_insert(0);
     }
 
+    /// Has all staged files outlast this run, even one that is killed.
+    pub fn make_lasting(&self) -> io::Result<()> {
+        let mut length = self.length.lock().unwrap();
+        if length.is_none() {
+            Output::after(&self.path, *length.insert(0))?;
+        }
+        Ok(())
+    }
+
     pub fn is_begun(&self) -> bool {
         self.length.lock().unwrap().is_some()
     }

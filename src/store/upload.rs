@@ -22,7 +22,7 @@ use crate::layout::ranges;
 use crate::manifest::FileInfo;
 use crate::memory::Budget;
 use crate::progress::{Phase, Progress};
-use crate::remote::{Bucket, Tree};
+use crate::remote::{Bucket, MIN_PART_BYTES, Tree, part_bytes};
 use crate::words::{counted, sized};
 use crate::{Error, Manifest, Result};
 
@@ -30,14 +30,7 @@ const LIST_PATH: &str = ".tokmill/uploading";
 const PROBE_PATH: &str = ".tokmill/probe";
 /// In the local folder.
 const JOURNAL_PATH: &str = ".tokmill/uploaded";
-/// S3 and Google take no more, and no part but the last below 5 MiB.
-const MAX_PARTS: u64 = 10_000;
-const MIN_PART_BYTES: u64 = 8 << 20;
 const MAX_AT_ONCE: u64 = 8;
-
-fn part_bytes(file_bytes: u64) -> u64 {
-    file_bytes.div_ceil(MAX_PARTS).next_multiple_of(1 << 20).max(MIN_PART_BYTES)
-}
 
 pub(crate) struct Upload {
     url: PathBuf,
@@ -49,6 +42,8 @@ pub(crate) struct Upload {
     pub old: Option<Manifest>,
     /// Its files, and those of any upload that was stopped.
     ours: BTreeSet<String>,
+    /// The new files that the tasks of a cluster have sent.
+    sent: BTreeSet<String>,
 }
 
 impl Upload {
@@ -70,6 +65,7 @@ impl Upload {
             overwrite,
             old,
             ours,
+            sent: BTreeSet::new(),
         }))
     }
 
@@ -85,11 +81,15 @@ impl Upload {
 
     /// Refuses, before any work, a bucket that cannot be written to or names that are taken.
     pub fn check(&self, paths: &[String]) -> Result<()> {
+        self.check_all_free(paths)?;
         Bucket::wait(async {
-            Bucket::each(paths, MAX_AT_ONCE as usize, |path| self.check_free(path)).await?;
             self.bucket.put(&self.key(PROBE_PATH), Bytes::new()).await?;
             self.bucket.remove_if_present(&self.key(PROBE_PATH)).await
         })
+    }
+
+    pub fn check_all_free(&self, paths: &[String]) -> Result<()> {
+        Bucket::wait(Bucket::each(paths, MAX_AT_ONCE as usize, |path| self.check_free(path)))
     }
 
     async fn check_free(&self, path: &str) -> Result<()> {
@@ -109,6 +109,30 @@ impl Upload {
     /// Once there is a manifest, that says which files are ours.
     pub fn remove_list(&self) -> Result<()> {
         Bucket::wait(self.bucket.remove_if_present(&self.key(LIST_PATH)))
+    }
+
+    /// Takes these names for its own, so that a later run can replace or remove the files.
+    pub fn claim(&mut self, paths: impl IntoIterator<Item = String>) -> Result<()> {
+        self.ours.extend(paths);
+        Bucket::wait(self.list(&self.ours))
+    }
+
+    /// The old dataset is none from here on, so its files can be replaced.
+    pub fn retire_old(&mut self) -> Result<()> {
+        self.claim([])?;
+        Bucket::wait(self.bucket.remove_if_present(&self.key(MANIFEST_PATH)))
+    }
+
+    pub fn send(&self, path: &str, local: &Path) -> Result<()> {
+        Bucket::wait(self.bucket.put_file(&self.key(path), local))
+    }
+
+    /// Takes a file as [sent](Self::send), if it is there.
+    pub fn adopt(&mut self, file: &FileInfo) -> Result<bool> {
+        self.ours.insert(file.path.clone());
+        self.sent.insert(file.path.clone());
+        let found = Bucket::wait(self.bucket.look(&self.key(&file.path)))?;
+        Ok(found.is_some_and(|(bytes, _)| bytes == file.bytes))
     }
 
     /// Replaces the old dataset with the one in the folder `local`.
@@ -142,8 +166,8 @@ impl Upload {
             remove(MANIFEST_PATH).await?;
             Bucket::each(self.ours.difference(&new), at_once, |path| remove(path)).await?;
             transfer.drop_stale_parts(manifest).await;
-            let (small, large): (Vec<_>, _) =
-                manifest.files().partition(|file| file.bytes <= MIN_PART_BYTES);
+            let unsent = manifest.files().filter(|file| !self.sent.contains(&file.path));
+            let (small, large): (Vec<_>, _) = unsent.partition(|file| file.bytes <= MIN_PART_BYTES);
             Bucket::each(small, at_once, |file| transfer.file(file)).await?;
             Bucket::each(large, 1, |file| transfer.file(file)).await?;
             self.bucket.put(&self.key(STAMP_PATH), stamp.to_owned().into()).await?;
@@ -256,15 +280,5 @@ impl Transfer<'_> {
                 "check that no other run writes there, and run the command again",
             )),
         }
-    }
-}
-
-#[test]
-fn no_file_has_more_parts_than_a_store_takes() {
-    for bytes in
-        (20..46).flat_map(|power| [(1 << power) - 1, 5 << power >> 2, 10_000 << (power - 14)])
-    {
-        assert!(u64::div_ceil(bytes, part_bytes(bytes)) <= MAX_PARTS, "{bytes}");
-        assert!((5 << 20..=5 << 30).contains(&part_bytes(bytes)), "{bytes}");
     }
 }

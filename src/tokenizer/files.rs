@@ -40,7 +40,7 @@ pub(super) struct Files {
 
 /// The content of those of `CONFIG_FILES` that exist.
 #[derive(Default)]
-pub(super) struct Configuration(Vec<Value>);
+pub(super) struct Configuration(pub Vec<Value>);
 
 #[derive(Clone, Debug)]
 pub(super) enum DeclaredToken {

@@ -6,6 +6,7 @@ mod files;
 mod frame;
 mod numbers;
 mod older;
+mod saved;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -20,6 +21,7 @@ use crate::store::TOKENIZER_PATHS;
 use crate::{Error, Result};
 pub(crate) use characters::{CHAR_NAME, META_PATH};
 use files::{Configuration, DeclaredToken, Files};
+pub(crate) use saved::SavedTokenizer;
 
 /// The cache of each thread that calls [`Tokenizer::encode`].
 const CACHE_BYTES: usize = 4 << 20;

@@ -1,13 +1,15 @@
 //! A part of the log: the units of some segments back to back, and a record of each segment.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::IoContext;
 use crate::failpoint::or_tiny;
+use crate::layout::ranges;
 use crate::memory::Slab;
 use crate::segment::Position;
 use crate::store::disk::{self, Output};
@@ -139,6 +141,19 @@ impl Spool {
 
     pub fn close(&mut self) {
         self.file = None;
+    }
+
+    pub fn copy(&self, place: Range<u64>, out: &mut dyn Write) -> Result<()> {
+        let copied = match &self.memory {
+            _ if place.is_empty() => Ok(()),
+            Some(memory) => out.write_all(&memory[place.start as usize..place.end as usize]),
+            None => ranges(place, 1 << 20).try_for_each(|block| {
+                let mut bytes = vec![0; (block.end - block.start) as usize];
+                self.read(block.start, &mut bytes).map_err(io::Error::other)?;
+                out.write_all(&bytes)
+            }),
+        };
+        copied.context("copy it", &self.path)
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {

@@ -3,7 +3,9 @@
 //! A short run keeps them in memory alone. After a few seconds they go to disk as well, for a later
 //! run to take up. Once they outgrow their share of memory they are on disk alone.
 
+use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
@@ -134,6 +136,19 @@ impl Log {
         });
         budget.lend_to(Arc::<Self>::downgrade(&log));
         Ok(log)
+    }
+
+    /// One that no later run takes up. It is removed with its folder.
+    pub fn temporary(
+        folder: &Path,
+        inputs: usize,
+        unit: Unit,
+        budget: &Arc<Budget>,
+        progress: &Progress,
+    ) -> Result<Arc<Self>> {
+        let (stamps, identity) = (vec![0; inputs], String::new());
+        let sources = Sources { stamps, identity, skips_errors: true, may_resume: false };
+        Self::open(WorkFolder::open(folder, "", progress)?, sources, unit, budget, progress)
     }
 
     pub fn is_resumed(&self) -> bool {
@@ -291,6 +306,19 @@ impl Log {
             _ if next == positions.end => Ok(()),
             failure => Err(failure.unwrap_or_else(|| self.folder.damaged())),
         }
+    }
+
+    /// Copies the units of segments. Each is given by its address and its length.
+    pub fn copy(&self, segments: &Tape<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
+        let unit_bytes = self.unit.bytes() as u64;
+        self.with_chunks(|chunks| {
+            segments.all().try_for_each(|segment| {
+                let [address, units] = segment?;
+                let at = chunks.partition_point(|chunk| chunk.number < address >> OFFSET_BITS);
+                let start = address % (1 << OFFSET_BITS) * unit_bytes;
+                chunks[at].ids.copy(start..start + units * unit_bytes, out)
+            })
+        })
     }
 
     fn read(&self, found: &Found, chunks: &[&Chunk]) -> Result<Option<Logged>> {

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) use log::{Log, Logged, Sources};
-pub(crate) use tokens::{Placing, Tokens};
+pub(crate) use tokens::{Deliver, Placing, Tokens};
 
 use crate::progress::Progress;
 use crate::store::{disk, read_if_present};

@@ -14,16 +14,13 @@ use serde::{Deserialize, Serialize};
 use super::buckets::{Buckets, Writer};
 use super::chunk::{Chunk, OFFSET_BITS};
 use super::{Log, Placing};
-use crate::failpoint::or_tiny;
 use crate::progress::Phase;
 use crate::spill::{Sorter, Tape};
 use crate::store::{disk, read_if_present};
 use crate::{Result, hash};
 
 const STATE_NAME: &str = "spread.json";
-const BUCKETS_NAME: &str = "buckets";
-/// More would make each write too small. Buckets that outgrow memory are divided again later.
-const MAX_BUCKETS: u64 = 1024;
+pub(super) const BUCKETS_NAME: &str = "buckets";
 const BLOCK_UNITS: u64 = 1 << 16;
 const MIN_FRAME_BYTES: u64 = 16 << 10;
 /// The log is removed in so many steps, so the disk holds at most that part of it twice.
@@ -75,8 +72,7 @@ type Move = [u64; 3];
 pub(super) fn spread(log: &Log, chunks: &[&Chunk], placing: &Placing) -> Result<(Buckets, u64)> {
     let (folder, units) = (log.folder.path(), placing.units());
     let mut state = log.spread.clone().unwrap_or_else(|| {
-        let least = units.div_ceil(or_tiny(MAX_BUCKETS, 5));
-        let bucket_units = least.next_multiple_of(placing.window_units(log.unit));
+        let bucket_units = placing.bucket_units(log.unit);
         State {
             identity: log.sources.identity.clone(),
             segments: log.segments(),

@@ -103,12 +103,7 @@ impl<'a> Windows<'a> {
 
     fn load(&self, bucket: usize, window: usize, units: &mut Slab<u8>) -> Result<()> {
         units.set_len(units.capacity());
-        if self.placing.layouts.iter().any(|layout| layout.padding > 0) {
-            let padding = self.placing.padding.repeat(4096);
-            units
-                .chunks_mut(padding.len())
-                .for_each(|run| run.copy_from_slice(&padding[..run.len()]));
-        }
+        self.placing.pad(units);
         let place = |place: u64, run: &[u8]| {
             units[place as usize * self.unit_bytes..][..run.len()].copy_from_slice(run);
             Ok(())

@@ -3,6 +3,7 @@
 mod archives;
 mod chat;
 mod cleaning;
+mod cluster;
 mod compression;
 mod convert;
 mod crashes;

@@ -59,11 +59,11 @@ pub fn write<'py>(
 #[pyfunction]
 pub fn read(
     subcommand: &str,
-    path: String,
+    arguments: Vec<String>,
     options: Vec<(String, Given)>,
     display: &Bound<PyAny>,
 ) -> PyResult<(String, String)> {
-    let call = Call::read(subcommand, path, keywords(options), may_draw(display)?);
+    let call = Call::read(subcommand, arguments, keywords(options), may_draw(display)?);
     attend(call, [None, None], display).map(texts)
 }
 

@@ -4,6 +4,7 @@ mod calls;
 mod codec;
 mod errors;
 mod items;
+mod ray;
 mod record;
 mod view;
 
@@ -26,8 +27,10 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_init]
-    fn init(_: &Bound<PyModule>) -> PyResult<()> {
-        tokmill::host::prepare();
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        let python = module.py().import("sys")?.getattr("executable")?.extract();
+        let program = vec![python.unwrap_or("python3".to_owned()), "-m".into(), "tokmill".into()];
+        tokmill::host::prepare(tokmill::host::Host { program, ray: crate::ray::connect });
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 pub(super) mod example;
 pub(super) mod piece;
 pub(super) mod read;
+pub(super) mod records;
 pub(super) mod riegeli;
 pub(super) mod shard;
 pub(super) mod wire;

@@ -92,7 +92,6 @@ impl IdType {
     }
 
     /// As NumPy writes it, such as `<u2`.
-    #[cfg(feature = "cli")]
     pub fn numpy_code(self) -> String {
         format!("<{}{}", if self.is_signed { 'i' } else { 'u' }, self.bytes)
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::piece::Piece;
-use crate::format::Cut;
+use super::records::{Records, Run};
 use crate::index::Origins;
 use crate::layout::{Layout, Placed, ranges};
 use crate::memory::Budget;
@@ -47,35 +47,12 @@ impl<'a> Stream<'a> {
         self.tokens.placing.layouts[self.number]
     }
 
-    pub fn len(&self) -> u64 {
-        self.layout().length
+    pub fn records(&self) -> Records<'a> {
+        Records { layout: self.layout(), seq_len: self.seq_len }
     }
 
-    /// No record has more tokens.
-    pub(super) fn longest_record(&self) -> u64 {
-        self.seq_len.unwrap_or(self.layout().longest)
-    }
-
-    fn record(&self, number: u64) -> Result<Range<u64>> {
-        match self.seq_len {
-            Some(row) => Ok(number * row..(number + 1) * row),
-            None => Ok(self.layout().items.get(number)?.place()),
-        }
-    }
-
-    pub fn shards(
-        &'a self,
-        cut: Cut,
-        size: u64,
-    ) -> Box<dyn Iterator<Item = Result<Shard<'a>>> + 'a> {
-        if cut != Cut::Records && self.seq_len.is_none() {
-            let shard = |tokens| Ok(Shard { stream: self, tokens, records: 0..0 });
-            return Box::new(ranges(0..self.len(), size).map(shard));
-        }
-        let records = self.seq_len.map_or(self.layout().items.len(), |row| self.len() / row);
-        Box::new(
-            Shard { stream: self, tokens: 0..self.len(), records: 0..records }.runs(size, u64::MAX),
-        )
+    pub fn shard(&'a self, Run { tokens, records }: Run) -> Shard<'a> {
+        Shard { stream: self, tokens, records }
     }
 
     pub(in crate::format) fn piece(&self, tokens: Range<u64>) -> io::Result<Piece> {
@@ -124,31 +101,15 @@ impl<'a> Shard<'a> {
         self.places().map(|place| place.map(|place| place.end - place.start))
     }
 
-    /// Run k has the records that start in the k-th `size` tokens; or is several, if those are more
-    /// than `most_records`. No run is empty.
+    /// Runs of about `size` tokens, and of `most_records` at most.
     pub(super) fn runs(
         &self,
         size: u64,
         most_records: u64,
     ) -> impl Iterator<Item = Result<Self>> + use<'a> {
-        let (stream, origin, mut left) = (self.stream, self.tokens.start, self.records.clone());
-        let run = move |left: Range<u64>| {
-            let start = stream.record(left.start)?.start;
-            let limit = origin.saturating_add(((start - origin) / size + 1).saturating_mul(size));
-            let after = match stream.seq_len {
-                Some(row) => limit.div_ceil(row),
-                None => stream.layout().items.partition_point(|placed| placed.end < limit)? + 1,
-            };
-            // Empty documents at the very end join the last run.
-            let is_last = after >= left.end || stream.record(after)?.start == stream.len();
-            let after = if is_last { left.end } else { after };
-            let records = left.start..after.min(left.start.saturating_add(most_records));
-            Ok(Self { stream, tokens: start..stream.record(records.end - 1)?.end, records })
-        };
-        std::iter::from_fn(move || {
-            let run: Result<Self> = (!left.is_empty()).then(|| run(left.clone()))?;
-            left.start = run.as_ref().map_or(left.end, |run| run.records.end);
-            Some(run)
-        })
+        let stream = self.stream;
+        let runs =
+            stream.records().runs(self.records.clone(), self.tokens.start, size, most_records);
+        runs.map(|run| run.map(|run| stream.shard(run)))
     }
 }

@@ -164,7 +164,7 @@ pub(in crate::format) fn each_run<T: Send>(
     append: impl FnMut(T) -> io::Result<()> + Send,
 ) -> io::Result<()> {
     let stream = shard.stream;
-    let largest = size.saturating_add(stream.longest_record()).min(stream.len());
+    let largest = size.saturating_add(stream.records().longest()).min(stream.layout().end);
     let what = format!("writing {} at a time", counted(largest, "token"));
     let room = stream.tokens.placing.scratch.room;
     stream.budget.check_room(room, &what, largest * token_bytes).map_err(io::Error::other)?;

@@ -147,7 +147,7 @@ impl Repository {
             version: Some(self.commit.clone()),
             served_name: None,
             has_ranges: size.is_some(),
-            store: Box::new(WebFile::new(request)),
+            store: Box::new(WebFile::new(request, None)),
         })
     }
 }

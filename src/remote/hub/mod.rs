@@ -15,7 +15,7 @@ use super::http::Request;
 use crate::{Error, Result};
 
 /// A request for the path with these parts. It carries the user's token.
-fn request<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<Request> {
+pub(super) fn request<'a>(parts: impl IntoIterator<Item = &'a str>) -> Result<Request> {
     let endpoint = env::var("HF_ENDPOINT").ok().filter(|endpoint| !endpoint.is_empty());
     let endpoint = Url::parse(endpoint.as_deref().unwrap_or("https://huggingface.co")).ok();
     let endpoint = endpoint.filter(Url::has_host).ok_or_else(|| {

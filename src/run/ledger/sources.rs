@@ -8,12 +8,11 @@ use crate::config::Dedup;
 use crate::layout::{Item, Layout};
 use crate::manifest::SourceInfo;
 use crate::progress::Progress;
-use crate::run::supply::Part;
+use crate::run::supply::{Part, Supply};
 use crate::segment::{Reason, Record};
 use crate::spill::Tape;
 use crate::words::quoted;
-use crate::work::Log;
-use crate::{Dataset, Error, Result, Split};
+use crate::{Dataset, Result, Split};
 
 /// Muennighoff et al. (2023) found that repeats beyond so many teach ever less.
 const ADVISED_EPOCHS: f64 = 4.0;
@@ -23,7 +22,7 @@ const TOLERANCE: f64 = 0.005;
 /// What a document adds to the counts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Facts {
+pub(in crate::run) struct Facts {
     text_bytes: u64,
     frame_tokens: u32,
     remarks: [u8; 4],
@@ -71,26 +70,48 @@ impl Ledger<'_> {
         }
     }
 
-    /// As [`Self::resolve`], for a part of a build whose source has these datasets.
-    pub fn resolve_part(
+    /// Makes room for a part's origins, which `read` adds to. They begin with those of its datasets.
+    pub fn with_origins(
         &mut self,
-        log: &Log,
         part: &Part,
-        datasets: &[Dataset],
-        failure: Option<Error>,
-        layout: &mut Layout,
+        supply: &Supply,
+        read: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let Some(number) = part.source else {
-            return self.resolve_into(log, &part.extent, part.limit, failure, None, layout);
-        };
-        let (before, tokens_before) = (self.documents.clone(), self.tokens.text);
-        if part.split == Split::Train {
-            self.sources[number].origins = [self.origins.start_anew(); 2];
+        let (start, datasets) = (self.origins.start_anew(), &supply.datasets);
+        let trained = part.source.filter(|_| part.split == Split::Train);
+        if let Some(number) = trained {
+            self.sources[number].origins = [start; 2];
             datasets.iter().try_for_each(|data| data.copy_origins(&mut self.origins).map(drop))?;
         }
-        self.first_origin = self.sources[number].origins[0];
-        self.resolve_into(log, &part.extent, part.limit, failure, Some(number), layout)?;
+        part.source.inspect(|&number| self.first_origin = self.sources[number].origins[0]);
+        read(self)?;
+        if supply.chat.is_some() {
+            self.origins.conversations.push([start, self.origins.end()]);
+        }
+        if let Some(number) = trained {
+            let counts = datasets.iter().map(Dataset::manifest);
+            let counts = counts.map(|of| (of.documents.text_bytes as f64, of.tokens.text as f64));
+            let own = self.texts[number].map(|count| count as f64).into();
+            let (bytes, tokens) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).unwrap_or(own);
+            let source = &mut self.sources[number];
+            source.bytes_per_token = (bytes * tokens > 0.0).then(|| rounded(bytes / tokens));
+            source.origins[1] = self.origins.end();
+        }
+        Ok(())
+    }
 
+    /// Also counts what `read` enters for the part's source.
+    pub fn for_source(
+        &mut self,
+        part: &Part,
+        read: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (before, tokens_before) = (self.documents.clone(), self.tokens.text);
+        self.numbering.stretches.push((self.numbering.count, part.source));
+        read(self)?;
+        let Some(number) = part.source else {
+            return Ok(());
+        };
         let (source, documents) = (&mut self.sources[number], &self.documents);
         source.read += documents.read - before.read;
         for (reason, &count) in &documents.dropped {
@@ -99,15 +120,8 @@ impl Ledger<'_> {
             }
         }
         if part.split == Split::Train {
-            let counts = datasets.iter().map(Dataset::manifest);
-            let counts = counts.map(|of| (of.documents.text_bytes as f64, of.tokens.text as f64));
-            let own = (
-                (documents.text_bytes - before.text_bytes) as f64,
-                (self.tokens.text - tokens_before) as f64,
-            );
-            let (bytes, tokens) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).unwrap_or(own);
-            source.bytes_per_token = (bytes * tokens > 0.0).then(|| rounded(bytes / tokens));
-            source.origins[1] = self.origins.start_anew();
+            self.texts[number] =
+                [documents.text_bytes - before.text_bytes, self.tokens.text - tokens_before];
         }
         Ok(())
     }
@@ -122,15 +136,14 @@ impl Ledger<'_> {
         }
         let (all, available) =
             arrange(all, &numbering, settings, &scratch, &mut self.recounter(facts.as_ref()))?;
-        self.sources.iter_mut().zip(available).for_each(|(one, all)| one.available_tokens = all);
-        self.tell_shortfalls(&all.train, progress).map(|()| all)
+        self.note_mix(&available, &self.tokens_by_source(&all.train)?, progress).map(|()| all)
     }
 
-    fn recounter(
+    pub fn recounter(
         &mut self,
         facts: Option<&Tape<Facts>>,
     ) -> impl FnMut(&Item, u64, Reason) -> Result<()> {
-        let mut rest = facts.into_iter().flat_map(Tape::all).zip(0..);
+        let mut rest = facts.into_iter().flat_map(Tape::all).zip(self.first_number..);
         move |item, copies, reason| {
             if copies != 1 {
                 let found = rest.find(|&(_, number)| number == item.number);
@@ -151,7 +164,7 @@ impl Ledger<'_> {
         }
     }
 
-    fn tokens_by_source(&self, layout: &Layout) -> Result<Vec<u64>> {
+    pub fn tokens_by_source(&self, layout: &Layout) -> Result<Vec<u64>> {
         let mut tokens = vec![0; self.sources.len()];
         for placed in layout.items.all().take_while(|_| !self.sources.is_empty()) {
             let item = placed?.item;
@@ -161,12 +174,16 @@ impl Ledger<'_> {
         Ok(tokens)
     }
 
-    fn tell_shortfalls(&self, train: &Layout, progress: &Progress) -> Result<()> {
-        let available = Vec::from_iter(self.sources.iter().map(|source| source.available_tokens));
-        let targets = targets(self.settings, &available)?;
-        for ((source, target), tokens) in
-            self.sources.iter().zip(targets).zip(self.tokens_by_source(train)?)
-        {
+    /// Takes the tokens that each source has for training, and those that the mix has taken.
+    pub fn note_mix(
+        &mut self,
+        available: &[u64],
+        taken: &[u64],
+        progress: &Progress,
+    ) -> Result<()> {
+        self.sources.iter_mut().zip(available).for_each(|(one, &all)| one.available_tokens = all);
+        let targets = targets(self.settings, available)?;
+        for ((source, target), &tokens) in self.sources.iter().zip(targets).zip(taken) {
             if (tokens as f64) < (1.0 - TOLERANCE) * target as f64 {
                 let name = quoted(&source.name);
                 progress.notice(format!("source {name} gives {tokens} tokens of {target}, since its documents stay whole"));
@@ -176,19 +193,14 @@ impl Ledger<'_> {
     }
 
     /// Notes what each source has in the splits as they are written.
-    pub fn close_sources(&mut self, splits: &[&Layout], progress: &Progress) -> Result<()> {
-        let train = self.tokens_by_source(splits[0])?;
-        let val =
-            splits.get(1).map(|val| self.tokens_by_source(val)).transpose()?.unwrap_or_default();
+    pub fn close_sources(&mut self, [train, val]: [Vec<u64>; 2], progress: &Progress) {
         let all = train.iter().sum::<u64>().max(1) as f64;
         for (number, source) in self.sources.iter_mut().enumerate() {
-            (source.tokens, source.val_tokens) =
-                (train[number], val.get(number).copied().unwrap_or(0));
+            (source.tokens, source.val_tokens) = (train[number], val[number]);
             let SourceInfo { name, tokens, available_tokens, .. } = source;
             let (share, epochs) = (*tokens as f64 / all, *tokens as f64 / *available_tokens as f64);
             tell_epochs(name, epochs, progress);
             (source.share, source.epochs) = (rounded(share), rounded(epochs));
         }
-        Ok(())
     }
 }

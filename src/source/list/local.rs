@@ -106,7 +106,7 @@ impl Lister<'_> {
 
 fn input(label: Label, path: &Path, metadata: &Metadata) -> Input {
     let size = metadata.is_file().then_some(metadata.len());
-    Input { label, stored: Stored::File { path: path.into(), size } }
+    Input { label, slice: None, stored: Stored::File { path: path.into(), size } }
 }
 
 fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {

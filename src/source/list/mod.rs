@@ -134,13 +134,13 @@ impl Lister<'_> {
     fn one(&self, typed: &str) -> Result<Vec<Input>> {
         if let Some(feed) = self.reader.feeds.iter().find(|feed| *feed.name == *typed) {
             let label = self.reader.selection.named(typed, true);
-            return Ok(vec![Input { label, stored: Stored::Fed(feed.clone()) }]);
+            return Ok(vec![Input { label, slice: None, stored: Stored::Fed(feed.clone()) }]);
         }
         let mut inputs = match scheme(typed) {
             Some(scheme) => self.remote(&scheme, typed)?,
             None if typed == "-" => {
                 let label = self.reader.selection.named("<stdin>", true);
-                vec![Input { label, stored: Stored::Stdin }]
+                vec![Input { label, slice: None, stored: Stored::Stdin }]
             }
             None => self.local(typed)?,
         };

@@ -113,5 +113,5 @@ impl Lister<'_> {
 }
 
 fn input(label: Label, file: impl Into<Arc<RemoteFile>>) -> Input {
-    Input { label, stored: Stored::Remote(file.into()) }
+    Input { label, slice: None, stored: Stored::Remote(file.into()) }
 }

@@ -4,12 +4,13 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import datasets
 import numpy as np
 import pytest
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 import corpus
 import tokenizers
@@ -74,7 +75,8 @@ def templates():
 
 @pytest.fixture(scope="session")
 def smol():
-    return snapshot_download(SMOL, allow_patterns=["tokenizer*.json"])
+    hf_hub_download(SMOL, "tokenizer_config.json")
+    return str(Path(hf_hub_download(SMOL, "tokenizer.json")).parent)
 
 
 def styled(folder, smol, template, style):

@@ -1,0 +1,204 @@
+//! Submits what is neither done nor in Slurm's queue. The queue and the job's files are all its state.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::sbatch::{Sbatch, name_prefix};
+use super::{Outcome, USUAL_SLOTS, check_earlier_failure, pending, show_tasks};
+use crate::cli::meter::POLL;
+use crate::cli::output_args::Request;
+use crate::cli::terminal;
+use crate::error::IoContext;
+use crate::paths::shown;
+use crate::progress::Progress;
+use crate::run::cluster::{self, Planned, SavedPlan, StepState};
+use crate::store::disk;
+use crate::words::counted;
+use crate::{Error, Result};
+
+/// Slurm's own default, for a script that is printed where there is no Slurm to ask.
+const USUAL_MAX_ARRAY_SIZE: usize = 1001;
+/// Between looks at the queue. It grows from the first to the second, since all users share Slurm.
+const WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// A task that waits or runs.
+struct Queued {
+    job: String,
+    step: String,
+    task: usize,
+}
+
+pub(super) fn run(request: &Request, progress: &Progress) -> Result<Outcome> {
+    let Request { config, engine, .. } = request;
+    let max_array_tasks = match max_array_tasks() {
+        Err(_) if engine.print_scripts => USUAL_MAX_ARRAY_SIZE,
+        found => found?,
+    };
+    let slots = || Ok(engine.array_limit.map_or(USUAL_SLOTS, Into::into));
+    let saved = match cluster::plan(config, engine.tasks, slots, progress)? {
+        Planned::Built(summary) => return Ok(Outcome::Built(summary)),
+        Planned::Saved(saved) => saved,
+    };
+    let logs = &folder_for_logs(&saved)?;
+    let sbatch = Sbatch::new(request, &saved, logs, max_array_tasks)?;
+    if engine.print_scripts {
+        check_earlier_failure(&saved, progress)?;
+        let steps = saved.steps()?;
+        let (mut report, script) = (pending(&saved, &steps, "", "", &[]), sbatch.script(&steps)?);
+        (report.fields["script"], report.text) = (script.clone().into(), script);
+        return Ok(Outcome::Pending(report));
+    }
+    let jobs = submit(&saved, &sbatch, progress)?;
+    if engine.wait {
+        wait(&saved, logs, progress)?;
+        return saved.close(progress).map(|summary| Outcome::Built(summary.into()));
+    }
+    let title = match jobs.len() {
+        0 => "Slurm has all that is left; nothing to submit".into(),
+        count => {
+            format!("Submitted {} to Slurm, from {}", counted(count as u64, "job array"), jobs[0])
+        }
+    };
+    let after = format!(
+        "The same command shows the progress, and submits again what has failed. Logs are in {}\n",
+        terminal::line(&shown(logs))
+    );
+    Ok(Outcome::Pending(pending(&saved, &saved.steps()?, &title, &after, &jobs)))
+}
+
+fn folder_for_logs(saved: &SavedPlan) -> Result<PathBuf> {
+    let folder = saved
+        .folder_for_logs()
+        .unwrap_or_else(|| format!("tokmill-logs-{}", saved.labels()[0]).into());
+    disk::make_folder(&folder)?;
+    std::path::absolute(&folder).context("read it", &folder)
+}
+
+/// Returns the ids of the new jobs.
+fn submit(saved: &SavedPlan, sbatch: &Sbatch, progress: &Progress) -> Result<Vec<String>> {
+    // In this order, so that a task which ends meanwhile is not taken for lost.
+    let queued = queue(saved)?;
+    let is_queued = HashSet::<_>::from_iter(queued.iter().map(|one| (&*one.step, one.task)));
+    let is_lost = |step: &StepState, task: usize| !is_queued.contains(&(&*step.name, task));
+    let first_lost = |steps: &[StepState]| {
+        steps.iter().position(|step| step.missing.iter().any(|&task| is_lost(step, task)))
+    };
+    if first_lost(&saved.steps()?).is_none() {
+        return Ok(Vec::new());
+    }
+    check_earlier_failure(saved, progress)?;
+    let mut steps = saved.steps()?;
+    let Some(first) = first_lost(&steps) else {
+        return Ok(Vec::new());
+    };
+    let jobs_of = |steps: &[StepState]| {
+        let own = queued.iter().filter(|one| steps.iter().any(|step| step.name == one.step));
+        Vec::from_iter(BTreeSet::from_iter(own.map(|one| one.job.clone())))
+    };
+    // They wait for a job that has failed, or is gone.
+    cancel(jobs_of(&steps[first + 1..]))?;
+    let running = [jobs_of(&steps[..first]), jobs_of(&steps[first..=first])];
+    let lost = steps[first].missing.iter().copied().filter(|&task| is_lost(&steps[first], task));
+    steps[first].missing = lost.collect();
+    sbatch.submit(&steps[first..], &running, |arguments, dependency| {
+        let answer = call("sbatch", dependency.into_iter().chain(arguments))?;
+        Ok(answer.trim().split(';').next().unwrap_or_default().into())
+    })
+}
+
+fn wait(saved: &SavedPlan, logs: &Path, progress: &Progress) -> Result<()> {
+    let mut pause = WAITS.0;
+    loop {
+        let (is_idle, steps) = (queue(saved)?.is_empty(), saved.steps()?);
+        show_tasks(&steps, progress);
+        if is_idle {
+            let Some(step) = steps.iter().find(|step| !step.missing.is_empty()) else {
+                return Ok(());
+            };
+            let message = format!(
+                "task {} of step {} was cancelled, or has passed a limit of Slurm's",
+                step.missing[0], step.name
+            );
+            let hint = "see its log in that folder; the same command submits what is missing";
+            return Err(saved
+                .take_failure()?
+                .map_or_else(|| Error::output(logs, message, hint), |(error, _)| error));
+        }
+        for _ in 0..pause.div_duration_f32(POLL) as u32 {
+            progress
+                .interrupt
+                .check()
+                .inspect_err(|_| progress.notice("the jobs go on in Slurm".into()))?;
+            std::thread::sleep(POLL);
+        }
+        pause = WAITS.1.min(pause.mul_f32(1.05));
+    }
+}
+
+/// Also cancels the jobs of an earlier plan for the same output, and any that can never start.
+fn queue(saved: &SavedPlan) -> Result<Vec<Queued>> {
+    let listed = call(
+        "squeue",
+        ["--me", "--all", "--noheader", "--array", "--format=%F|%K|%T|%r|%j"].map(Into::into),
+    )?;
+    let (own, for_output) = (name_prefix(saved), format!("tokmill-{}-", saved.labels()[0]));
+    let (mut queued, mut stale) = (Vec::new(), BTreeSet::new());
+    for line in listed.lines() {
+        let [job, index, state, reason, name] = Vec::from_iter(line.splitn(5, '|'))[..] else {
+            continue;
+        };
+        let found = name
+            .strip_prefix(&own)
+            .filter(|_| reason != "DependencyNeverSatisfied")
+            .and_then(|rest| {
+                let (step, first) = rest.split_once('.')?;
+                let task = first.parse::<usize>().ok()? + index.parse::<usize>().ok()?;
+                Some(Queued { job: job.into(), step: step.into(), task })
+            });
+        match found {
+            _ if state == "COMPLETING" || !name.starts_with(&for_output) => {}
+            Some(found) => queued.push(found),
+            None => drop(stale.insert(job.to_owned())),
+        }
+    }
+    cancel(Vec::from_iter(stale)).map(|()| queued)
+}
+
+fn cancel(jobs: Vec<String>) -> Result<()> {
+    if jobs.is_empty() {
+        Ok(())
+    } else {
+        call("scancel", ["--quiet".into()].into_iter().chain(jobs)).map(drop)
+    }
+}
+
+/// No index may be as high as `MaxArraySize`.
+fn max_array_tasks() -> Result<usize> {
+    let config = call("scontrol", ["show", "config"].map(Into::into))?;
+    let number = |key| {
+        let digits = config.split_once(key)?.1.trim_start_matches([' ', '=']);
+        digits.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    };
+    match ["MaxArraySize", "max_array_tasks"].into_iter().filter_map(number).min() {
+        Some(0) => Err(Error::usage(
+            "this Slurm allows no job arrays",
+            "submit the tasks of `tokmill plan` yourself",
+        )),
+        found => Ok(found.unwrap_or(USUAL_MAX_ARRAY_SIZE)),
+    }
+}
+
+fn call(program: &str, arguments: impl IntoIterator<Item = String>) -> Result<String> {
+    let output = Command::new(program).args(arguments).output().map_err(|error| {
+        let hint = "run this where Slurm's commands are, or pass --print-scripts";
+        Error::usage(format!("cannot run {program}: {error}"), hint)
+    })?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let hint = "mend that, and run the command again; what has been submitted stays";
+        return Err(Error::output(program.as_ref(), Vec::from_iter(said.lines()).join("; "), hint));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}

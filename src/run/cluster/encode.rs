@@ -1,0 +1,85 @@
+//! The first step: a lane encodes its inputs, and keeps the segments in input order.
+
+use std::io;
+
+use super::failure::Failure;
+use super::report::Report;
+use super::shares::Share;
+use super::survey::{Surveyor, save_segment, segments_key};
+use super::task::Task;
+use crate::exchange::Packer;
+use crate::run::build::Build;
+use crate::run::ledger::Reach;
+use crate::run::supply::Part;
+use crate::segment::{Amount, Extent};
+use crate::spill::Tape;
+use crate::work::Log;
+use crate::{Error, Result};
+
+pub(super) const TOKENS_KEY: &str = "tokens";
+
+pub(super) fn encode(task: &Task) -> Result<()> {
+    let (build, mut count) = (task.build()?, 0);
+    let shares: Vec<Share> = task.given(&format!("shares {}", task.number))?;
+    let numbers = Vec::from_iter(shares.iter().map(|share| share.part));
+    let parts = shares.into_iter().map(|Share { part, inputs, stamps }| {
+        let extent = Extent::of_inputs(count..count + stamps.len());
+        count += stamps.len();
+        let inputs = inputs.into_iter().map(|input| input.open()).collect::<Result<_>>()?;
+        Ok(Part { inputs, extent, ..task.plan.parts[part].part() })
+    });
+    let (parts, job) = (parts.collect::<Result<Vec<_>>>()?, build.job());
+    job.in_pool(|| {
+        let log = Log::temporary(
+            &task.folder.join("log"),
+            count,
+            build.unit(),
+            job.budget,
+            job.progress,
+        )?;
+        let (failures, checked_samples) = build.fill(&job, &log, &parts, None)?;
+        let slow_engine_reason =
+            build.vocabulary().and_then(|used| used.tokenizer.engine.slow_reason());
+        let mut report = Report {
+            checked_samples,
+            slow_engine_reason: slow_engine_reason.map(Into::into),
+            ..Report::default()
+        };
+
+        let (scratch, mut packer) = (log.scratch(job.progress), Packer::new(task.shelf)?);
+        let (mut payloads, mut address) = (Tape::new(&scratch)?, 0);
+        for (at, ((part, number), failure)) in parts.iter().zip(numbers).zip(failures).enumerate() {
+            let slice = part.inputs.first().and_then(|input| input.slice.as_ref());
+            let goes_on = slice.is_some_and(|slice| slice.tasks.start > 0);
+            let mut surveyor = Surveyor::new(number, goes_on, Reach::to(part.limit), &scratch)?;
+            let (mut segments, mut failed) = (Tape::new(&scratch)?, None);
+            log.replay(part.extent.positions.clone(), failure, &scratch, |mut logged| {
+                let input = logged.input - part.extent.positions.start[0];
+                let units = logged.segment.records.iter().map(|record| record.length).sum::<u64>();
+                payloads.push([logged.address, units])?;
+                save_segment(&mut segments, input, address, &logged.segment)?;
+                address += units;
+                let lines_before = surveyor.pass(input, &mut logged.segment)?;
+                let failure = logged.segment.failure.map(|error| error.lines_later(lines_before));
+                failed = failure.map(|error| from_start_of_file(error, &build, part, input));
+                Ok(failed.is_none() && !surveyor.reach.is_at_limit())
+            })?;
+            // Whether it comes before a limit depends on what the other lanes have.
+            let failure = match failed {
+                Some(error) if part.limit == Amount::UNLIMITED => return Err(error),
+                failed => failed.map(|error| Failure::of(&error, None)),
+            };
+            report.surveys.push(surveyor.finish(failure));
+            packer.keep_tape(&segments_key(at), &segments)?;
+        }
+        packer.keep(TOKENS_KEY, |out| log.copy(&payloads, out).map_err(io::Error::other))?;
+        task.complete(packer, report)
+    })
+}
+
+fn from_start_of_file(error: Error, build: &Build, part: &Part, input: u32) -> Error {
+    let reader = &build.supply(part.source).reader;
+    error.lines_later(
+        part.inputs.get(input as usize).map_or(0, |input| reader.line_breaks_before(input)),
+    )
+}

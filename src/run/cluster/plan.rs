@@ -1,0 +1,156 @@
+//! What all tasks know of a job, and where its files lie.
+//!
+//! ```text
+//! JOB/plan.json           the settings, and how the work is divided
+//! JOB/given               the tokenizer, and each lane's inputs
+//! JOB/STEP.N              what each task has left
+//! JOB/STEP.N.failed       or its error
+//! encoded/KEY             what a task of the first step has left; it outlasts a change to other inputs
+//! claims/JOB.N            the files that a task has begun to upload
+//! ```
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tokmill_encode::Width;
+
+use super::steps::ENCODE;
+use crate::config::{Settings, Val};
+use crate::exchange::Shelf;
+use crate::manifest::TokenizerInfo;
+use crate::run::identity::WORK_VERSION;
+use crate::run::supply::Part;
+use crate::segment::{Amount, Extent, Unit};
+use crate::store::SIDE_FOLDER;
+use crate::{Error, Result, Split};
+
+pub(super) const PLAN_NAME: &str = "plan.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub version: String,
+    /// The name of its folder.
+    pub job: String,
+    /// As [`Identity`](crate::run::identity::Identity) has them.
+    pub identity: String,
+    pub stamp: String,
+    pub revisions: BTreeMap<String, String>,
+    pub settings: Settings,
+    /// The bits of the settings' fractions, since JSON may lose the last.
+    pub fractions: Vec<u64>,
+    /// `None` for `-t char`.
+    pub tokenizer: Option<TokenizerInfo>,
+    pub has_wide_ids: bool,
+    pub has_val: bool,
+    /// Absolute, as all paths here.
+    pub output: PathBuf,
+    pub overwrite: bool,
+    /// Stands for the manifest of the dataset that is to be replaced.
+    pub old_manifest: Option<String>,
+    /// Those of each source.
+    pub datasets: Vec<Vec<String>>,
+    pub parts: Vec<PlannedPart>,
+    /// For each lane, what stands for its inputs and for how they are encoded.
+    pub lanes: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PlannedPart {
+    pub source: Option<usize>,
+    pub split: Split,
+    pub limit: Amount,
+    /// The bytes of the origins that its datasets bring along.
+    pub copied_origins: u64,
+}
+
+impl PlannedPart {
+    /// With no inputs yet.
+    pub fn part(&self) -> Part {
+        let Self { source, split, limit, .. } = *self;
+        Part { source, split, limit, inputs: Vec::new(), extent: Extent::of_inputs(0..0) }
+    }
+}
+
+pub(super) fn version() -> String {
+    format!("{}+{WORK_VERSION}", env!("CARGO_PKG_VERSION"))
+}
+
+pub(super) fn fractions(settings: &mut Settings) -> impl Iterator<Item = &mut f64> {
+    let val = if let Val::Fraction(share) = &mut settings.val { Some(share) } else { None };
+    let amounts = settings.sources.iter_mut().flat_map(|one| [&mut one.weight, &mut one.epochs]);
+    val.into_iter().chain(amounts.flatten())
+}
+
+impl Plan {
+    /// The plan at this path, and the shelf that it lies on.
+    pub fn open(path: &Path) -> Result<(Self, Shelf)> {
+        let hint = "give the path that `tokmill plan` prints; a job that is done has none any more";
+        let missing = || Error::output(path, "there is no plan here", hint);
+        let (job, root) =
+            path.parent().and_then(|job| job.file_name().zip(job.parent())).ok_or_else(missing)?;
+        let shelf = Shelf::open(root)?;
+        let plan =
+            Self::read(&shelf, &job.to_string_lossy())?.filter(|_| path.ends_with(PLAN_NAME));
+        let plan = plan.ok_or_else(missing)?;
+        if plan.version != version() {
+            let message = format!("is of tokmill {}, and this is {}", plan.version, version());
+            return Err(Error::output(path, message, "install the same version on all machines"));
+        }
+        Ok((plan, shelf))
+    }
+
+    /// `None` if there is none that can be read.
+    pub fn read(shelf: &Shelf, job: &str) -> Result<Option<Self>> {
+        let json = shelf.read(&format!("{job}/{PLAN_NAME}"))?.unwrap_or_default();
+        Ok(serde_json::from_slice(&json).ok().map(|mut plan: Self| {
+            let exact = fractions(&mut plan.settings).zip(&plan.fractions);
+            exact.for_each(|(fraction, &bits)| *fraction = f64::from_bits(bits));
+            plan
+        }))
+    }
+
+    pub fn save(&self, shelf: &Shelf) -> Result<()> {
+        shelf.write(&self.name(PLAN_NAME), &json(self)?)
+    }
+
+    /// Of a file in the job's folder.
+    pub fn name(&self, file: &str) -> String {
+        format!("{}/{file}", self.job)
+    }
+
+    pub fn parcel(&self, step: &str, task: usize) -> String {
+        match step {
+            ENCODE => format!("encoded/{}", self.lanes[task]),
+            _ => self.name(&format!("{step}.{task}")),
+        }
+    }
+
+    pub fn failure(&self, step: &str, task: usize) -> String {
+        self.name(&format!("{step}.{task}.failed"))
+    }
+
+    /// Where the data files for a folder wait. It lies on the disk that they are to stay on.
+    pub fn written_folder(&self) -> PathBuf {
+        written_root(&self.output).join(&self.job)
+    }
+
+    /// Of a source's chat template; or with 0, of the settings' own.
+    pub fn template(&self, number: usize) -> String {
+        self.name(&format!("template.{number}"))
+    }
+
+    pub fn unit(&self) -> Unit {
+        Unit::new(if self.has_wide_ids { Width::Four } else { Width::Two }, &self.settings)
+    }
+}
+
+pub(super) fn written_root(output: &Path) -> PathBuf {
+    output.join(SIDE_FOLDER).join("written")
+}
+
+pub(super) fn json(value: &impl Serialize) -> Result<Vec<u8>> {
+    let hint = "on a cluster, all paths must be valid Unicode";
+    serde_json::to_vec(value)
+        .map_err(|error| Error::usage(format!("cannot save the plan: {error}"), hint))
+}

@@ -1,0 +1,112 @@
+//! How far a job has got, as the files on its shelf tell.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::failure::Failure;
+use super::plan::{PLAN_NAME, Plan};
+use super::report::Report;
+use super::steps::{FINISH, steps};
+use crate::exchange::{Parcel, Shelf};
+use crate::hash::Checksum;
+use crate::paths::shown;
+use crate::progress::Progress;
+use crate::{Error, Result, Summary, store};
+
+pub(crate) struct SavedPlan {
+    plan: Plan,
+    shelf: Shelf,
+}
+
+#[derive(Serialize)]
+pub(crate) struct StepState {
+    pub name: String,
+    pub phase: &'static str,
+    pub tasks: usize,
+    /// Those that are not done.
+    pub missing: Vec<usize>,
+}
+
+impl SavedPlan {
+    pub(super) fn new(plan: Plan, shelf: Shelf) -> Self {
+        Self { plan, shelf }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.shelf.path(&self.plan.name(PLAN_NAME))
+    }
+
+    /// Short words that stand for the output, and for this job of it.
+    pub fn labels(&self) -> [String; 2] {
+        let described = [shown(&self.plan.output), shown(&self.path())];
+        described.map(|text| Checksum::of(text.as_bytes()).hex()[..8].into())
+    }
+
+    /// A folder that is removed with the job's files, if those are on a disk.
+    pub fn folder_for_logs(&self) -> Option<PathBuf> {
+        self.shelf.is_local().then(|| self.shelf.path("logs"))
+    }
+
+    pub fn is_finished(&self) -> Result<bool> {
+        Ok(self.shelf.read(&self.plan.parcel(FINISH, 0))?.is_some())
+    }
+
+    pub fn steps(&self) -> Result<Vec<StepState>> {
+        Ok(self.steps_with(&HashSet::from_iter(self.shelf.names()?)))
+    }
+
+    fn steps_with(&self, names: &HashSet<String>) -> Vec<StepState> {
+        let is_finished = names.contains(&self.plan.parcel(FINISH, 0));
+        let states = steps(&self.plan).into_iter().map(|step| {
+            let is_missing = |&task: &usize| {
+                !is_finished && !names.contains(&self.plan.parcel(&step.name, task))
+            };
+            let missing = (0..step.tasks).filter(is_missing).collect();
+            StepState { phase: step.phase(), name: step.name, tasks: step.tasks, missing }
+        });
+        states.collect()
+    }
+
+    /// The error of the first task that has failed, and whether it would fail in the same way again.
+    /// All errors are forgotten then, and so is any work that they blame.
+    pub fn take_failure(&self) -> Result<Option<(Error, bool)>> {
+        let names = HashSet::from_iter(self.shelf.names()?);
+        let states = self.steps_with(&names);
+        // Later steps have failed only for want of this one.
+        let step = states.iter().find(|step| !step.missing.is_empty());
+        let failed = step
+            .iter()
+            .flat_map(|step| step.missing.iter().map(|&task| self.plan.failure(&step.name, task)));
+        let failed = failed
+            .filter(|name| names.contains(name))
+            .map(|name| Failure::read(&self.shelf, &name));
+        let failures = Vec::from_iter(failed.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+
+        let mut blamed =
+            Vec::from_iter(failures.iter().filter_map(|failure| failure.blamed.clone()));
+        if blamed.contains(&self.plan.name("given")) {
+            blamed.push(self.plan.name(PLAN_NAME));
+        }
+        self.shelf.remove(&blamed)?;
+        self.shelf
+            .remove(&Vec::from_iter(names.into_iter().filter(|name| name.ends_with(".failed"))))?;
+        Ok(failures.into_iter().next().map(|first| {
+            let is_lasting = first.is_lasting();
+            (first.into_error(), is_lasting)
+        }))
+    }
+
+    /// For a job that is finished. Removes what is left of its files.
+    pub fn close(self, progress: &Progress) -> Result<Summary> {
+        let output = &self.plan.output;
+        let last = Parcel::<Report>::open(&self.shelf, self.plan.parcel(FINISH, 0))?.reports.pop();
+        let Report { notices, slow_engine_reason, checked_samples, .. } = last.unwrap_or_default();
+        notices.into_iter().for_each(|notice| progress.notice(notice));
+        let manifest = store::read_manifest(output)?
+            .ok_or_else(|| Error::damaged(output, "has no manifest"))?;
+        super::finish::clear(&self.shelf, output)?;
+        Ok(Summary { slow_engine_reason, checked_samples, ..Summary::of(manifest) })
+    }
+}

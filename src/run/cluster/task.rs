@@ -1,0 +1,218 @@
+//! Runs one task of a plan.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use super::failure::Failure;
+use super::lane::Lane;
+use super::plan::Plan;
+use super::report::Report;
+use super::steps::{self, Before, FINISH, Step, Work};
+use super::{encode, finish};
+use crate::error::IoContext;
+use crate::exchange::{Packer, Parcel, Shelf};
+use crate::index::Origins;
+use crate::memory::{Budget, Process};
+use crate::progress::Progress;
+use crate::run::Job;
+use crate::run::build::Build;
+use crate::run::ledger::Ledger;
+use crate::spill::Scratch;
+use crate::tokenizer::SavedTokenizer;
+use crate::words::{counted, quoted};
+use crate::{Config, Error, Result};
+
+/// Unless `--memory` is given. Several tasks may share a machine, and none knows of the others.
+const THREAD_BYTES: u64 = 2 << 30;
+/// Stands for inputs that have been listed, so that nothing looks for them again.
+const LISTED: &str = "<listed>";
+
+/// What one task may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Resources {
+    pub threads: Option<NonZeroUsize>,
+    pub memory: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    pub plan: &'a Plan,
+    pub shelf: &'a Shelf,
+    pub step: &'a str,
+    pub number: usize,
+    /// With the paths that a worker reads, in place of those that were typed.
+    pub config: &'a Config,
+    /// On this machine, and for this attempt alone.
+    pub folder: &'a Path,
+    pub progress: &'a Progress,
+}
+
+pub(super) fn temporary_folder() -> Result<TempDir> {
+    tempfile::tempdir().context("make a temporary folder there", std::env::temp_dir())
+}
+
+/// Returns false if it was done already.
+pub(crate) fn run_task(
+    path: &Path,
+    step: &str,
+    number: usize,
+    resources: Resources,
+    progress: &Progress,
+) -> Result<bool> {
+    let (plan, shelf) = &Plan::open(path)?;
+    let Step { work, .. } = find(plan, step, number)?;
+    let (config, folder) = (&config(plan, shelf, resources), temporary_folder()?);
+    let task = Task { plan, shelf, step, number, config, folder: folder.path(), progress };
+    if task.is_done()? {
+        return Ok(false);
+    }
+    let outcome = match work {
+        Work::Encode => encode::encode(&task),
+        Work::Lanes(before, actions) => {
+            task.with_job(|job| Lane::run(&task, job, before, &actions))
+        }
+        Work::Relay(before) => task.with_job(|job| task.relay(job, before)),
+        Work::Origins => finish::save_origins(&task),
+        Work::Finish => finish::finish(&task),
+    };
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        // Another attempt has overtaken this one, and may have cleared up.
+        Err(_) if task.is_done().is_ok_and(|is_done| is_done) => Ok(false),
+        Err(error) => {
+            // If that fails too, the scheduler's log still has the error.
+            let _ = Failure::of(&error, shelf.blamed().cloned())
+                .save(shelf, &plan.failure(step, number));
+            Err(error)
+        }
+    }
+}
+
+fn find(plan: &Plan, name: &str, number: usize) -> Result<Step> {
+    let mut all = steps::steps(plan);
+    let Some(at) = all.iter().position(|step| step.name == name) else {
+        let names = Vec::from_iter(all.iter().map(|step| &*step.name)).join(", ");
+        return Err(Error::usage(
+            format!("the plan has no step {}", quoted(name)),
+            format!("its steps are {names}"),
+        ));
+    };
+    let step = all.swap_remove(at);
+    if number >= step.tasks {
+        let message =
+            format!("step {name} has {}, and no task {number}", counted(step.tasks as u64, "task"));
+        return Err(Error::usage(message, "tasks count from 0"));
+    }
+    Ok(step)
+}
+
+fn config(plan: &Plan, shelf: &Shelf, Resources { threads, memory }: Resources) -> Config {
+    let (mut settings, threads) = (plan.settings.clone(), threads.unwrap_or(NonZeroUsize::MIN));
+    for (source, datasets) in settings.sources.iter_mut().zip(&plan.datasets) {
+        source.inputs = if datasets.is_empty() { vec![LISTED.into()] } else { datasets.clone() };
+    }
+    let readings = settings.sources.iter_mut().map(|source| &mut source.reading);
+    for (number, reading) in [&mut settings.reading].into_iter().chain(readings).enumerate() {
+        reading
+            .chat_template
+            .iter_mut()
+            .for_each(|path| *path = shelf.path(&plan.template(number)));
+    }
+    let memory = memory.or_else(|| {
+        let (usual, limit) =
+            (THREAD_BYTES.saturating_mul(threads.get() as u64), Process::now().memory_limit()?);
+        Some(usual.min(limit / 4 * 3))
+    });
+    let (threads, overwrite) = (Some(threads), plan.overwrite);
+    Config { settings, threads, memory, overwrite, ..Config::new([""; 0], &plan.output) }
+}
+
+impl<'a> Task<'a> {
+    pub fn is_done(&self) -> Result<bool> {
+        let exists = |step, number| {
+            self.shelf.read(&self.plan.parcel(step, number)).map(|label| label.is_some())
+        };
+        Ok(exists(self.step, self.number)? || exists(FINISH, 0)?)
+    }
+
+    pub fn job<'j>(&'j self, budget: &'j Arc<Budget>) -> Job<'j> {
+        let Self { plan: Plan { settings, has_val, .. }, config, progress, .. } = *self;
+        Job { config, settings, has_val: *has_val, keeps_rows: false, budget, progress }
+    }
+
+    fn with_job(&self, work: impl FnOnce(&Job) -> Result<()> + Send) -> Result<()> {
+        let budget = Budget::new(self.config, &mut Process::now())?;
+        let job = &self.job(&budget);
+        job.in_pool(|| work(job))
+    }
+
+    /// For work that has no log.
+    pub fn scratch(&self, job: &Job) -> Scratch {
+        Scratch::new(self.folder, job.budget.room(0), &self.progress.interrupt)
+    }
+
+    /// With the plan's copy of the tokenizer. The planner has given its notices.
+    pub fn build(&self) -> Result<Build<'a>> {
+        let load = || {
+            let file = self.given_bytes("tokenizer file")?;
+            self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
+        };
+        let mut build = Build::with_tokenizer(self.config, load, self.progress)?;
+        self.progress.forget_notices();
+        build.divide_memory().map(|()| build)
+    }
+
+    fn given_bytes(&self, key: &str) -> Result<Vec<u8>> {
+        Parcel::<()>::open(self.shelf, self.plan.name("given"))?.kept(key)?.into_bytes()
+    }
+
+    pub fn given<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        serde_json::from_slice(&self.given_bytes(key)?)
+            .map_err(|_| self.shelf.damaged(&self.plan.name("given")))
+    }
+
+    /// What a lane left after a step.
+    pub fn parcel(&self, step: &str, lane: usize) -> Result<Parcel<'a, Report>> {
+        Parcel::open(self.shelf, self.plan.parcel(step, lane))
+    }
+
+    /// With the counts of these lanes.
+    pub fn ledger(&self, reports: &[Report], scratch: &Scratch) -> Result<Ledger<'a>> {
+        let mut ledger = Ledger::new(&self.plan.settings, Origins::new(scratch)?, scratch.clone())?;
+        reports.iter().for_each(|report| ledger.add(&report.tally));
+        Ok(ledger)
+    }
+
+    fn relay(&self, job: &Job, before: Before) -> Result<()> {
+        let (mut packer, sender) =
+            (Packer::new(self.shelf)?, |at| self.plan.parcel(before.name, at));
+        let reports = before.grid.relay::<Report>(
+            self.number,
+            self.shelf,
+            sender,
+            &mut packer,
+            job.budget.room(0) / 2,
+        )?;
+        self.send(packer, &reports)
+    }
+
+    pub fn complete(&self, packer: Packer, mut report: Report) -> Result<()> {
+        report.notices.extend(self.progress.notices());
+        self.send(packer, &[report])
+    }
+
+    /// A file that is being read stays as it is, if another attempt has been quicker.
+    fn send(&self, packer: Packer, reports: &[Report]) -> Result<()> {
+        self.progress.interrupt.check()?;
+        if self.is_done()? {
+            Ok(())
+        } else {
+            packer.send(&self.plan.parcel(self.step, self.number), reports)
+        }
+    }
+}

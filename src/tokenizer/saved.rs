@@ -1,0 +1,42 @@
+//! A tokenizer as a plan keeps it, so that no task has to find or fetch it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokmill_encode::Source;
+
+use super::Tokenizer;
+use super::files::{Configuration, Files, source_of};
+use crate::config::Settings;
+use crate::{Error, Result};
+
+/// All but its [file](Tokenizer::copy).
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedTokenizer {
+    revision: Option<String>,
+    config: Vec<Value>,
+}
+
+impl Tokenizer {
+    pub(crate) fn save(&self, settings: &Settings) -> Result<SavedTokenizer> {
+        let uses_own = settings.readings().any(|one| one.chat && one.chat_template.is_none());
+        let template = uses_own.then(|| self.chat_template()).transpose()?;
+        let config = [json!({"chat_template": template})].into_iter().chain(self.config.0.clone());
+        Ok(SavedTokenizer { revision: self.revision.clone(), config: config.collect() })
+    }
+}
+
+impl SavedTokenizer {
+    /// `file` is empty for one that is built in.
+    pub fn load(self, file: Vec<u8>, settings: &Settings) -> Result<Tokenizer> {
+        let name = &settings.tokenizer;
+        let source = match file.is_empty() {
+            true => Some(Source::BuiltIn(name.to_ascii_lowercase())),
+            false => source_of(file, settings.pattern.as_deref()),
+        };
+        let damaged =
+            || Error::tokenizer(name, "the plan's copy of it is damaged", "make the plan anew");
+        let (source, config) = (source.ok_or_else(damaged)?, Configuration(self.config));
+        let files = Files { source, revision: self.revision, config, folder: None };
+        Tokenizer::from_files(name, files, settings.special_text)
+    }
+}

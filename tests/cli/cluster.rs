@@ -1,0 +1,385 @@
+//! The tasks of a plan give the bytes of one process.
+
+use std::fs;
+use std::process::Stdio;
+
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A plan, as `tokmill plan` last showed it.
+struct Plan<'a> {
+    sandbox: &'a Sandbox,
+    arguments: String,
+    is_tiny: bool,
+    shown: Value,
+}
+
+impl<'a> Plan<'a> {
+    fn new(sandbox: &'a Sandbox, arguments: &str, is_tiny: bool) -> Self {
+        let arguments = format!("plan -o out {arguments}");
+        let mut plan = Self { sandbox, arguments, is_tiny, shown: Value::Null };
+        plan.look();
+        plan
+    }
+
+    fn process(&self, arguments: &str) -> std::process::Command {
+        let mut process = self.sandbox.process(arguments);
+        process.envs(self.is_tiny.then_some(("TOKMILL_TINY", "1")));
+        process
+    }
+
+    fn look(&mut self) -> String {
+        let output = finish(&mut self.process(&format!("{} --json", self.arguments)).into(), 0);
+        self.shown = serde_json::from_str(&output.stdout).unwrap();
+        output.stderr
+    }
+
+    fn missing(&self) -> Vec<(String, u64)> {
+        let steps = self.shown["steps"].as_array().into_iter().flatten();
+        let tasks = steps.flat_map(|step| {
+            let missing = step["missing"].as_array().unwrap().iter().rev();
+            missing.map(|task| (step["name"].as_str().unwrap().into(), task.as_u64().unwrap()))
+        });
+        tasks.collect()
+    }
+
+    /// In another folder, as on another machine.
+    fn task(&self, (step, number): &(String, u64)) -> std::process::Command {
+        let mut process = self.process("task -q");
+        process.args([self.shown["plan"].as_str().unwrap(), step, &number.to_string()]);
+        process.current_dir(std::env::temp_dir()).stdout(Stdio::null());
+        process
+    }
+
+    /// Runs the missing tasks before this step. Returns whether all have succeeded.
+    fn run_up_to(&self, end: &str) -> bool {
+        let missing = self.missing();
+        let mut steps =
+            missing.chunk_by(|one, other| one.0 == other.0).take_while(|tasks| tasks[0].0 != end);
+        steps.all(|tasks| {
+            let outputs =
+                Vec::from_iter(tasks.iter().map(|task| self.task(task).output().unwrap()));
+            let said =
+                String::from_iter(outputs.iter().map(|one| String::from_utf8_lossy(&one.stderr)));
+            assert!(!said.contains("panicked"), "{}: {said}", self.arguments);
+            outputs.iter().all(|output| output.status.success())
+        })
+    }
+
+    /// Returns the notices.
+    fn complete(mut self) -> String {
+        if !self.run_up_to("") {
+            panic!("{}", self.look());
+        }
+        let notices = self.look();
+        assert!(self.shown["documents"].is_object(), "{}", self.shown);
+        notices
+    }
+}
+
+fn error_in(stderr: &[u8]) -> Option<String> {
+    String::from_utf8_lossy(stderr).lines().find(|line| line.starts_with("error: ")).map(Into::into)
+}
+
+/// Both give the same files, or the same error. Returns whether it is files.
+#[track_caller]
+fn agree(sandbox: &Sandbox, arguments: &str, tasks: usize, is_tiny: bool) -> bool {
+    ["one", "out"].iter().for_each(|folder| drop(fs::remove_dir_all(sandbox.path(folder))));
+    let alone = sandbox.process(&format!("build -o one {arguments}")).output().unwrap();
+    if alone.status.code() == Some(2) {
+        return false;
+    }
+    let mut plan = Plan::new(sandbox, &format!("{arguments} --tasks {tasks}"), is_tiny);
+    if !plan.run_up_to("") {
+        let together = plan.process(&plan.arguments).output().unwrap();
+        assert_eq!(error_in(&together.stderr), error_in(&alone.stderr), "{arguments}");
+        assert!(
+            !alone.status.success() && !sandbox.path("out/manifest.json").exists(),
+            "{arguments}"
+        );
+        return false;
+    }
+    plan.look();
+    assert_same(sandbox, &format!("{arguments} in {tasks}"));
+    true
+}
+
+#[track_caller]
+fn assert_same(sandbox: &Sandbox, case: &str) {
+    let [one, out] = ["one", "out"].map(|folder| sandbox.files(folder));
+    assert_eq!(Vec::from_iter(out.keys()), Vec::from_iter(one.keys()), "{case}");
+    let manifests = [&one, &out]
+        .map(|files| String::from_utf8_lossy(&files[std::path::Path::new("manifest.json")]));
+    assert_eq!(manifests[1], manifests[0], "{case}");
+    assert!(one == out, "{case}");
+}
+
+/// Files of very different sizes, with copies, empty texts, a long text and a bad record.
+fn corpus() -> Sandbox {
+    let (sandbox, mut texts) = (Sandbox::new(), numbered(1500));
+    for at in (0..1500).step_by(17) {
+        texts[at] = if at % 3 == 0 { String::new() } else { texts[at / 2].clone() };
+    }
+    texts[700] = "A long one. ".repeat(1500);
+    sandbox.write("in/a.jsonl", jsonl(&texts[..1200]));
+    sandbox.write("in/b.jsonl", "");
+    sandbox.write("in/c.jsonl.zst", zstd::encode_all(jsonl(&texts[1200..]).as_bytes(), 1).unwrap());
+    for at in 0..30 {
+        sandbox.write(&format!("notes/{at:02}.txt"), texts[at * 40 + 1].repeat(1 + at % 3));
+    }
+    sandbox.write("held.jsonl", jsonl(&texts[1000..1100]));
+    sandbox.write("bad.jsonl", jsonl(&texts[..900]) + "{oops\n" + &jsonl(&texts[900..]) + "[\n");
+    sandbox
+}
+
+fn write_mix(sandbox: &Sandbox) {
+    sandbox.run("build held.jsonl notes -o tokens --val 0.2 --clean lowercase");
+    let source = |name: &str, keys: &str| {
+        format!("[[source]]\nname = '{name}'\ninputs = ['{name}']\n{keys}\n")
+    };
+    let sources = [
+        source("in", "weight = 0.7"),
+        source("notes", "epochs = 2.4"),
+        source("tokens", "weight = 0.1"),
+    ];
+    sandbox.write("mix.toml", format!("total-tokens = 30000\n{}", sources.concat()));
+    sandbox.write("all.toml", source("in", "max-documents = 1000") + &source("notes", ""));
+}
+
+const FORMATS: [&str; 12] = [
+    "bin",
+    "npy",
+    "llmc",
+    "olmo",
+    "megatron",
+    "datatrove",
+    "litpkds",
+    "litdata",
+    "arrayrecord",
+    "tfrecord",
+    "mds",
+    "parquet",
+];
+
+#[test]
+fn any_settings_and_any_count_of_tasks_give_the_bytes_of_one_process() {
+    let sandbox = corpus();
+    write_mix(&sandbox);
+    let choices: [&[&str]; 9] = [
+        &[
+            "in notes",
+            "in in/a.jsonl",
+            "bad.jsonl --on-error skip",
+            "in --max-tokens 20000",
+            "--recipe mix.toml",
+            "--recipe mix.toml",
+            "--recipe all.toml",
+        ],
+        &[
+            "",
+            "",
+            "--keep-empty --eos none --pad a",
+            "-t char --pad z",
+            "-t cl100k_base --loss-mask",
+        ],
+        &["", "--dedup exact"],
+        &["", "--val 0.1", "--val 3000", "--val-input held.jsonl"],
+        &["", "", "", "--split-by tail", "--split-by numpy", "--split-by sequence"],
+        &["", "--shuffle none", "--shuffle both", "--shuffle sequences"],
+        &["", "", "--seq-len 64", "--seq-len 100 --pack best-fit", "--seq-len 48 --pack pad"],
+        &["", "--tail pad"],
+        &["--shard-tokens 1000", "--shard-tokens 4800", "--shard-tokens 1M"],
+    ];
+    let cases = std::env::var("PROPTEST_CASES").map_or(150, |cases| cases.parse().unwrap());
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(9),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let (built, strategy) =
+        (std::cell::Cell::new(0), (choices.map(select), select(&FORMATS[..]), 1..8_usize));
+    let outcome =
+        proptest::test_runner::TestRunner::new(config).run(&strategy, |(flags, format, tasks)| {
+            let arguments = format!("{} -f {format}", flags.join(" "));
+            built.set(built.get() + u32::from(agree(&sandbox, &arguments, tasks, true)));
+            Ok(())
+        });
+    outcome.unwrap();
+    assert!(built.get() > cases / 6, "{}", built.get());
+}
+
+#[test]
+fn a_mix_with_dedup_and_a_count_held_out_is_the_same_through_relays() {
+    let sandbox = corpus();
+    write_mix(&sandbox);
+    assert!(agree(
+        &sandbox,
+        "--recipe mix.toml --dedup exact --val 2000 --shard-tokens 999",
+        17,
+        false
+    ));
+}
+
+#[test]
+fn best_fit_windows_and_files_of_the_index_are_shared_among_tasks() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "in.txt",
+        String::from_iter((0..1_100_000).map(|number| format!("{}\n", number % 5000))),
+    );
+    let arguments = "in.txt --input-format lines --shard-tokens 1M --seq-len 16 --pack best-fit";
+    assert!(agree(&sandbox, arguments, 3, false));
+    assert!(sandbox.path("out/.tokmill/train.1.docs").exists());
+    assert!(
+        sandbox.json("inspect out --document 1099999")["text"].as_str().unwrap().ends_with("|>")
+    );
+    sandbox.run("verify out");
+}
+
+#[test]
+fn conversations_need_neither_the_tokenizer_nor_the_template_on_a_worker() {
+    let sandbox = Sandbox::new();
+    let talk = |number: usize| json!({"messages": [{"role": "user", "content": "a ".repeat(number % 7 + 1)}, {"role": "assistant", "content": "b"}]});
+    sandbox
+        .write("in.jsonl", String::from_iter((0..200).map(|number| format!("{}\n", talk(number)))));
+    let template = "{% for m in messages %}<s> {{ 'a' if m.role == 'user' else 'b' }} {{ m.content }} </s> {% endfor %}";
+    for flag in ["--chat", "--chat-template chat.jinja"] {
+        sandbox.write("model/tokenizer.json", word_tokenizer(&["A"]).to_string());
+        sandbox.write(
+            "model/tokenizer_config.json",
+            json!({"eos_token": "</s>", "chat_template": template}).to_string(),
+        );
+        sandbox.write("chat.jinja", template);
+        let arguments =
+            format!("in.jsonl -t model {flag} --seq-len 32 --shard-tokens 500 --overwrite");
+        sandbox.run(&format!("build -o one {arguments}"));
+        let plan = Plan::new(&sandbox, &format!("{arguments} --tasks 2"), false);
+        fs::remove_dir_all(sandbox.path("model")).unwrap();
+        fs::remove_file(sandbox.path("chat.jinja")).unwrap();
+        assert!(plan.run_up_to(""));
+        assert_eq!(sandbox.read("out/manifest.json"), sandbox.read("one/manifest.json"));
+        sandbox.run("verify out");
+    }
+}
+
+#[test]
+fn a_bad_record_is_named_by_its_line_and_only_its_task_is_run_again() {
+    let sandbox = corpus();
+    for limit in ["", "--max-documents 1000"] {
+        assert!(!agree(&sandbox, &format!("bad.jsonl --shard-tokens 9000 {limit}"), 4, true));
+    }
+    assert!(agree(&sandbox, "bad.jsonl --shard-tokens 9000 --max-documents 500", 4, true));
+
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    let arguments = "in/a.jsonl in/a.jsonl in/a.jsonl bad.jsonl --shard-tokens 9000 --tasks 4";
+    assert!(!Plan::new(&sandbox, arguments, false).run_up_to(""));
+    sandbox.fails(&format!("plan -o out {arguments}"), 1, &["bad.jsonl:901:"]);
+    let plan = Plan::new(&sandbox, &format!("{arguments} --on-error skip"), false);
+    assert_eq!(plan.shown["steps"][0]["missing"], json!([3]));
+    assert!(plan.complete().contains("skipped 2 errors"));
+}
+
+#[test]
+fn attempts_may_run_at_once_or_late_or_be_killed_at_any_change() {
+    let (sandbox, arguments) = (corpus(), "in --val 0.1 --dedup exact -f mds --shard-tokens 20000");
+    sandbox.run(&format!("build -o one {arguments}"));
+    let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 2"), false);
+    let all = plan.missing();
+    for task in &all {
+        let attempts = [(); 3].map(|()| plan.task(task).spawn().unwrap());
+        assert!(
+            attempts.map(|mut attempt| attempt.wait().unwrap().success()) == [true; 3],
+            "{task:?}"
+        );
+    }
+    assert!(all.iter().all(|task| plan.task(task).status().unwrap().success()));
+    plan.look();
+    assert_same(&sandbox, "at once");
+
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    plan.look();
+    for task in &all {
+        for change in 0.. {
+            let status = plan
+                .task(task)
+                .env("TOKMILL_FAIL", format!("kill:{change}"))
+                .env("TMPDIR", sandbox.path(""))
+                .status()
+                .unwrap();
+            if status.code() != Some(KILLED) {
+                assert!(status.success(), "{task:?} after {change} kills");
+                break;
+            }
+        }
+    }
+    plan.look();
+    assert_same(&sandbox, "killed");
+}
+
+#[test]
+fn damaged_or_missing_work_is_noticed_and_made_again() {
+    let (sandbox, arguments) = (corpus(), "in --shard-tokens 9000");
+    sandbox.run(&format!("build -o one {arguments}"));
+    for (before, damaged) in
+        [("spread", "encoded/"), ("write", "/spread.1.data"), ("finish", "written/")]
+    {
+        let _ = fs::remove_dir_all(sandbox.path("out"));
+        let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 2"), false);
+        assert!(plan.run_up_to(before));
+        let files = sandbox.files("out").into_iter();
+        let matching =
+            files.filter(|(path, _)| path.to_str().unwrap().replace('\\', "/").contains(damaged));
+        let (path, mut bytes) = matching.max_by_key(|(_, bytes)| bytes.len()).unwrap();
+        bytes.remove(bytes.len() - 100);
+        fs::write(sandbox.path("out").join(path), bytes).unwrap();
+        assert!(!plan.run_up_to("") && !sandbox.path("out/manifest.json").exists());
+        assert!(plan.look().contains("have changed or are gone"));
+        plan.complete();
+        assert_same(&sandbox, damaged);
+    }
+}
+
+#[test]
+fn the_old_dataset_stays_until_the_last_task() {
+    let sandbox = corpus();
+    sandbox.run("build held.jsonl -o out");
+    sandbox.fails("plan in -o out --shard-tokens 9000", 1, &["--overwrite"]);
+    let plan = Plan::new(&sandbox, "in --shard-tokens 9000 --overwrite --work-dir work", false);
+    assert!(plan.run_up_to("finish"));
+    assert_eq!(sandbox.json("verify out")["documents"], 98);
+    plan.complete();
+    sandbox.run("build -o one in --shard-tokens 9000");
+    assert_same(&sandbox, "replaced");
+    assert!(sandbox.list("work").is_empty());
+    assert!(sandbox.run("plan in -o out --shard-tokens 9000").stdout.contains("already built"));
+}
+
+#[test]
+fn what_a_cluster_cannot_do_is_refused() {
+    let sandbox = corpus();
+    sandbox.fails("plan in -o out", 2, &["--shard-tokens"]);
+    sandbox.fails("plan in -o out -f jsonl", 2, &["one file for each split"]);
+    sandbox.fails(
+        "plan - -o out -f mds --input-format jsonl",
+        2,
+        &["<stdin> cannot be read on a cluster"],
+    );
+    sandbox.build_fails("in --partition cpu", 2, &["--partition", "--engine slurm"]);
+    sandbox.build_fails("in -f mds --engine ray", 2, &["tokmill[ray]"]);
+    sandbox.fails("task nowhere/job/plan.json encode 0", 1, &["no plan here"]);
+
+    let plan = Plan::new(&sandbox, "in -f mds --tasks 2", false);
+    let said = |step: &str, task| {
+        error_in(&plan.task(&(step.into(), task)).output().unwrap().stderr).unwrap()
+    };
+    assert!(said("count", 0).contains("not done yet"));
+    assert!(said("encode", 2).contains("has 2 tasks"));
+    assert!(said("encoding", 0).contains("no step"));
+    sandbox.write("in/a.jsonl", "{}");
+    assert!(said("encode", 0).contains("in/a.jsonl: has changed since the job was planned"));
+}

@@ -1,0 +1,92 @@
+"""The jobs that each kind of cluster must build as one process does."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from runs import TOKMILL, digests, digests_in, jsonl_of_size
+
+MIX = """
+total-tokens = "12M"
+dedup = "exact"
+val = "200K"
+shard-tokens = "2M"
+
+[[source]]
+name = "web"
+inputs = ["corpus/large.jsonl", "corpus/large.jsonl"]
+weight = 0.6
+
+[[source]]
+name = "rest"
+inputs = ["corpus/*.parquet", "corpus/*.zip", "corpus/*.zst"]
+weight = 0.4
+"""
+JOBS = {
+    "shuffled-and-split": "corpus --val 0.01 --shard-tokens 3M",
+    "mix-with-dedup": "--recipe mix.toml",
+    "packed": "corpus -f mds --seq-len 1024 --pack best-fit --shuffle both --shard-tokens 3M",
+}
+IN_STORE = "s3://corpus/text --val 0.01 -f megatron --shard-tokens 5M"
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Of 90 MB, in every kind of file that can be divided, and one that cannot."""
+    folder = tmp_path_factory.mktemp("corpus")
+    (folder / "large.jsonl").write_bytes(jsonl_of_size(60))
+    (folder / "small.jsonl.zst").write_bytes(zstandard.compress(jsonl_of_size(5, seed=1)))
+    texts = [json.loads(line)["text"] for line in jsonl_of_size(25, seed=2).splitlines()]
+    pq.write_table(pa.table({"text": texts[::2]}), folder / "rows.parquet", row_group_size=500)
+    with zipfile.ZipFile(folder / "texts.zip", "w") as archive:
+        for number, text in enumerate(texts[1::2]):
+            archive.writestr(f"{number}.txt", text)
+    return folder
+
+
+class Jobs:
+    """Runs the wheel's command in a folder that has the corpus."""
+
+    def __init__(self, folder, corpus, environment):
+        self.folder, self.environment = folder, {**os.environ, **environment}
+        (folder / "corpus").symlink_to(corpus)
+        (folder / "mix.toml").write_text(MIX)
+
+    def start(self, job, *arguments, program=(sys.executable, "-m", "tokmill")):
+        command = [*program, "build", *job.split(), *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes)
+
+    def run(self, job, *arguments, status=0, **options):
+        """Returns all that it prints."""
+        process = self.start(job, *arguments, **options)
+        said = "".join(process.communicate(timeout=600))
+        assert process.returncode == status, said
+        return said
+
+    def assert_same(self, job, found):
+        """`found` is a folder here, or the files of a bucket."""
+        self.run(job, "-o", "alone", program=[TOKMILL])
+        expected = digests_in(self.folder / "alone")
+        assert len(expected) > 5
+        is_folder = isinstance(found, str)
+        assert (digests_in(self.folder / found) if is_folder else digests(found)) == expected
+
+    def write_bad_record(self):
+        """Returns its file and line, which lie in a later task's slice."""
+        lines = (self.folder / "corpus/large.jsonl").read_bytes().splitlines(keepends=True)
+        lines[30_000] = b'{"content": "x"}\n'
+        (self.folder / "bad.jsonl").write_bytes(b"".join(lines))
+        return "bad.jsonl:30001: no field"
+
+
+def upload(store, corpus):
+    for path in corpus.iterdir():
+        store.put(f"text/{path.name}", path.read_bytes())

@@ -12,6 +12,7 @@ import corpus
 import exactness
 import forms
 import reference
+from cluster import compare_cluster
 from contenders import HEADING, contenders, report
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
 from peers import PEERS
@@ -40,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mixing", action="store_true", help="time dedup, a mix and a report")
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
+    parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
@@ -65,6 +67,8 @@ def main() -> None:
         return compare_mixing(args, expected, text_bytes)
     if args.python:
         return compare_python(args, expected, text_bytes)
+    if args.cluster:
+        return compare_cluster(args, expected, text_bytes)
     if args.scale:
         return compare_scale(args, expected, text_bytes)
     for form in args.forms:

@@ -10,7 +10,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 import exactness
 import forms
@@ -112,7 +112,8 @@ def compare_mixing(args: argparse.Namespace, expected: Counter[bytes], text_byte
 
 def compare_chat(args: argparse.Namespace) -> None:
     """`tests/interop/run chat --corpus` checks these ids."""
-    folder = snapshot_download(args.tokenizer, allow_patterns=["tokenizer*.json", "*.jinja"])
+    hf_hub_download(args.tokenizer, "tokenizer_config.json")
+    folder = str(reference.tokenizer_json(args.tokenizer).parent)
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
         output, threads = Path(work, "output"), str(args.threads)
         files = [str(file) for file in forms.write("plain", args.corpus, Path(work, "input"))]

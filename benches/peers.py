@@ -135,6 +135,16 @@ def package(job: Job, inputs: Iterable[str] | None = None) -> Callable[[], objec
     )
 
 
+def on_ray(job: Job) -> Callable[[], object]:
+    """The same on the cluster at RAY_ADDRESS, with a core for each task."""
+    import ray
+    from tokmill import build
+
+    ray.init()
+    options: Any = {"tokenizer": job.tokenizer, "val": 0.005, "shard_tokens": "100M"}
+    return lambda: build(job.files, job.output, engine="ray", **options)
+
+
 def generator(job: Job) -> Callable[[], object]:
     """`tokmill.build` on a generator that reads the files with Python's `json`."""
 
@@ -170,7 +180,7 @@ def xz(job: Job) -> Callable[[], object]:
 PEERS = {
     peer.__name__: peer for peer in (gigatoken, sentencepiece, tokenizers, nanogpt, datatrove, xz)
 }
-OTHERS = {way.__name__: way for way in (package, generator, step, chat_template)}
+OTHERS = {way.__name__: way for way in (package, on_ray, generator, step, chat_template)}
 PEERS_BY_FORM = {
     "plain": ["gigatoken", "sentencepiece", "tokenizers", "nanogpt", "datatrove"],
     "zstd": ["gigatoken", "nanogpt", "datatrove"],

@@ -149,21 +149,6 @@ fn write_mix(sandbox: &Sandbox) {
     sandbox.write("all.toml", source("in", "max-documents = 1000") + &source("notes", ""));
 }
 
-const FORMATS: [&str; 12] = [
-    "bin",
-    "npy",
-    "llmc",
-    "olmo",
-    "megatron",
-    "datatrove",
-    "litpkds",
-    "litdata",
-    "arrayrecord",
-    "tfrecord",
-    "mds",
-    "parquet",
-];
-
 #[test]
 fn any_settings_and_any_count_of_tasks_give_the_bytes_of_one_process() {
     let sandbox = corpus();

@@ -10,21 +10,6 @@ use tokmill::{Config, Dataset, Split};
 
 use crate::support::*;
 
-pub const FORMATS: [&str; 12] = [
-    "bin",
-    "npy",
-    "llmc",
-    "olmo",
-    "megatron",
-    "datatrove",
-    "litpkds",
-    "litdata",
-    "arrayrecord",
-    "tfrecord",
-    "mds",
-    "parquet",
-];
-
 /// Each document's ids, mask and line.
 fn documents(dataset: &Dataset) -> Vec<(Vec<u32>, Option<Vec<bool>>, u64)> {
     let read = |number| {

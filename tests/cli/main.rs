@@ -4,6 +4,7 @@ mod archives;
 mod chat;
 mod cleaning;
 mod cluster;
+mod compatibility;
 mod compression;
 mod convert;
 mod crashes;

@@ -1,6 +1,5 @@
 //! `--memory` and spilling. `tests/interop/run scale` measures the peak on large inputs.
 
-use crate::formats::FORMATS;
 use crate::support::*;
 use crate::writers::{compress, parquet, tar};
 

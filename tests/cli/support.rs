@@ -6,6 +6,21 @@ use assert_cmd::Command;
 use serde_json::{Value, json};
 
 pub const EOS: u32 = 50256;
+/// Those that hold tokens.
+pub const FORMATS: [&str; 12] = [
+    "bin",
+    "npy",
+    "llmc",
+    "olmo",
+    "megatron",
+    "datatrove",
+    "litpkds",
+    "litdata",
+    "arrayrecord",
+    "tfrecord",
+    "mds",
+    "parquet",
+];
 /// The exit status of a run that `TOKMILL_FAIL` has ended.
 pub const KILLED: i32 = 86;
 

@@ -2,15 +2,18 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zstandard
 
+from documented import PAGES, blocks, commands, engine_of
 from runs import TOKMILL, digests, digests_in, jsonl_of_size
 
 MIX = """
@@ -78,6 +81,23 @@ class Jobs:
         assert len(expected) > 5
         is_folder = isinstance(found, str)
         assert (digests_in(self.folder / found) if is_folder else digests(found)) == expected
+
+    def run_documented(self, engine, flags=""):
+        """Runs the docs' commands and Python for this engine, each to a dataset of its own."""
+        python = blocks(PAGES[0].parent / "docs/cluster.md", "python")
+        programs = [["sh", "-c", f"{line.split(' #')[0]} {flags}"] for _, line in commands(engine)]
+        programs += [
+            [sys.executable, "-c", f"import tokmill\n{code}"]
+            for code in python
+            if engine_of(code) == engine
+        ]
+        assert programs
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        options = {"cwd": self.folder, "env": {**self.environment, "PATH": path}, "check": True}
+        for program in programs:
+            subprocess.run(program, **options)
+            assert "--print-scripts" in program[-1] or (self.folder / "data/manifest.json").exists()
+            shutil.rmtree(self.folder / "data")
 
     def write_bad_record(self):
         """Returns its file and line, which lie in a later task's slice."""

@@ -42,8 +42,8 @@ impl Sbatch {
     ) -> Result<Self> {
         let threads = config.threads.map_or(1, usize::from);
         let named = [
-            ("chdir", Some(shown(logs))),
-            ("output", Some("%x-%A_%a.log".into())),
+            ("output", Some(log_pattern(&shown(logs)))),
+            ("open-mode", Some("append".into())),
             ("kill-on-invalid-dep", Some("yes".into())),
             ("cpus-per-task", Some(threads.to_string())),
             ("mem", config.memory.map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
@@ -132,6 +132,14 @@ impl Sbatch {
             Ok(format!("${{job{count}%;*}}"))
         })?;
         Ok(script)
+    }
+}
+
+/// Slurm expands each % of the path, unless that has a backslash; then the tasks share one file.
+fn log_pattern(folder: &str) -> String {
+    match folder.contains('\\') {
+        true => format!("{}/all.log", folder.replace('\\', r"\\")),
+        false => format!("{}/%x-%A_%a.log", folder.replace('%', "%%")),
     }
 }
 

@@ -142,11 +142,7 @@ def test_notices_are_logged(records, caplog):
     assert [f"note: {notice}" for notice in summary.notices] == caplog.messages != []
 
 
-def test_the_readmes_python_and_the_example_run(records):
-    Path("corpus").mkdir()
-    Path("in.jsonl").rename("corpus/in.jsonl")
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    subprocess.run([sys.executable, "-c", code[1]], check=True)
+def test_the_example_of_a_filter_runs(records):
     example = [ROOT / "examples/own_filter.py", ROOT / "samples/stories.jsonl", "out"]
     assert b"<iterable>" in subprocess.check_output([sys.executable, *example])
 

@@ -128,6 +128,10 @@ def test_python_uses_the_callers_connection_or_else_a_local_cluster(jobs, is_loc
     jobs.assert_same(JOBS["shuffled-and-split"], "out")
 
 
+def test_the_docs_examples_run(jobs):
+    jobs.run_documented("ray")
+
+
 class Counter(socketserver.ThreadingTCPServer):
     """Passes requests on to the store, and counts them."""
 

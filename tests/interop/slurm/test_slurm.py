@@ -103,8 +103,9 @@ def test_an_error_names_its_file_and_line(jobs, slurm):
     assert not (jobs.folder / "out/manifest.json").exists() and not slurm.queue()
 
 
-def test_a_printed_script_submits_the_job_and_its_paths_stay_text(jobs, slurm):
-    output = 'it\'s $(touch run) `touch run` %j "é";\n#SBATCH -p closed'
+@pytest.mark.parametrize("end", ["", "\\n"])
+def test_a_printed_script_submits_the_job_and_its_paths_stay_text(jobs, slurm, end):
+    output = 'it\'s $(touch run) `touch run` %j "é";\n#SBATCH -p closed' + end
     arguments = ["-o", output, *ON_SLURM]
     script = jobs.run(SMALL, *arguments, "--print-scripts", "--quiet")
     assert script.startswith("#!/bin/sh") and not slurm.queue()
@@ -126,3 +127,7 @@ assert {call}).manifest['documents']['written'] > 0"""
         [sys.executable, "-c", program], cwd=jobs.folder, env=jobs.environment, check=True
     )
     jobs.assert_same(SMALL, "out")
+
+
+def test_the_docs_examples_run(jobs):
+    jobs.run_documented("slurm", "--wait --partition usual -j 2 --memory 1G")

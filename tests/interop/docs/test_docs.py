@@ -1,0 +1,136 @@
+"""Runs the docs' commands and Python, in a folder that has a small file for each that they name.
+
+Those for Ray and Slurm are run by their own suites.
+"""
+
+# ruff: noqa: F811
+
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import threading
+from pathlib import Path
+
+import pytest
+import zstandard
+
+import reference
+from documented import PAGES, blocks, commands, engine_of
+from seaweed import store  # noqa: F401
+from tokens import STORIES
+
+TEXTS = [f"{n} " + STORIES[n % 30] * (200 if n % 100 == 0 else 1 + n % 5) for n in range(12_000)]
+EXTRA = {"score": 4, "meta": {"language": "en"}}
+LINES = "".join(json.dumps({"text": text, **EXTRA}) + "\n" for text in TEXTS).encode()
+TURNS = [{"role": "user", "content": "A story?"}, {"role": "assistant", "content": STORIES[0]}]
+# What a page takes for granted.
+PYTHON = """
+import functools, numpy as np, tokmill, torch.utils.data
+DataLoader = torch.utils.data.DataLoader
+DistributedSampler = functools.partial(torch.utils.data.DistributedSampler, num_replicas=1, rank=0)
+texts, encode, eos, i = ["One text.", "Another."], lambda text: list(text.encode()), 256, 0
+"""
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Any dataset has one file."""
+
+    def do_GET(self):
+        listing = [{"type": "file", "path": "train.jsonl", "size": len(LINES)}]
+        answer = {"sha": "0" * 40} if "/revision/" in self.path else listing
+        body = LINES if "/resolve/" in self.path else json.dumps(answer).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def inputs(tmp_path_factory):
+    folder, [recipe] = tmp_path_factory.mktemp("inputs"), blocks(page("mixes.md"), "toml")
+    files = {f"{name}/a.jsonl": LINES for name in ["corpus", "crawl", "wiki", "openwebtext"]}
+    files |= {
+        "web/a.jsonl.zst": zstandard.compress(LINES),
+        "books/a.txt": " ".join(TEXTS[:200]).encode(),
+        "repo/main.py": b"print(1)\n",
+        "input.txt": " ".join(STORIES).encode(),
+        "qa.csv": b"question,answer\nWhy?,Because.\n",
+        "chats.jsonl": (json.dumps({"messages": TURNS}) + "\n").encode() * 100,
+        "mix.toml": recipe.encode(),
+        "tokenizer/tokenizer.json": reference.tokenizer_json("openai-community/gpt2").read_bytes(),
+        "tokenizer/tokenizer_config.json": b'{"bos_token_id": 50256, "eos_token_id": 50256}',
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    with tarfile.open(folder / "openwebtext.tar.xz", "w:xz") as archive:
+        archive.add(folder / "input.txt", "1.txt")
+    return folder
+
+
+def page(name):
+    return next(one for one in PAGES if one.name == name)
+
+
+@pytest.fixture
+def run(tmp_path, inputs, store, hub):
+    shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
+    if "bucket" not in [bucket["Name"] for bucket in store.client.list_buckets()["Buckets"]]:
+        store.client.create_bucket(Bucket="bucket")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def run(*command):
+        own_hub = {"HF_ENDPOINT": hub} if "hf://" in command[-1] else {}
+        environment = {**os.environ, **store.environment(), **own_hub, "PATH": path}
+        options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
+        result = subprocess.run(command, check=False, **options)
+        assert result.returncode == 0, f"{command[-1]}\n{result.stderr}"
+        return result.stdout
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "line"), list(commands("local")))
+def test_a_command_runs(run, tmp_path, name, line):
+    words = line.split("#")[0].split()
+    if words[1] not in ["build", "plan"]:
+        read = [word for word in words[2:4] if word[0] != "-"]
+        for dataset in read:
+            run(
+                "sh",
+                "-c",
+                f"rm -rf {dataset}; tokmill build corpus -o {dataset} --val 0.1 --overwrite",
+            )
+        if "old/" in read:
+            (tmp_path / "old/manifest.json").unlink()
+    if "s3://" in line and words[1] == "build":
+        line = line.replace("s3://bucket/", f"s3://bucket/{name}-")
+    assert run("sh", "-c", line.replace(" /scratch", " scratch"))
+
+
+CODE = [(one.name, code) for one in PAGES for code in blocks(one, "python")]
+
+
+@pytest.mark.parametrize(("name", "code"), [one for one in CODE if engine_of(one[1]) == "local"])
+def test_python_runs(run, name, code):
+    if ('open("data"' in code and "tokmill.build(" not in code) or "np.fromfile" in code:
+        run("tokmill", "build", "corpus", "-o", "data", "--loss-mask")
+    assert run(sys.executable, "-c", f"{PYTHON}{code}\nprint('ran')").endswith("ran\n"), name
+
+
+def test_the_script_for_any_scheduler_builds_the_dataset(run):
+    [script] = [block for block in blocks(page("cluster.md"), "sh") if "tokmill task" in block]
+    run("sh", "-ec", script)
+    assert "is whole" in run("tokmill", "verify", "data")

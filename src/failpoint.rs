@@ -2,6 +2,7 @@
 //!
 //! `TOKMILL_FAIL=kill:N` ends the process there, with nothing tidied up. `full:N` fills the disk
 //! there. `TOKMILL_TINY` shrinks all buffers, so that a small corpus takes the paths of a huge one.
+//! With the value `ranges`, small files are divided too, which no other run's work fits.
 
 use std::io;
 use std::sync::LazyLock;
@@ -35,4 +36,8 @@ pub(crate) fn before_change(half: impl FnOnce()) -> io::Result<()> {
 pub(crate) fn or_tiny<T>(usual: T, tiny: T) -> T {
     static IS_TINY: LazyLock<bool> = LazyLock::new(|| variable("TOKMILL_TINY").is_some());
     if *IS_TINY { tiny } else { usual }
+}
+
+pub(crate) fn has_tiny_ranges() -> bool {
+    variable("TOKMILL_TINY").is_some_and(|value| value == "ranges")
 }

@@ -170,7 +170,7 @@ def run_task(
 
     All tasks of the steps before it must be done. Several attempts may run at once.
     """
-    arguments = [path_text("plan", plan), step, str(task)]
+    arguments = [path_text("plan", plan), path_text("step", step), str(task)]
     options = keywords({"threads": threads, "memory": memory})
     with Display(quiet) as display:
         return bool(json.loads(_native.read("task", arguments, options, display)[1]))

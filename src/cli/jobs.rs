@@ -8,6 +8,7 @@ use super::args::{DatasetArgs, ReportArgs, VerifyArgs};
 use super::engine::{self, args::Engine};
 use super::output_args::Request;
 use super::{summary, terminal};
+use crate::config::Val;
 use crate::dataset::Unrecorded;
 use crate::progress::Progress;
 use crate::run::{self, Work};
@@ -25,17 +26,9 @@ pub struct Report {
 pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Result<Report> {
     let Request { config, engine: cluster, .. } = request;
     check_output(config)?;
-    // One that a recipe has may be left over when --engine overrides that.
-    let is_idle = |&flag: &&str| {
-        cluster.engine.is_none()
-            || flag == "--print-scripts" && cluster.engine != Some(Engine::Slurm)
-    };
-    if let Some(flag) = cluster.first_flag().filter(is_idle) {
-        let hint = "add --engine slurm or --engine ray, whichever it is for";
-        return Err(Error::usage(
-            format!("{flag} is for a cluster, but this would run here"),
-            hint,
-        ));
+    cluster.check()?;
+    if let Val::Tokens(count @ 1..100) = config.settings.val {
+        progress.notice(format!("--val {count} counts tokens; for a share, write {count}%"));
     }
     match cluster.engine {
         _ if request.is_dry => Ok(summary::of_estimate(&run::estimate(work, config, progress)?)),
@@ -46,8 +39,9 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
 
 pub(crate) fn plan(request: &Request, progress: &Progress) -> Result<Report> {
     check_output(&request.config)?;
-    if request.is_dry {
-        return Err(Error::usage("a plan cannot be a dry run", "pass --dry-run to build"));
+    let flags = [("--dry-run", request.is_dry), ("--print-scripts", request.engine.print_scripts)];
+    if let Some((flag, _)) = flags.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Error::usage(format!("{flag} is not for a plan"), "pass it to tokmill build"));
     }
     engine::run(None, request, progress)
 }

@@ -216,8 +216,9 @@ fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
 }
 
 pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
+    let width = rows.iter().map(|(label, _)| label.as_ref().len()).fold(10, usize::max);
     rows.iter()
-        .map(|(label, value)| format!("  {:<10} {}\n", label.as_ref(), terminal::line(value)))
+        .map(|(label, value)| format!("  {:<width$} {}\n", label.as_ref(), terminal::line(value)))
         .collect()
 }
 

@@ -44,7 +44,11 @@ impl<'a, R: DeserializeOwned> Parcel<'a, R> {
     pub fn open(shelf: &'a Shelf, name: String) -> Result<Self> {
         let Some(label) = shelf.read(&name)? else {
             let hint = "run all tasks of a step before any of the next";
-            return Err(Error::output(&shelf.path(&name), "this task is not done yet", hint));
+            return Err(Error::output(
+                &shelf.path(&name),
+                "is missing: the task that leaves it has not run, or has failed",
+                hint,
+            ));
         };
         let json = label.split_at_checked(17).filter(|(checksum, json)| {
             *checksum == format!("{:016x} ", hash::of_bytes(json)).as_bytes()

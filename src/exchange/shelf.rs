@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use tempfile::TempPath;
 use walkdir::WalkDir;
@@ -23,7 +23,7 @@ pub(crate) struct Shelf {
     root: PathBuf,
     /// With what its keys begin with.
     bucket: Option<(Bucket, String)>,
-    blamed: OnceLock<String>,
+    blamed: Mutex<Vec<String>>,
 }
 
 /// A file that is not on the shelf yet.
@@ -36,7 +36,7 @@ impl Shelf {
     pub fn open(root: &Path) -> Result<Self> {
         let bucket = Bucket::of_path(root)?
             .map(|(bucket, key)| Ok::<_, Error>((bucket.patient()?, key + "/")));
-        Ok(Self { root: root.into(), bucket: bucket.transpose()?, blamed: OnceLock::new() })
+        Ok(Self { root: root.into(), bucket: bucket.transpose()?, blamed: Mutex::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -57,11 +57,11 @@ impl Shelf {
 
     /// Says that the task which left this file must be run again.
     pub fn blame(&self, name: &str) {
-        self.blamed.get_or_init(|| name.into());
+        self.blamed.lock().unwrap().push(name.into());
     }
 
-    pub fn blamed(&self) -> Option<&String> {
-        self.blamed.get()
+    pub fn blamed(&self) -> Vec<String> {
+        self.blamed.lock().unwrap().clone()
     }
 
     pub fn damaged(&self, name: &str) -> Error {

@@ -21,7 +21,7 @@ pub(crate) use slab::Slab;
 pub(crate) use system::Process;
 
 use crate::failpoint::or_tiny;
-use crate::words::sized;
+use crate::words::{counted, sized};
 use crate::{Config, Error, Result};
 
 const MIB: u64 = 1 << 20;
@@ -105,7 +105,7 @@ impl Budget {
             return Err(Error::usage(
                 format!(
                     "--memory {} is too little for this tokenizer and these inputs",
-                    sized(cap)
+                    if cap < MIB { format!("of {}", counted(cap, "byte")) } else { sized(cap) }
                 ),
                 format!("pass --memory {enough} or more"),
             ));

@@ -28,6 +28,7 @@ use crate::segment::{Amount, Extent, Unit};
 use crate::source::{Input, Listing};
 use crate::store::{Folder, MANIFEST_PATH, Upload};
 use crate::stored::Stored;
+use crate::tokenizer::IDS_PREFIX;
 use crate::work::Log;
 use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer};
 
@@ -82,6 +83,13 @@ impl<'a> Build<'a> {
     ) -> Result<Self> {
         let (asked, process) = (&config.settings, Process::now());
         asked.check()?;
+        if asked.tokenizer.starts_with(IDS_PREFIX) && asked.sources.is_empty() {
+            let message = format!(
+                "-t {} stands for ids that are made already, and cannot encode text",
+                asked.tokenizer
+            );
+            return Err(Error::usage(message, "give a real tokenizer, or use tokmill convert"));
+        }
         let mut supplies = vec![Supply::new(&asked.reading, &asked.cleaning, progress)?];
         supplies[0].reader.feeds = &config.feeds;
         let mut settings = asked.clone();
@@ -175,7 +183,7 @@ impl<'a> Build<'a> {
         &self.supplies[source.map_or(0, |number| number + 1)]
     }
 
-    fn datasets(&self) -> impl Iterator<Item = &Dataset> {
+    pub fn datasets(&self) -> impl Iterator<Item = &Dataset> {
         self.supplies.iter().flat_map(|supply| &supply.datasets)
     }
 
@@ -315,7 +323,8 @@ impl<'a> Build<'a> {
         // They may have had one on what is not read again.
         if !log.is_resumed() && folder.is_some() {
             let read = parts.iter().filter(|part| !part.inputs.is_empty());
-            read.for_each(|part| self.supply(part.source).reader.report_idle_settings());
+            let idle = read.flat_map(|part| self.supply(part.source).reader.idle_settings());
+            idle.for_each(|words| job.progress.notice(words));
         }
         let resumed = ledger.resumed;
         let characters =

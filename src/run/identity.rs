@@ -146,7 +146,7 @@ impl<'a> Identity<'a> {
     }
 }
 
-fn differing_keys(old: &Settings, new: &Settings) -> String {
+pub(super) fn differing_keys(old: &Settings, new: &Settings) -> String {
     let [old, new] = [old, new].map(|settings| serde_json::json!(settings));
     let entries = new.as_object().into_iter().flatten();
     let differing = entries.filter(|(key, value): &(&String, &Value)| old[key] != **value);

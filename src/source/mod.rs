@@ -213,21 +213,21 @@ impl<'a> Reader<'a> {
         self.selection.take_notes().into_iter().for_each(|words| self.progress.notice(words));
     }
 
-    /// Points out settings that had no effect.
-    pub fn report_idle_settings(&self) {
-        self.selection.idle_globs().for_each(|words| self.progress.notice(words));
+    /// A notice for each setting that has had no effect so far.
+    pub fn idle_settings(&self) -> Vec<String> {
+        let mut idle = Vec::from_iter(self.selection.idle_globs());
         if self.reading.text_field != Reading::default().text_field
             && !self.records_seen.load(Relaxed)
         {
             let words =
                 "--text-field had no effect, since all was read as plain text; see --input-format";
-            self.progress.notice(words.into());
+            idle.push(words.into());
         }
-        if let Some(separator) = &self.reading.separator
-            && !self.separator_seen.load(Relaxed)
-        {
-            self.progress
-                .notice(format!("--separator {} divided no plain text", quoted(separator)));
-        }
+        let separator =
+            self.reading.separator.as_ref().filter(|_| !self.separator_seen.load(Relaxed));
+        idle.extend(
+            separator.map(|text| format!("--separator {} divided no plain text", quoted(text))),
+        );
+        idle
     }
 }

@@ -8,7 +8,7 @@ use super::stream::{self, Compression, Peeked, Stream, UnifiedNewlines, foreign}
 use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, json, list};
 use crate::Error;
 use crate::config::InputFormat;
-use crate::failpoint::or_tiny;
+use crate::failpoint::has_tiny_ranges;
 use crate::memory::Claiming;
 use crate::remote;
 use crate::stored::Stored;
@@ -21,7 +21,7 @@ const JSON_HEAD_BYTES: u64 = 64 << 10;
 
 /// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
 fn range_bytes() -> u64 {
-    or_tiny(16 << 20, 20_000)
+    if has_tiny_ranges() { 20_000 } else { 16 << 20 }
 }
 
 /// Content that is known by its first bytes, whatever its name.

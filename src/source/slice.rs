@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Emit, Input, Label, Piece, Reader, Stop};
+use super::{Emit, Fault, Input, Label, Part, Piece, Reader, Stop};
+use crate::config::OnError;
 use crate::error::IoContext;
 use crate::remote::SavedFile;
 use crate::stored::Stored;
@@ -106,22 +107,32 @@ impl Reader<'_> {
         })
     }
 
-    /// The line breaks before a slice. It reads all of that, so it is for errors alone.
-    pub fn line_breaks_before(&self, Input { label, stored, slice }: &Input) -> u64 {
+    /// The line breaks before a slice. It reads all of that, so it is for errors alone; and it stops
+    /// at any earlier error, since a wrong setting has every task ask this.
+    pub fn line_breaks_before(&self, Input { label, stored, slice }: &Input) -> Result<u64> {
         let (Some(slice), mut count) = (slice, 0) else {
-            return 0;
+            return Ok(0);
         };
-        let mut add = |piece| {
-            count += if let Piece::LineBreaks(more) = piece { more } else { 0 };
+        let stops =
+            |fault: &Fault| fault.reason.is_none() || self.reading.on_error == OnError::Fail;
+        let mut pass = |piece| {
+            match piece {
+                Piece::LineBreaks(more) => count += more,
+                Piece::Batch(batch) => self.records(batch, &mut |record| match record.outcome {
+                    Err(fault) if stops(&fault) => Err(fault.error),
+                    _ => Ok(()),
+                })?,
+                Piece::Fault(_) | Piece::Task(_) => {}
+            }
             Ok(())
         };
-        // If that fails, its own task has the earlier error.
-        let _ = self.read_slice(label, stored, 0..slice.tasks.start, &mut |piece| match piece {
-            Piece::Task(task) if matches!(task.part, super::Part::Lines(..)) => {
-                self.read(task, &mut add)
-            }
+        let read = self.read_slice(label, stored, 0..slice.tasks.start, &mut |piece| match piece {
+            Piece::Task(task) if matches!(task.part, Part::Lines(..)) => self.read(task, &mut pass),
             _ => Err(Stop::Unwanted),
         });
-        count
+        match read {
+            Err(Stop::Fault(fault)) => Err(fault.error.lines_later(count)),
+            _ => Ok(count),
+        }
     }
 }

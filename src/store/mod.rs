@@ -21,6 +21,8 @@ use crate::{Error, Manifest, Result, stored};
 pub(crate) const MANIFEST_PATH: &str = "manifest.json";
 /// Holds side files and the run's own state. Loaders pass over it, since it is hidden.
 pub(crate) const SIDE_FOLDER: &str = ".tokmill";
+/// Where a cluster keeps its unfinished work, unless it is given another place.
+pub(crate) const CLUSTER_FOLDER: &str = ".tokmill/cluster";
 /// One of these holds the tokenizer, unless it is built in, so that a dataset decodes anywhere.
 pub(crate) const TOKENIZER_PATHS: [&str; 4] = [
     ".tokmill/tokenizer.json",

@@ -21,6 +21,7 @@ use crate::store::TOKENIZER_PATHS;
 use crate::{Error, Result};
 pub(crate) use characters::{CHAR_NAME, META_PATH};
 use files::{Configuration, DeclaredToken, Files};
+pub(crate) use numbers::PREFIX as IDS_PREFIX;
 pub(crate) use saved::SavedTokenizer;
 
 /// The cache of each thread that calls [`Tokenizer::encode`].

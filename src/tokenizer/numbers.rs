@@ -6,7 +6,7 @@ use tokmill_encode::Source;
 use crate::words::grouped;
 use crate::{Error, Result};
 
-pub(super) const PREFIX: &str = "ids:";
+pub(crate) const PREFIX: &str = "ids:";
 const MAX_IDS: u32 = 1 << 21;
 
 pub(super) fn source(name: &str) -> Result<Source> {

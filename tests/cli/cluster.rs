@@ -1,5 +1,6 @@
 //! The tasks of a plan give the bytes of one process.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Stdio;
 
@@ -27,7 +28,7 @@ impl<'a> Plan<'a> {
 
     fn process(&self, arguments: &str) -> std::process::Command {
         let mut process = self.sandbox.process(arguments);
-        process.envs(self.is_tiny.then_some(("TOKMILL_TINY", "1")));
+        process.envs(self.is_tiny.then_some(("TOKMILL_TINY", "ranges")));
         process
     }
 
@@ -264,6 +265,9 @@ fn a_bad_record_is_named_by_its_line_and_only_its_task_is_run_again() {
     let arguments = "in/a.jsonl in/a.jsonl in/a.jsonl bad.jsonl --shard-tokens 9000 --tasks 4";
     assert!(!Plan::new(&sandbox, arguments, false).run_up_to(""));
     sandbox.fails(&format!("plan -o out {arguments}"), 1, &["bad.jsonl:901:"]);
+    assert!(
+        sandbox.run(&format!("plan -o out {arguments}")).stderr.contains("before: bad.jsonl:901:")
+    );
     let plan = Plan::new(&sandbox, &format!("{arguments} --on-error skip"), false);
     assert_eq!(plan.shown["steps"][0]["missing"], json!([3]));
     assert!(plan.complete().contains("skipped 2 errors"));
@@ -345,6 +349,78 @@ fn the_old_dataset_stays_until_the_last_task() {
 }
 
 #[test]
+fn a_task_that_failed_within_a_limit_is_run_again_with_all_that_it_had_told() {
+    let sandbox = corpus();
+    sandbox.write("long.jsonl", jsonl(&["word ".repeat(7_000_000)]));
+    let arguments = "long.jsonl in --max-documents 900 --val-input held.jsonl --dedup exact -f npy";
+    sandbox.run(&format!("build -o one {arguments}"));
+    let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 6"), true);
+    for task in plan.missing().iter().filter(|(step, _)| step == "encode") {
+        assert!(plan.task(task).args(["--memory", "100M"]).status().unwrap().success());
+    }
+    assert!(!plan.run_up_to("") && plan.look().contains("does not fit"));
+    plan.complete();
+    assert_same(&sandbox, arguments);
+}
+
+#[test]
+fn a_job_with_work_done_gives_way_only_on_request_and_takes_no_other_for_its_own() {
+    let (sandbox, flags) = (corpus(), "--shard-tokens 9000 --tasks 1");
+    let skipping = Plan::new(&sandbox, &format!("bad.jsonl --on-error skip {flags}"), false);
+    assert!(skipping.run_up_to("count"));
+    sandbox.fails(&format!("plan -o out bad.jsonl {flags}"), 1, &["(on-error)", "--overwrite"]);
+    sandbox.fails("inspect out", 1, &["unfinished"]);
+    let late = sandbox.files("out/.tokmill/cluster/encoded");
+    let strict = Plan::new(&sandbox, &format!("bad.jsonl {flags} --overwrite"), false);
+    for (name, bytes) in late {
+        fs::write(sandbox.path("out/.tokmill/cluster/encoded").join(name), bytes).unwrap();
+    }
+    assert!(!strict.run_up_to(""));
+
+    let mut plan = Plan::new(&sandbox, &format!("in {flags} --overwrite"), false);
+    assert!(plan.run_up_to(""));
+    sandbox.run("build held.jsonl -o out --overwrite");
+    plan.look();
+    assert!(plan.missing().len() > 5);
+}
+
+#[test]
+fn a_tokenized_source_may_not_change_and_lost_folders_are_made_again() {
+    let sandbox = corpus();
+    write_mix(&sandbox);
+    let arguments = "--recipe mix.toml --shard-tokens 9000 --work-dir work";
+    let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 3"), false);
+    assert!(plan.run_up_to("finish"));
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    plan.look();
+    assert!(!plan.run_up_to("") && plan.look().contains("are gone"));
+    assert!(plan.missing().len() == 4 && plan.run_up_to("finish"));
+
+    sandbox.run("build held.jsonl -o tokens --overwrite");
+    plan.shown["steps"] = json!([{"name": "finish", "missing": [0]}]);
+    assert!(!plan.run_up_to("") && plan.look().contains("planning anew"));
+    plan.complete();
+    sandbox.run(&format!("build -o one {arguments}"));
+    assert_same(&sandbox, arguments);
+}
+
+#[test]
+fn the_notices_are_those_of_one_process() {
+    let sandbox = corpus();
+    for inputs in [
+        "notes --text-field body --separator xyz --exclude none",
+        "notes bad.jsonl --on-error skip --separator wheel --val-input held.jsonl",
+    ] {
+        let arguments = format!("{inputs} --shard-tokens 9000 --overwrite");
+        let alone = sandbox.run(&format!("build -q -o one {arguments}")).stderr;
+        let together = Plan::new(&sandbox, &format!("-q {arguments} --tasks 3"), false).complete();
+        let [alone, together] = [&alone, &together].map(|said| BTreeSet::from_iter(said.lines()));
+        assert!(alone.len() >= 2);
+        assert_eq!(together, alone);
+    }
+}
+
+#[test]
 fn what_a_cluster_cannot_do_is_refused() {
     let sandbox = corpus();
     sandbox.fails("plan in -o out", 2, &["--shard-tokens"]);
@@ -356,13 +432,14 @@ fn what_a_cluster_cannot_do_is_refused() {
     );
     sandbox.build_fails("in --partition cpu", 2, &["--partition", "--engine slurm"]);
     sandbox.build_fails("in -f mds --engine ray", 2, &["tokmill[ray]"]);
+    sandbox.build_fails("in --engine ray --print-scripts", 2, &["needs --engine slurm"]);
     sandbox.fails("task nowhere/job/plan.json encode 0", 1, &["no plan here"]);
 
     let plan = Plan::new(&sandbox, "in -f mds --tasks 2", false);
     let said = |step: &str, task| {
         error_in(&plan.task(&(step.into(), task)).output().unwrap().stderr).unwrap()
     };
-    assert!(said("count", 0).contains("not done yet"));
+    assert!(said("count", 0).contains("has not run"));
     assert!(said("encode", 2).contains("has 2 tasks"));
     assert!(said("encoding", 0).contains("no step"));
     sandbox.write("in/a.jsonl", "{}");

@@ -160,3 +160,13 @@ fn users_text_cannot_act_on_the_terminal() {
         "red \u{1b}[31m\u{9b}2J\u{202e}<|endoftext|>"
     );
 }
+
+#[test]
+fn a_slip_in_a_flag_is_named() {
+    let sandbox = Sandbox::with(&numbered(50));
+    sandbox.write("mix.toml", "val = 0.1");
+    sandbox.build_fails("mix.toml", 1, &["--recipe"]);
+    sandbox.build_fails("in.jsonl -t ids:32000", 2, &["cannot encode text"]);
+    sandbox.build_fails("in.jsonl --memory 8", 2, &["8 bytes"]);
+    assert!(sandbox.build("in.jsonl --val 5").stderr.contains("write 5%"));
+}

@@ -10,7 +10,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def blocks(page, language):
     found = re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     # No test has billions of tokens.
-    return [re.sub(r"\b(\d+)B\b", r"\g<1>00K", block) for block in found]
+    return [re.sub(r"\b(\d+)B\b", r"\g<1>M", block) for block in found]
 
 
 def engine_of(code):

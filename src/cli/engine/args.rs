@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::Error;
 use crate::cli::values::{choice, replace, set, size};
 use crate::config::choice;
 use crate::run::cluster::{MAX_TASKS, Resources};
@@ -83,20 +84,29 @@ impl EngineArgs {
         all.wait |= self.wait;
     }
 
-    /// A flag that was given, and that only some engine has a use for.
-    pub fn first_flag(&self) -> Option<&'static str> {
+    /// Refuses a flag for a cluster if the job would run here. With --engine given, those of another
+    /// may be left over from a recipe.
+    pub fn check(&self) -> Result<(), Error> {
+        let (any, ray, slurm) = ("ray or --engine slurm", "ray", "slurm");
         let flags = [
-            ("--print-scripts", self.print_scripts),
-            ("--tasks", self.tasks.is_some()),
-            ("--retries", self.retries.is_some()),
-            ("--ray-resource", !self.ray_resource.is_empty()),
-            ("--partition", self.partition.is_some()),
-            ("--account", self.account.is_some()),
-            ("--time", self.time.is_some()),
-            ("--array-limit", self.array_limit.is_some()),
-            ("--sbatch", !self.sbatch.is_empty()),
+            ("--print-scripts", self.print_scripts && self.engine != Some(Engine::Slurm), slurm),
+            ("--tasks", self.tasks.is_some(), any),
+            ("--retries", self.retries.is_some(), ray),
+            ("--ray-resource", !self.ray_resource.is_empty(), ray),
+            ("--partition", self.partition.is_some(), slurm),
+            ("--account", self.account.is_some(), slurm),
+            ("--time", self.time.is_some(), slurm),
+            ("--array-limit", self.array_limit.is_some(), slurm),
+            ("--sbatch", !self.sbatch.is_empty(), slurm),
         ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+        let checked = if self.engine.is_some() { &flags[..1] } else { &flags };
+        match checked.iter().find(|(_, is_given, _)| *is_given) {
+            Some((flag, _, engine)) => Err(Error::usage(
+                format!("{flag} needs --engine {engine}"),
+                "add that, or leave the flag out",
+            )),
+            None => Ok(()),
+        }
     }
 }
 
@@ -111,7 +121,7 @@ pub(crate) struct TaskArgs {
     /// Threads to use [default: 1]
     #[arg(short = 'j', long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// The most memory to use, such as 8G [default: 2G for each thread]
+    /// The most memory to use, such as 8G [default: 2G a thread]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<u64>,
     /// Show no progress

@@ -66,17 +66,29 @@ pub(super) fn run(
                     .split_once('\n')
                     .map_or(title.clone(), |(_, rest)| format!("{title}\n{rest}"));
             }
+            if request.engine.print_scripts {
+                report.text =
+                    "#!/bin/sh\n# The dataset is built, so there is nothing to submit.\n".into();
+            }
             report
         }
     })
 }
 
+/// For a scheduler that does not tell how many tasks it runs at once.
+fn plan_for_batch(
+    Request { config, engine, .. }: &Request,
+    progress: &Progress,
+) -> Result<Planned> {
+    let slots = || Ok(engine.array_limit.map_or(USUAL_SLOTS, Into::into));
+    cluster::plan(config, engine.tasks, slots, progress)
+}
+
 fn plan(request: &Request, progress: &Progress) -> Result<Outcome> {
-    let saved =
-        match cluster::plan(&request.config, request.engine.tasks, || Ok(USUAL_SLOTS), progress)? {
-            Planned::Built(summary) => return Ok(Outcome::Built(summary)),
-            Planned::Saved(saved) => saved,
-        };
+    let saved = match plan_for_batch(request, progress)? {
+        Planned::Built(summary) => return Ok(Outcome::Built(summary)),
+        Planned::Saved(saved) => saved,
+    };
     check_earlier_failure(&saved, progress)?;
     let path = terminal::line(&shell_word(&shown(&saved.path())));
     let after = format!(
@@ -92,7 +104,10 @@ fn check_earlier_failure(saved: &SavedPlan, progress: &Progress) -> Result<()> {
         Some((error, false)) => {
             progress.notice(format!("a task has failed, and is to run again: {error}"))
         }
-        None => {}
+        None => {
+            let last = saved.last_failure()?;
+            last.inspect(|error| progress.notice(format!("a task has failed before: {error}")));
+        }
     }
     Ok(())
 }

@@ -6,14 +6,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::sbatch::{Sbatch, name_prefix};
-use super::{Outcome, USUAL_SLOTS, check_earlier_failure, pending, show_tasks};
+use super::{Outcome, check_earlier_failure, pending, plan_for_batch, show_tasks};
 use crate::cli::meter::POLL;
 use crate::cli::output_args::Request;
 use crate::cli::terminal;
 use crate::error::IoContext;
 use crate::paths::shown;
 use crate::progress::Progress;
-use crate::run::cluster::{self, Planned, SavedPlan, StepState};
+use crate::run::cluster::{Planned, SavedPlan, StepState};
 use crate::store::disk;
 use crate::words::counted;
 use crate::{Error, Result};
@@ -31,13 +31,12 @@ struct Queued {
 }
 
 pub(super) fn run(request: &Request, progress: &Progress) -> Result<Outcome> {
-    let Request { config, engine, .. } = request;
+    let engine = &request.engine;
     let max_array_tasks = match max_array_tasks() {
         Err(_) if engine.print_scripts => USUAL_MAX_ARRAY_SIZE,
         found => found?,
     };
-    let slots = || Ok(engine.array_limit.map_or(USUAL_SLOTS, Into::into));
-    let saved = match cluster::plan(config, engine.tasks, slots, progress)? {
+    let saved = match plan_for_batch(request, progress)? {
         Planned::Built(summary) => return Ok(Outcome::Built(summary)),
         Planned::Saved(saved) => saved,
     };

@@ -11,6 +11,7 @@ use crate::config::Format;
 use crate::dataset::read_error;
 use crate::paths::{self, NamedSplit, SplitName, shown};
 use crate::progress::Progress;
+use crate::store::CLUSTER_FOLDER;
 use crate::words::{counted, some_of};
 use crate::{Error, Result, Split};
 
@@ -45,8 +46,14 @@ pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<Found> {
         files.sort_by_cached_key(|(path, _)| in_counting_order(path));
     }
     let Some((first, format)) = files.first().cloned() else {
-        let hint = "give the folder that tokmill build wrote to, or token files; text needs tokmill build, \
-             and a saved `datasets` folder its to_parquet";
+        let hint = match [CLUSTER_FOLDER, ".tokmill/work"].iter().any(|own| root.join(own).exists())
+        {
+            true => "a build there is unfinished; run its command again to go on",
+            false => {
+                "give a folder that tokmill wrote, or token files. Text needs tokmill build first; and a \
+                 folder that `datasets` saved needs writing with its to_parquet"
+            }
+        };
         return Err(refuse(
             "has no manifest.json, and no token files of a known format".into(),
             hint,

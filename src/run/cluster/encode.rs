@@ -67,8 +67,13 @@ pub(super) fn encode(task: &Task) -> Result<()> {
             // Whether it comes before a limit depends on what the other lanes have.
             let failure = match failed {
                 Some(error) if part.limit == Amount::UNLIMITED => return Err(error),
-                failed => failed.map(|error| Failure::of(&error, None)),
+                failed => failed.map(|error| Failure::of(&error, Vec::new())),
             };
+            if !part.inputs.is_empty() {
+                report
+                    .idle_settings
+                    .push((part.source, build.supply(part.source).reader.idle_settings()));
+            }
             report.surveys.push(surveyor.finish(failure));
             packer.keep_tape(&segments_key(at), &segments)?;
         }
@@ -78,8 +83,11 @@ pub(super) fn encode(task: &Task) -> Result<()> {
 }
 
 fn from_start_of_file(error: Error, build: &Build, part: &Part, input: u32) -> Error {
-    let reader = &build.supply(part.source).reader;
-    error.lines_later(
-        part.inputs.get(input as usize).map_or(0, |input| reader.line_breaks_before(input)),
-    )
+    let (Some(input), Error::Input { line: Some(_), .. }) =
+        (part.inputs.get(input as usize), &error)
+    else {
+        return error;
+    };
+    let before = build.supply(part.source).reader.line_breaks_before(input);
+    before.map_or_else(|earlier| earlier, |lines| error.lines_later(lines))
 }

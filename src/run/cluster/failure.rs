@@ -10,8 +10,8 @@ pub(super) struct Failure {
     kind: Kind,
     message: String,
     hint: String,
-    /// A parcel that must be made again before the task can succeed.
-    pub blamed: Option<String>,
+    /// The parcels that must be made again before the task can succeed.
+    pub blamed: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ enum Kind {
 }
 
 impl Failure {
-    pub fn of(error: &Error, blamed: Option<String>) -> Self {
+    pub fn of(error: &Error, blamed: Vec<String>) -> Self {
         let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
         let (kind, message) = match error {
             Error::Usage { message, .. } => (Kind::Usage, message.clone()),

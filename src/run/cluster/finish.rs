@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::plan::{PLAN_NAME, written_root};
-use super::planner::{open_destination, stands_for};
+use super::plan::{PLAN_NAME, stands_for, written_root};
+use super::planner::open_destination;
 use super::report::{Report, sizes, sums};
 use super::steps::{COUNT, FINISH, WRITE};
 use super::survey::{SKIPPED_KEY, origins_key};
@@ -22,12 +21,11 @@ use crate::run::destination::Destination;
 use crate::run::ledger::Ledger;
 use crate::run::output::target;
 use crate::run::write::{SPLITS, Writer};
-use crate::store::{self, IN_USE, disk};
+use crate::store::{self, disk};
 use crate::{Error, Manifest, Result};
 
 /// Each lane may have some of its own about its inputs.
 const MAX_NOTICES: usize = 30;
-const LOCK_WAIT: Duration = Duration::from_millis(200);
 
 fn parcels<'a>(task: &Task<'a>, step: &str) -> Result<Vec<Parcel<'a, Report>>> {
     (0..task.plan.lanes.len()).into_par_iter().map(|lane| task.parcel(step, lane)).collect()
@@ -63,22 +61,14 @@ pub(super) fn save_origins(task: &Task) -> Result<()> {
 pub(super) fn finish(task: &Task) -> Result<()> {
     let (build, plan) = (task.build()?, task.plan);
     let job = &task.job(build.job().budget);
-    let (mut destination, _local) = loop {
-        match open_destination(task.config) {
-            // By another attempt, or by a planner that looks at the job.
-            Err(Error::Output { message, .. }) if message == IN_USE => {
-                std::thread::sleep(LOCK_WAIT)
-            }
-            opened => break opened?,
-        }
-        task.progress.interrupt.check()?;
-    };
+    let (mut destination, _local) = open_destination(task.config, task.progress)?;
     let reports =
         job.in_pool(|| parcels(task, WRITE))?.into_iter().flat_map(|parcel| parcel.reports);
     let reports = Vec::from_iter(reports);
     let is_new =
         destination.old_manifest().is_some_and(|old| Some(stands_for(old)) != plan.old_manifest);
-    if !is_new || plan.overwrite {
+    let was_there = is_new && !plan.overwrite;
+    if !was_there {
         job.in_pool(|| publish(task, &build, job, &reports, &mut destination))?;
     } else if !is_ours(task, &reports, &destination) {
         let hint = "write to another folder, or pass --overwrite to remove it";
@@ -94,7 +84,13 @@ pub(super) fn finish(task: &Task) -> Result<()> {
     notices.dedup();
     notices.truncate(MAX_NOTICES);
     let report = Report {
-        notices,
+        notices: [notices, idle_settings(task, &reports)].concat(),
+        manifest: destination
+            .folder
+            .old_manifest()
+            .filter(|_| !was_there)
+            .or(destination.old_manifest())
+            .map(stands_for),
         slow_engine_reason: reports[0].slow_engine_reason.clone(),
         checked_samples: reports.iter().map(|report| report.checked_samples).sum(),
         ..Report::default()
@@ -104,11 +100,19 @@ pub(super) fn finish(task: &Task) -> Result<()> {
     let kept = [plan.name(PLAN_NAME), plan.parcel(FINISH, 0)];
     task.shelf
         .remove_all_but(|name| kept.iter().any(|own| own == name) || name.starts_with("logs/"))?;
-    if destination.upload.is_none() {
-        disk::remove_folder(&written_root(&plan.output))
-    } else {
-        Ok(())
-    }
+    clear_written(&plan.output)
+}
+
+/// The notices of those that had no effect on the listing, nor in any lane.
+fn idle_settings(task: &Task, reports: &[Report]) -> Vec<String> {
+    let of_lanes = || reports.iter().flat_map(|report| &report.idle_settings);
+    let idle = task.plan.parts.iter().flat_map(|part| {
+        let own = move || of_lanes().filter(move |(source, _)| *source == part.source);
+        part.idle_settings
+            .iter()
+            .filter(move |words| own().count() > 0 && own().all(|(_, idle)| idle.contains(words)))
+    });
+    idle.cloned().collect()
 }
 
 /// Whether an earlier attempt has published the dataset that is there.
@@ -130,6 +134,7 @@ fn publish(
     let plan = task.plan;
     destination.folder.inputs = task.given("protected")?;
     destination.folder.begin(&plan.identity, &job.progress.interrupt)?;
+    let mut lost = None;
     for (lane, report) in reports.iter().enumerate() {
         for file in report.files.iter().flatten().chain(&report.index_files).flatten() {
             let is_there = match &mut destination.upload {
@@ -137,10 +142,11 @@ fn publish(
                 None => destination.folder.adopt(file, &written_path(plan, file))?,
             };
             if !is_there {
-                return Err(task.shelf.damaged(&plan.parcel(WRITE, lane)));
+                lost = Some(task.shelf.damaged(&plan.parcel(WRITE, lane)));
             }
         }
     }
+    lost.map_or(Ok(()), Err)?;
     let manifest = stage(task, build, job, reports, destination)?;
     let manifest = Manifest { revisions: plan.revisions.clone(), ..manifest };
     destination.folder.publish(&manifest, &plan.stamp)?;
@@ -209,6 +215,9 @@ fn index_files(reports: &[Report], split: usize) -> impl Iterator<Item = FileInf
 
 /// Removes all that a job has kept beside its dataset.
 pub(super) fn clear(shelf: &Shelf, output: &Path) -> Result<()> {
-    shelf.clear()?;
+    shelf.clear().and_then(|()| clear_written(output))
+}
+
+pub(super) fn clear_written(output: &Path) -> Result<()> {
     if output.is_dir() { disk::remove_folder(&written_root(output)) } else { Ok(()) }
 }

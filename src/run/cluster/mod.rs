@@ -9,6 +9,7 @@
 //! Tokens stay with the lane that encoded them until their places are known, and then move once.
 
 mod choose;
+mod draft;
 mod encode;
 mod failure;
 mod finish;

@@ -2,9 +2,10 @@
 //!
 //! ```text
 //! JOB/plan.json           the settings, and how the work is divided
-//! JOB/given               the tokenizer, and each lane's inputs
+//! JOB/given               the tokenizer, any chat templates, and each lane's inputs
 //! JOB/STEP.N              what each task has left
 //! JOB/STEP.N.failed       or its error
+//! JOB/last.failed         the error that was last shown
 //! encoded/KEY             what a task of the first step has left; it outlasts a change to other inputs
 //! claims/JOB.N            the files that a task has begun to upload
 //! ```
@@ -18,14 +19,19 @@ use tokmill_encode::Width;
 use super::steps::ENCODE;
 use crate::config::{Settings, Val};
 use crate::exchange::Shelf;
+use crate::hash::Checksum;
 use crate::manifest::TokenizerInfo;
+use crate::run::build::Build;
 use crate::run::identity::WORK_VERSION;
 use crate::run::supply::Part;
 use crate::segment::{Amount, Extent, Unit};
 use crate::store::SIDE_FOLDER;
-use crate::{Error, Result, Split};
+use crate::{Error, Manifest, Result, Split};
 
 pub(super) const PLAN_NAME: &str = "plan.json";
+pub(super) const GIVEN: &str = "given";
+/// What the name of an error ends with.
+pub(super) const FAILED: &str = ".failed";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -50,6 +56,7 @@ pub(super) struct Plan {
     pub old_manifest: Option<String>,
     /// Those of each source.
     pub datasets: Vec<Vec<String>>,
+    pub datasets_stamp: String,
     pub parts: Vec<PlannedPart>,
     /// For each lane, what stands for its inputs and for how they are encoded.
     pub lanes: Vec<String>,
@@ -62,6 +69,8 @@ pub(super) struct PlannedPart {
     pub limit: Amount,
     /// The bytes of the origins that its datasets bring along.
     pub copied_origins: u64,
+    /// The notices of settings that had no effect on the listing.
+    pub idle_settings: Vec<String>,
 }
 
 impl PlannedPart {
@@ -121,13 +130,13 @@ impl Plan {
 
     pub fn parcel(&self, step: &str, task: usize) -> String {
         match step {
-            ENCODE => format!("encoded/{}", self.lanes[task]),
+            ENCODE => encoded(&self.lanes[task]),
             _ => self.name(&format!("{step}.{task}")),
         }
     }
 
     pub fn failure(&self, step: &str, task: usize) -> String {
-        self.name(&format!("{step}.{task}.failed"))
+        self.name(&format!("{step}.{task}{FAILED}"))
     }
 
     /// Where the data files for a folder wait. It lies on the disk that they are to stay on.
@@ -135,14 +144,27 @@ impl Plan {
         written_root(&self.output).join(&self.job)
     }
 
-    /// Of a source's chat template; or with 0, of the settings' own.
-    pub fn template(&self, number: usize) -> String {
-        self.name(&format!("template.{number}"))
-    }
-
     pub fn unit(&self) -> Unit {
         Unit::new(if self.has_wide_ids { Width::Four } else { Width::Two }, &self.settings)
     }
+}
+
+pub(super) fn encoded(key: &str) -> String {
+    format!("encoded/{key}")
+}
+
+/// Of a source's chat template; or with 0, of the settings' own.
+pub(super) fn template_key(number: usize) -> String {
+    format!("template {number}")
+}
+
+pub(super) fn stands_for(manifest: &Manifest) -> String {
+    Checksum::of(serde_json::json!(manifest).to_string().as_bytes()).hex()
+}
+
+pub(super) fn stamp_of_datasets(build: &Build) -> String {
+    let all = String::from_iter(build.datasets().map(|dataset| stands_for(dataset.manifest())));
+    Checksum::of(all.as_bytes()).hex()
 }
 
 pub(super) fn written_root(output: &Path) -> PathBuf {

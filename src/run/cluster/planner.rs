@@ -2,24 +2,25 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::plan::{self, PLAN_NAME, Plan, PlannedPart, json};
-use super::shares::{self, Share};
+use super::draft::Draft;
+use super::plan::{self, GIVEN, PLAN_NAME, Plan, stands_for};
+use super::shares::total_bytes;
 use super::status::SavedPlan;
-use crate::config::{OnError, Settings};
+use super::steps::FINISH;
+use crate::config::Settings;
 use crate::error::IoContext;
-use crate::exchange::{Packer, Shelf};
-use crate::hash::Checksum;
+use crate::exchange::Shelf;
 use crate::paths::shown;
 use crate::progress::Progress;
 use crate::remote::scheme;
 use crate::run::build::Build;
 use crate::run::destination::{Destination, own_folder};
-use crate::run::publish::Goal;
-use crate::run::supply::Part;
+use crate::run::identity::differing_keys;
 use crate::run::write::Writer;
-use crate::store::{SIDE_FOLDER, disk, read_if_present};
-use crate::{Config, Dataset, Error, Manifest, Result, Split, Summary};
+use crate::store::{CLUSTER_FOLDER, IN_USE, Upload, disk};
+use crate::{Config, Error, Result, Summary};
 
 pub(crate) const MAX_TASKS: usize = 10_000;
 /// Unless more are asked for. A step of so many fits Slurm's usual limit for an array.
@@ -28,6 +29,8 @@ const MAX_USUAL_TASKS: u64 = 1000;
 const MIN_TASK_BYTES: u64 = 64 << 20;
 /// With more, too much is lost when a task fails.
 const MAX_TASK_BYTES: u64 = 8 << 30;
+
+const LOCK_WAIT: Duration = Duration::from_millis(200);
 
 pub(crate) enum Planned {
     Built(Box<Summary>),
@@ -44,11 +47,11 @@ pub(crate) fn plan(
     config.check()?;
     let mut build = Build::new(config, progress)?;
     check_sharded(&config.settings, &build)?;
-    let (mut destination, _local) = open_destination(config)?;
+    let (mut destination, _local) = open_destination(config, progress)?;
     let output = absolute(&config.output)?;
     let shelf = Shelf::open(&match &config.work_dir {
         Some(folder) => own_folder(&absolute(folder)?, &format!("cluster {}", shown(&output))),
-        None => output.join(SIDE_FOLDER).join("cluster"),
+        None => output.join(CLUSTER_FOLDER),
     })?;
     let (parts, revisions) =
         build.list(destination.folder.root(), shelf.root(), destination.upload.as_ref())?;
@@ -60,54 +63,103 @@ pub(crate) fn plan(
         return Err(Error::usage(message, "save it as a file that all workers can read"));
     }
 
-    let (names, identity) = (shelf.names()?, goal.identity.of_job());
-    let jobs = names.iter().filter_map(|name| name.strip_suffix(PLAN_NAME)?.strip_suffix('/'));
-    let earlier = jobs.map(|job| Plan::read(&shelf, job)).collect::<Result<Vec<_>>>()?;
-    let earlier =
-        earlier.into_iter().flatten().next().filter(|plan| plan.version == plan::version());
-    let same = earlier.clone().filter(|plan| {
-        plan.identity == identity
-            && plan.output == output
+    let names = HashSet::from_iter(shelf.names()?);
+    let earlier = earlier_plan(&shelf, &names)?;
+    let is_same = |plan: &&Plan| {
+        (&plan.identity, &plan.output) == (&goal.identity.of_job(), &output)
             && tasks.is_none_or(|asked| asked == plan.lanes.len())
-    });
-    if let Some(plan) = &same
-        && let saved = SavedPlan::new(plan.clone(), Shelf::open(shelf.root())?)
-        && saved.is_finished()?
-        && destination.old_manifest().is_some()
-    {
-        drop(destination);
-        return saved.close(progress).map(|summary| Planned::Built(summary.into()));
+    };
+    let is_finished = |plan: &&Plan| names.contains(&plan.parcel(FINISH, 0));
+    if let Some(plan) = earlier.as_ref().filter(is_same).filter(is_finished) {
+        let saved = SavedPlan::new(plan.clone(), Shelf::open(shelf.root())?);
+        if saved.last_report()?.manifest == destination.old_manifest().map(stands_for) {
+            drop(destination);
+            return saved.close(progress).map(|summary| Planned::Built(summary.into()));
+        }
     }
     if let Some(manifest) = job.finished_dataset(&destination, &goal.identity)? {
-        if same.is_some() {
+        if earlier.as_ref().filter(is_same).is_some() {
             super::finish::clear(&shelf, &output)?;
         }
         return Ok(Planned::Built(Summary { already_built: true, ..Summary::of(manifest) }.into()));
     }
+    destination.upload.iter_mut().try_for_each(|upload| take_claims(upload, &shelf, &names))?;
+    let writer = Writer { job: &job, target: goal.target, folder: None };
+    destination.check_free(&writer.first_paths())?;
 
-    let claims = Vec::from_iter(names.iter().filter(|name| name.starts_with("claims/")).cloned());
-    if let Some(upload) = destination.upload.as_mut().filter(|_| !claims.is_empty()) {
-        let lists = claims.iter().map(|name| shelf.read(name)).collect::<Result<Vec<_>>>()?;
-        let lists =
-            lists.iter().flatten().flat_map(|list| serde_json::from_slice::<Vec<String>>(list));
-        upload.claim(lists.flatten())?;
-    }
-    destination
-        .check_free(&Writer { job: &job, target: goal.target, folder: None }.first_paths())?;
-
-    let planner = Planner { build: &build, parts: &parts, goal: &goal, shelf: &shelf, progress };
-    let is_unfinished = |plan: &Plan| !names.contains(&plan.parcel(super::steps::FINISH, 0));
-    let plan = match same.filter(is_unfinished) {
-        Some(plan) => plan,
+    let draft = Draft { build: &build, parts: &parts, goal: &goal, destination: &destination };
+    let earlier = earlier.as_ref().filter(|plan| !is_finished(plan));
+    let has_failed = names.iter().any(|name| name.ends_with(plan::FAILED));
+    let (plan, shares) = match earlier.filter(is_same) {
+        Some(plan) => {
+            // They may be why a task has failed.
+            let gives = has_failed || !names.contains(&plan.name(GIVEN));
+            (plan.clone(), gives.then(|| draft.shares(plan.lanes.len())).transpose()?)
+        }
         None => {
-            let bytes = shares::total_bytes(&build, &parts);
-            let lanes = tasks.map_or_else(|| slots().map(|slots| usual_tasks(bytes, slots)), Ok)?;
-            planner.replace(earlier, output, lanes, &destination)?
+            let has_work = names.iter().any(|name| name.starts_with(&plan::encoded("")));
+            if let Some(old) = earlier.filter(|_| has_work) {
+                give_up(old, job.settings, has_failed || config.overwrite, config, progress)?;
+            }
+            // The same division keeps the most of what is encoded.
+            let lanes = tasks.or(earlier.filter(|_| has_failed).map(|old| old.lanes.len()));
+            let usual = || slots().map(|slots| usual_tasks(total_bytes(&build, &parts), slots));
+            let shares = draft.shares(lanes.map_or_else(usual, Ok)?)?;
+            let plan = draft.plan(output.clone(), &shares, &names)?;
+            let kept = HashSet::<_>::from_iter(plan.lanes.iter().map(|key| plan::encoded(key)));
+            shelf.remove_all_but(|name| kept.contains(name.trim_end_matches(".data")))?;
+            super::finish::clear_written(&output)?;
+            (plan, Some(shares))
         }
     };
     let plan = Plan { overwrite: config.overwrite, ..plan };
+    [&plan.job, "encoded", "claims"].iter().try_for_each(|folder| shelf.make_folder(folder))?;
+    if destination.upload.is_none() {
+        disk::make_folder(&plan.written_folder())?;
+    }
+    shares.iter().try_for_each(|shares| draft.give(&plan, shares, &shelf))?;
     plan.save(&shelf)?;
     Ok(Planned::Saved(SavedPlan::new(plan, shelf).into()))
+}
+
+fn earlier_plan(shelf: &Shelf, names: &HashSet<String>) -> Result<Option<Plan>> {
+    let job = names.iter().find_map(|name| name.strip_suffix(PLAN_NAME)?.strip_suffix('/'));
+    let plan = job.map(|job| Plan::read(shelf, job)).transpose()?.flatten();
+    Ok(plan.filter(|plan| plan.version == plan::version()))
+}
+
+/// Unless it `may`, a slip in a command that was only to show the progress would cost the work.
+fn give_up(
+    old: &Plan,
+    settings: &Settings,
+    may: bool,
+    config: &Config,
+    progress: &Progress,
+) -> Result<()> {
+    let change = match differing_keys(&old.settings, &settings.without_credentials()) {
+        keys if keys.is_empty() => "other --tasks, or inputs that have changed since".into(),
+        keys => format!("other settings ({keys})"),
+    };
+    if !may {
+        let hint = "give its very flags to go on with it, or pass --overwrite to plan anew";
+        return Err(Error::output(
+            &config.output,
+            format!("has an unfinished job with {change}"),
+            hint,
+        ));
+    }
+    progress.notice(format!("planning anew, since the unfinished job there has {change}"));
+    Ok(())
+}
+
+/// Takes the files that tasks have sent to a bucket for our own, whichever plan they were of.
+fn take_claims(upload: &mut Upload, shelf: &Shelf, names: &HashSet<String>) -> Result<()> {
+    let mut paths = Vec::new();
+    for name in names.iter().filter(|name| name.starts_with("claims/")) {
+        let list = shelf.read(name)?.unwrap_or_default();
+        paths.extend(serde_json::from_slice::<Vec<String>>(&list).unwrap_or_default());
+    }
+    if paths.is_empty() { Ok(()) } else { upload.claim(paths) }
 }
 
 fn usual_tasks(bytes: u64, slots: usize) -> usize {
@@ -121,7 +173,7 @@ fn check_sharded(settings: &Settings, build: &Build) -> Result<()> {
     if !format.is_tokenized() {
         let message =
             format!("format {format} is one file for each split, which no cluster can write");
-        return Err(Error::usage(message, "leave out --engine, or choose a format of tokens"));
+        return Err(Error::usage(message, "build it on one machine, or choose a format of tokens"));
     }
     let target = build.vocabulary().map(|used| crate::run::output::target(settings, used.info));
     let usual = target.transpose()?.flatten().and_then(|target| target.shard_tokens());
@@ -132,139 +184,32 @@ fn check_sharded(settings: &Settings, build: &Build) -> Result<()> {
     settings.shard_tokens.or(usual).map(drop).ok_or_else(one_file)
 }
 
-/// What a bucket's destination keeps on this machine goes in a temporary folder.
-pub(super) fn open_destination(config: &Config) -> Result<(Destination, tempfile::TempDir)> {
+/// Waits while a planner or a last task has it. What it keeps on this machine for a bucket goes in a
+/// temporary folder.
+pub(super) fn open_destination(
+    config: &Config,
+    progress: &Progress,
+) -> Result<(Destination, tempfile::TempDir)> {
     let local = super::task::temporary_folder()?;
     let config = Config { work_dir: Some(local.path().into()), ..config.clone() };
-    Ok((Destination::open(&config)?, local))
+    let started = std::time::Instant::now();
+    loop {
+        match Destination::open(&config) {
+            Err(Error::Output { message, .. }) if message == IN_USE => {
+                progress.interrupt.check()?
+            }
+            opened => return opened.map(|destination| (destination, local)),
+        }
+        if started.elapsed() > 10 * LOCK_WAIT {
+            progress.notice(format!("{IN_USE}; waiting for it"));
+        }
+        std::thread::sleep(LOCK_WAIT);
+    }
 }
 
-fn absolute(path: &Path) -> Result<PathBuf> {
+pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
     match scheme(&shown(path)) {
         Some(_) => Ok(shown(path).trim_end_matches('/').into()),
         None => Ok(std::path::absolute(path).context("read it", path)?.components().collect()),
-    }
-}
-
-pub(super) fn stands_for(manifest: &Manifest) -> String {
-    Checksum::of(serde_json::json!(manifest).to_string().as_bytes()).hex()
-}
-
-struct Planner<'a> {
-    build: &'a Build<'a>,
-    parts: &'a [Part],
-    goal: &'a Goal<'a>,
-    shelf: &'a Shelf,
-    progress: &'a Progress,
-}
-
-impl Planner<'_> {
-    /// Saves all but the plan itself. Of an earlier one's work, only what is encoded can stay.
-    fn replace(
-        &self,
-        earlier: Option<Plan>,
-        output: PathBuf,
-        lanes: usize,
-        destination: &Destination,
-    ) -> Result<Plan> {
-        let Self { build, parts, goal, shelf, progress } = *self;
-        let shares = shares::divide(build, parts, &goal.identity.input_stamps, lanes, progress)?;
-        let plan = self.describe(output, &shares, destination.old_manifest())?;
-
-        let skips = |plan: &Plan| {
-            Vec::from_iter(plan.settings.readings().map(|one| one.on_error == OnError::Skip))
-        };
-        let may_keep = earlier
-            .as_ref()
-            .is_some_and(|old| skips(old).iter().zip(skips(&plan)).all(|(old, new)| *old <= new));
-        let mut kept =
-            HashSet::<&str>::from_iter(plan.lanes.iter().filter(|_| may_keep).map(|key| &**key));
-        // These may have stopped at an error that is skipped now.
-        if plan.parts.iter().any(|part| part.limit != crate::segment::Amount::UNLIMITED) {
-            kept.clear();
-        }
-        let is_kept = |name: &str| {
-            let key = name.strip_prefix("encoded/").map(|key| key.trim_end_matches(".data"));
-            key.is_some_and(|key| kept.contains(key))
-        };
-        shelf.remove_all_but(is_kept)?;
-        if earlier.is_some() {
-            progress.notice("the job has changed, so it is planned anew; what still holds of the encoding is kept".into());
-        }
-        [&plan.job, "encoded", "claims"].iter().try_for_each(|folder| shelf.make_folder(folder))?;
-        if destination.upload.is_none() {
-            disk::remove_folder(&plan::written_root(&plan.output))?;
-            disk::make_folder(&plan.written_folder())?;
-        }
-        self.give(&plan, &shares, destination).map(|()| plan)
-    }
-
-    fn describe(
-        &self,
-        output: PathBuf,
-        shares: &[Vec<Share>],
-        old: Option<&Manifest>,
-    ) -> Result<Plan> {
-        let (build, identity, job) = (self.build, &self.goal.identity, self.build.job());
-        let (mut settings, work_key) = (job.settings.without_credentials(), identity.work_key());
-        let key = |(shares, lane): (&Vec<Share>, usize)| {
-            let described = json(&(&work_key, lane, shares))?;
-            Ok(Checksum::of(&described).hex())
-        };
-        let part = |&Part { source, split, limit, .. }| {
-            let datasets = build.supply(source).datasets.iter().filter(|_| split == Split::Train);
-            PlannedPart {
-                source,
-                split,
-                limit,
-                copied_origins: datasets.map(Dataset::origins_bytes).sum(),
-            }
-        };
-        let datasets = |source| {
-            let roots = build.supply(Some(source)).datasets.iter().map(Dataset::root);
-            roots.map(|root| absolute(root).map(|root| shown(&root))).collect()
-        };
-        Ok(Plan {
-            version: plan::version(),
-            job: format!("{}-{}", &identity.of_job()[..12], shares.len()),
-            identity: identity.of_job(),
-            stamp: identity.stamp(),
-            revisions: identity.revisions.clone(),
-            fractions: plan::fractions(&mut settings).map(|fraction| fraction.to_bits()).collect(),
-            tokenizer: build.vocabulary().map(|used| used.info.clone()),
-            has_wide_ids: self.goal.unit.width != Some(tokmill_encode::Width::Two),
-            has_val: job.has_val,
-            output,
-            overwrite: job.config.overwrite,
-            old_manifest: old.map(stands_for),
-            datasets: (0..settings.sources.len()).map(datasets).collect::<Result<_>>()?,
-            parts: self.parts.iter().map(part).collect(),
-            lanes: shares.iter().zip(0..).map(key).collect::<Result<_>>()?,
-            settings,
-        })
-    }
-
-    /// Saves what only some tasks need.
-    fn give(&self, plan: &Plan, shares: &[Vec<Share>], destination: &Destination) -> Result<()> {
-        let (mut packer, settings) = (Packer::new(self.shelf)?, &plan.settings);
-        let mut keep = |key: &str, bytes: &[u8]| packer.keep(key, |out| out.write_all(bytes));
-        if let Some(used) = self.build.vocabulary() {
-            keep("tokenizer", &json(&used.tokenizer.save(settings)?)?)?;
-            keep("tokenizer file", used.tokenizer.copy().map_or(&[], |(_, file)| file))?;
-        }
-        keep("protected", &json(&destination.folder.inputs)?)?;
-        for (lane, own) in shares.iter().enumerate() {
-            keep(&format!("shares {lane}"), &json(own)?)?;
-        }
-        let readings =
-            [&settings.reading].into_iter().chain(settings.sources.iter().map(|one| &one.reading));
-        for (number, reading) in readings.enumerate() {
-            if let Some(template) =
-                reading.chat_template.as_deref().map(read_if_present).transpose()?.flatten()
-            {
-                self.shelf.write(&plan.template(number), &template)?;
-            }
-        }
-        packer.send::<()>(&plan.name("given"), &[])
     }
 }

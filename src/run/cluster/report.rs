@@ -16,6 +16,10 @@ pub(super) struct Report {
     pub surveys: Vec<Survey>,
     pub tally: Tally,
     pub notices: Vec<String>,
+    /// Those of settings that had no effect on a share, each with the share's source.
+    pub idle_settings: Vec<(Option<usize>, Vec<String>)>,
+    /// From the last task: what stands for the manifest that it has published.
+    pub manifest: Option<String>,
     pub slow_engine_reason: Option<String>,
     pub checked_samples: u64,
     /// Of each split, as the step left it.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::failure::Failure;
-use super::plan::{PLAN_NAME, Plan};
+use super::plan::{FAILED, GIVEN, PLAN_NAME, Plan, encoded};
 use super::report::Report;
 use super::steps::{FINISH, steps};
 use crate::exchange::{Parcel, Shelf};
@@ -14,6 +14,8 @@ use crate::hash::Checksum;
 use crate::paths::shown;
 use crate::progress::Progress;
 use crate::{Error, Result, Summary, store};
+
+const LAST_FAILURE: &str = "last.failed";
 
 pub(crate) struct SavedPlan {
     plan: Plan,
@@ -49,8 +51,10 @@ impl SavedPlan {
         self.shelf.is_local().then(|| self.shelf.path("logs"))
     }
 
-    pub fn is_finished(&self) -> Result<bool> {
-        Ok(self.shelf.read(&self.plan.parcel(FINISH, 0))?.is_some())
+    /// For a job that is finished.
+    pub(super) fn last_report(&self) -> Result<Report> {
+        let mut parcel = Parcel::open(&self.shelf, self.plan.parcel(FINISH, 0))?;
+        Ok(parcel.reports.pop().unwrap_or_default())
     }
 
     pub fn steps(&self) -> Result<Vec<StepState>> {
@@ -70,7 +74,7 @@ impl SavedPlan {
     }
 
     /// The error of the first task that has failed, and whether it would fail in the same way again.
-    /// All errors are forgotten then, and so is any work that they blame.
+    /// The tasks count as not run then, and so do any that they blame.
     pub fn take_failure(&self) -> Result<Option<(Error, bool)>> {
         let names = HashSet::from_iter(self.shelf.names()?);
         let states = self.steps_with(&names);
@@ -84,25 +88,32 @@ impl SavedPlan {
             .map(|name| Failure::read(&self.shelf, &name));
         let failures = Vec::from_iter(failed.collect::<Result<Vec<_>>>()?.into_iter().flatten());
 
-        let mut blamed =
-            Vec::from_iter(failures.iter().filter_map(|failure| failure.blamed.clone()));
-        if blamed.contains(&self.plan.name("given")) {
-            blamed.push(self.plan.name(PLAN_NAME));
-        }
-        self.shelf.remove(&blamed)?;
-        self.shelf
-            .remove(&Vec::from_iter(names.into_iter().filter(|name| name.ends_with(".failed"))))?;
+        let blamed = HashSet::<_>::from_iter(failures.iter().flat_map(|failure| &failure.blamed));
+        let (last, given) = (self.plan.name(LAST_FAILURE), self.plan.name(GIVEN));
+        // The relay of the first step has passed on what that said.
+        let blames_encoding = blamed.iter().any(|name| name.starts_with(&encoded("")));
+        let is_forgotten = |name: &String| {
+            (blamed.contains(name) && *name != given)
+                || (name.ends_with(FAILED) && *name != last)
+                || (blames_encoding && *name == self.plan.parcel("encode-relay", 0))
+        };
+        failures.first().iter().try_for_each(|first| first.save(&self.shelf, &last))?;
+        self.shelf.remove(&Vec::from_iter(names.into_iter().filter(is_forgotten)))?;
         Ok(failures.into_iter().next().map(|first| {
             let is_lasting = first.is_lasting();
             (first.into_error(), is_lasting)
         }))
     }
 
+    /// The error that was last taken.
+    pub fn last_failure(&self) -> Result<Option<Error>> {
+        Ok(Failure::read(&self.shelf, &self.plan.name(LAST_FAILURE))?.map(Failure::into_error))
+    }
+
     /// For a job that is finished. Removes what is left of its files.
     pub fn close(self, progress: &Progress) -> Result<Summary> {
         let output = &self.plan.output;
-        let last = Parcel::<Report>::open(&self.shelf, self.plan.parcel(FINISH, 0))?.reports.pop();
-        let Report { notices, slow_engine_reason, checked_samples, .. } = last.unwrap_or_default();
+        let Report { notices, slow_engine_reason, checked_samples, .. } = self.last_report()?;
         notices.into_iter().for_each(|notice| progress.notice(notice));
         let manifest = store::read_manifest(output)?
             .ok_or_else(|| Error::damaged(output, "has no manifest"))?;

@@ -186,6 +186,16 @@ fn each_segment(
 
 /// Surveys each share again, up to where the lanes together meet its limit.
 pub(super) fn limit(lane: &mut Lane) -> Result<()> {
+    // All lanes fail if one does, so that nothing is built on what that one has left.
+    for (number, (report, starts)) in lane.inbox.reports.iter().zip(&lane.starts).enumerate() {
+        for (survey, Start { reach, .. }) in report.surveys.iter().zip(starts) {
+            let counts = !reach.total.plus(survey.amount).meets(reach.limit);
+            if let Some(failure) = survey.failure.clone().filter(|_| counts) {
+                lane.task.shelf.blame(&lane.task.plan.parcel(ENCODE, number));
+                return Err(failure.into_error());
+            }
+        }
+    }
     for (share, (survey, start)) in
         lane.report.surveys.iter_mut().zip(&lane.starts[lane.number]).enumerate()
     {
@@ -197,10 +207,6 @@ pub(super) fn limit(lane: &mut Lane) -> Result<()> {
                     .pass(logged.input, &mut logged.segment)
                     .map(|_| !surveyor.reach.is_at_limit())
             })?;
-        }
-        if let Some(failure) = survey.failure.take().filter(|_| !surveyor.reach.is_at_limit()) {
-            lane.task.shelf.blame(&lane.task.plan.parcel(ENCODE, lane.number));
-            return Err(failure.into_error());
         }
         *survey = surveyor.finish(None);
     }

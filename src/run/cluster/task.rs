@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::failure::Failure;
 use super::lane::Lane;
-use super::plan::Plan;
+use super::plan::{GIVEN, Plan, stamp_of_datasets, template_key};
 use super::report::Report;
 use super::steps::{self, Before, FINISH, Step, Work};
 use super::{encode, finish};
@@ -65,7 +65,8 @@ pub(crate) fn run_task(
 ) -> Result<bool> {
     let (plan, shelf) = &Plan::open(path)?;
     let Step { work, .. } = find(plan, step, number)?;
-    let (config, folder) = (&config(plan, shelf, resources), temporary_folder()?);
+    let folder = temporary_folder()?;
+    let config = &config(plan, folder.path(), resources);
     let task = Task { plan, shelf, step, number, config, folder: folder.path(), progress };
     if task.is_done()? {
         return Ok(false);
@@ -86,8 +87,7 @@ pub(crate) fn run_task(
         Err(_) if task.is_done().is_ok_and(|is_done| is_done) => Ok(false),
         Err(error) => {
             // If that fails too, the scheduler's log still has the error.
-            let _ = Failure::of(&error, shelf.blamed().cloned())
-                .save(shelf, &plan.failure(step, number));
+            let _ = Failure::of(&error, shelf.blamed()).save(shelf, &plan.failure(step, number));
             Err(error)
         }
     }
@@ -111,17 +111,14 @@ fn find(plan: &Plan, name: &str, number: usize) -> Result<Step> {
     Ok(step)
 }
 
-fn config(plan: &Plan, shelf: &Shelf, Resources { threads, memory }: Resources) -> Config {
+fn config(plan: &Plan, folder: &Path, Resources { threads, memory }: Resources) -> Config {
     let (mut settings, threads) = (plan.settings.clone(), threads.unwrap_or(NonZeroUsize::MIN));
     for (source, datasets) in settings.sources.iter_mut().zip(&plan.datasets) {
         source.inputs = if datasets.is_empty() { vec![LISTED.into()] } else { datasets.clone() };
     }
     let readings = settings.sources.iter_mut().map(|source| &mut source.reading);
     for (number, reading) in [&mut settings.reading].into_iter().chain(readings).enumerate() {
-        reading
-            .chat_template
-            .iter_mut()
-            .for_each(|path| *path = shelf.path(&plan.template(number)));
+        reading.chat_template.iter_mut().for_each(|path| *path = folder.join(template_key(number)));
     }
     let memory = memory.or_else(|| {
         let (usual, limit) =
@@ -162,18 +159,34 @@ impl<'a> Task<'a> {
             let file = self.given_bytes("tokenizer file")?;
             self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
         };
+        let settings = &self.config.settings;
+        let readings = settings.sources.iter().map(|source| &source.reading);
+        for (number, reading) in [&settings.reading].into_iter().chain(readings).enumerate() {
+            if let Some(path) = &reading.chat_template {
+                std::fs::write(path, self.given_bytes(&template_key(number))?)
+                    .context("write it", path)?;
+            }
+        }
         let mut build = Build::with_tokenizer(self.config, load, self.progress)?;
+        if stamp_of_datasets(&build) != self.plan.datasets_stamp {
+            let message = "a tokenized source has changed since the job was planned";
+            return Err(Error::output(
+                &self.plan.output,
+                message,
+                "run the same build again, which plans anew",
+            ));
+        }
         self.progress.forget_notices();
         build.divide_memory().map(|()| build)
     }
 
     fn given_bytes(&self, key: &str) -> Result<Vec<u8>> {
-        Parcel::<()>::open(self.shelf, self.plan.name("given"))?.kept(key)?.into_bytes()
+        Parcel::<()>::open(self.shelf, self.plan.name(GIVEN))?.kept(key)?.into_bytes()
     }
 
     pub fn given<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
         serde_json::from_slice(&self.given_bytes(key)?)
-            .map_err(|_| self.shelf.damaged(&self.plan.name("given")))
+            .map_err(|_| self.shelf.damaged(&self.plan.name(GIVEN)))
     }
 
     /// What a lane left after a step.

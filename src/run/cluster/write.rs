@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use super::lane::Lane;
-use super::plan::{Plan, json};
-use super::planner::stands_for;
+use super::plan::{Plan, json, stands_for};
 use super::report::Report;
 use super::spread::RunHeader;
 use super::steps::ORIGINS;

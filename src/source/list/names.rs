@@ -65,7 +65,11 @@ pub(in crate::source) fn unknown_kind(name: &str) -> Error {
     Error::input(
         name,
         "neither its extension nor its content tells what kind of file it is",
-        FORMAT_HINT,
+        if name.ends_with(".toml") {
+            "if it is a recipe, give it with --recipe"
+        } else {
+            FORMAT_HINT
+        },
     )
 }
 

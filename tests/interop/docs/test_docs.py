@@ -63,7 +63,7 @@ def inputs(tmp_path_factory):
     files = {f"{name}/a.jsonl": LINES for name in ["corpus", "crawl", "wiki", "openwebtext"]}
     files |= {
         "web/a.jsonl.zst": zstandard.compress(LINES),
-        "books/a.txt": " ".join(TEXTS[:200]).encode(),
+        "books/a.jsonl": LINES.replace(b'"text": "', b'"content": "Book '),
         "repo/main.py": b"print(1)\n",
         "input.txt": " ".join(STORIES).encode(),
         "qa.csv": b"question,answer\nWhy?,Because.\n",
@@ -115,6 +115,8 @@ def test_a_command_runs(run, tmp_path, name, line):
             )
         if "old/" in read:
             (tmp_path / "old/manifest.json").unlink()
+    if "--preset pints" in line:
+        (tmp_path / "books/a.jsonl").write_bytes(LINES)
     if "s3://" in line and words[1] == "build":
         line = line.replace("s3://bucket/", f"s3://bucket/{name}-")
     assert run("sh", "-c", line.replace(" /scratch", " scratch"))
@@ -132,5 +134,8 @@ def test_python_runs(run, name, code):
 
 def test_the_script_for_any_scheduler_builds_the_dataset(run):
     [script] = [block for block in blocks(page("cluster.md"), "sh") if "tokmill task" in block]
+    if not shutil.which("jq"):
+        subprocess.run("apt-get update -qq && apt-get install -qqy jq", shell=True, check=True)
     run("sh", "-ec", script)
+    assert "already built" in run("sh", "-ec", script)
     assert "is whole" in run("tokmill", "verify", "data")

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::Shelf;
 use crate::error::IoContext;
 use crate::spill::Tape;
-use crate::store::disk::Output;
+use crate::store::disk::{LET_GO_BYTES, Output, let_go};
 use crate::{Result, hash};
 
 const FRAME_BYTES: usize = 16 << 10;
@@ -27,6 +27,8 @@ pub(super) fn stored_bytes(bytes: u64) -> u64 {
 /// Writes one section. Several can take turns at a file.
 pub(super) struct Framer {
     offset: u64,
+    /// What lies before this is on its way to the disk.
+    sent: u64,
     /// Whole frames, and then the start of one.
     buffer: Vec<u8>,
     buffer_bytes: usize,
@@ -36,7 +38,7 @@ pub(super) struct Framer {
 impl Framer {
     pub fn new(offset: u64, buffer_bytes: usize) -> Self {
         let buffer_bytes = (buffer_bytes / STORED_FRAME_BYTES).clamp(1, 16) * STORED_FRAME_BYTES;
-        Self { offset, buffer: Vec::new(), buffer_bytes, bytes: 0 }
+        Self { offset, sent: offset, buffer: Vec::new(), buffer_bytes, bytes: 0 }
     }
 
     pub fn write(&mut self, file: &mut Output, mut bytes: &[u8]) -> io::Result<()> {
@@ -69,6 +71,9 @@ impl Framer {
         file.write_all(&self.buffer)?;
         self.offset += self.buffer.len() as u64;
         self.buffer.clear();
+        if let unsent @ LET_GO_BYTES.. = self.offset - self.sent {
+            let_go(&file.0, std::mem::replace(&mut self.sent, self.offset), unsent);
+        }
         Ok(())
     }
 

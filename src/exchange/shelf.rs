@@ -12,9 +12,8 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::paths::shown;
 use crate::remote::{Bucket, Tree};
-use crate::store::disk::{self, Output};
+use crate::store::disk::{self, Output, ReadOnce};
 use crate::store::read_if_present;
-use crate::stored::Stored;
 use crate::{Error, Result};
 
 const REMOVALS_AT_ONCE: usize = 32;
@@ -88,15 +87,14 @@ impl Shelf {
         name: &str,
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
-        let stored = match &self.bucket {
-            _ if range.is_empty() => return Ok(Box::new(io::empty())),
+        match &self.bucket {
+            _ if range.is_empty() => Ok(Box::new(io::empty())),
             Some((bucket, prefix)) => {
                 let file = bucket.known_file(&format!("{prefix}{name}"), range.end, None);
-                Stored::Remote(Arc::new(file.map_err(io::Error::other)?))
+                Ok(Arc::new(file.map_err(io::Error::other)?).open(range))
             }
-            None => Stored::File { path: self.path(name).into(), size: None },
-        };
-        stored.open(range)
+            None => Ok(Box::new(ReadOnce::open(&self.path(name), range)?)),
+        }
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -1,12 +1,16 @@
 //! Every change that a run makes to a file goes through here, so that tests can break each one.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use crate::Result;
 use crate::error::IoContext;
 use crate::failpoint::before_change;
+
+/// Less is not worth a call of [`let_go`].
+pub(crate) const LET_GO_BYTES: u64 = 8 << 20;
 
 /// A file that is being written.
 pub(crate) struct Output(pub File);
@@ -56,6 +60,45 @@ pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<
             }
         }
         Ok(())
+    }
+}
+
+/// Has the disk start on these bytes now, and frees the memory of those that it has already.
+#[cfg(target_os = "linux")]
+pub(crate) fn let_go(file: &File, offset: u64, bytes: u64) {
+    // A final sync then finds little left to do. And the next write uses the freed pages again, which
+    // in a virtual machine is several times faster than new ones.
+    if let Ok(bytes) = bytes.try_into() {
+        let _ = rustix::fs::fadvise(file, offset, Some(bytes), rustix::fs::Advice::DontNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn let_go(_: &File, _: u64, _: u64) {}
+
+/// Reads a range of a file, and [lets go](let_go) of what it has passed.
+pub(crate) struct ReadOnce {
+    file: File,
+    held_from: u64,
+    left: Range<u64>,
+}
+
+impl ReadOnce {
+    pub fn open(path: &Path, range: Range<u64>) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        Ok(Self { file, held_from: range.start, left: range })
+    }
+}
+
+impl Read for ReadOnce {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = (&self.file).take(self.left.end - self.left.start).read(buffer)?;
+        self.left.start += read as u64;
+        if let passed @ LET_GO_BYTES.. = self.left.start - self.held_from {
+            let_go(&self.file, std::mem::replace(&mut self.held_from, self.left.start), passed);
+        }
+        Ok(read)
     }
 }
 

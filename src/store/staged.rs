@@ -199,7 +199,7 @@ impl Write for Summed {
             [self.bytes, self.bytes + written as u64].map(|at| at - at % WRITE_BACK_BYTES);
         if let Some(Output(file)) = self.file.as_ref().filter(|_| from < to) {
             let from = from.saturating_sub(RELEASE_BYTES);
-            start_write_back(file, from, to - from);
+            disk::let_go(file, from, to - from);
         }
         self.bytes += written as u64;
         Ok(written)
@@ -209,14 +209,3 @@ impl Write for Summed {
         Ok(())
     }
 }
-
-/// Has the disk start on these bytes now, so that the final sync finds little left to do.
-#[cfg(target_os = "linux")]
-fn start_write_back(file: &File, offset: u64, bytes: u64) {
-    // Linux answers this advice by starting to write dirty pages, and by freeing clean ones. The next
-    // write then uses those again, which in a virtual machine is several times faster than new ones.
-    let _ = rustix::fs::fadvise(file, offset, bytes.try_into().ok(), rustix::fs::Advice::DontNeed);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_write_back(_: &File, _: u64, _: u64) {}

@@ -3,6 +3,7 @@
 //! A short run keeps them in memory alone. After a few seconds they go to disk as well, for a later
 //! run to take up. Once they outgrow their share of memory they are on disk alone.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -22,6 +23,7 @@ use crate::memory::{Budget, Evict, Slab};
 use crate::progress::Progress;
 use crate::segment::{Amount, Position, Segment, Unit};
 use crate::spill::{Scratch, Sorter, Tape};
+use crate::store::disk;
 use crate::{Error, Result};
 
 /// Each has two files open.
@@ -308,17 +310,27 @@ impl Log {
         }
     }
 
-    /// Copies the units of segments. Each is given by its address and its length.
-    pub fn copy(&self, segments: &Tape<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
-        let unit_bytes = self.unit.bytes() as u64;
-        self.with_chunks(|chunks| {
-            segments.all().try_for_each(|segment| {
-                let [address, units] = segment?;
-                let at = chunks.partition_point(|chunk| chunk.number < address >> OFFSET_BITS);
-                let start = address % (1 << OFFSET_BITS) * unit_bytes;
-                chunks[at].ids.copy(start..start + units * unit_bytes, out)
-            })
-        })
+    /// Copies the units of segments that this run has added, each given by its address and its
+    /// length. That uses the log up, a chunk at a time.
+    pub fn drain(&self, segments: &Tape<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
+        let lanes =
+            self.lanes.iter().flat_map(|lane| std::mem::take(&mut lane.write().unwrap().chunks));
+        let mut chunks = HashMap::<_, _>::from_iter(lanes.map(|chunk| (chunk.number, chunk)));
+        let mut last_uses = HashMap::new();
+        for (segment, at) in segments.all().zip(0_u64..) {
+            last_uses.insert(segment?[0] >> OFFSET_BITS, at);
+        }
+        for (segment, at) in segments.all().zip(0..) {
+            let ([address, units], unit_bytes) = (segment?, self.unit.bytes() as u64);
+            let (number, start) =
+                (address >> OFFSET_BITS, address % (1 << OFFSET_BITS) * unit_bytes);
+            chunks[&number].ids.copy(start..start + units * unit_bytes, out)?;
+            if last_uses[&number] == at {
+                let path = chunks.remove(&number).map(|chunk| chunk.ids.path);
+                path.iter().try_for_each(|path| disk::remove_if_present(path))?;
+            }
+        }
+        Ok(())
     }
 
     fn read(&self, found: &Found, chunks: &[&Chunk]) -> Result<Option<Logged>> {

@@ -77,7 +77,7 @@ pub(super) fn encode(task: &Task) -> Result<()> {
             report.surveys.push(surveyor.finish(failure));
             packer.keep_tape(&segments_key(at), &segments)?;
         }
-        packer.keep(TOKENS_KEY, |out| log.copy(&payloads, out).map_err(io::Error::other))?;
+        packer.keep(TOKENS_KEY, |out| log.drain(&payloads, out).map_err(io::Error::other))?;
         task.complete(packer, report)
     })
 }

@@ -65,7 +65,8 @@ def compare_python(args: argparse.Namespace, expected: Counter[bytes], text_byte
 
         files, generator = (ours(name, args.tokenizer) for name in ("package", "generator"))
         step = ours("step", datatrove.command[3])
-        for pair in [[files, command], [generator, nanogpt], [step, datatrove]]:
+        pairs = [[generator, nanogpt], [step, datatrove]]
+        for pair in [[files, command], *(pair for pair in pairs if pair[1].name in args.peers)]:
             written = set()
             for contender in pair * (args.runs if command in pair else min(args.runs, 3)):
                 contender.run(output)

@@ -127,12 +127,18 @@ impl Upload {
         Bucket::wait(self.bucket.put_file(&self.key(path), local))
     }
 
-    /// Takes a file as [sent](Self::send), if it is there.
-    pub fn adopt(&mut self, file: &FileInfo) -> Result<bool> {
-        self.ours.insert(file.path.clone());
-        self.sent.insert(file.path.clone());
-        let found = Bucket::wait(self.bucket.look(&self.key(&file.path)))?;
-        Ok(found.is_some_and(|(bytes, _)| bytes == file.bytes))
+    /// Takes these files as [sent](Self::send). Returns whether all are there.
+    pub fn adopt(&mut self, files: &[&FileInfo]) -> Result<bool> {
+        self.ours.extend(files.iter().map(|file| file.path.clone()));
+        self.sent.extend(files.iter().map(|file| file.path.clone()));
+        let there = AtomicU64::new(0);
+        let look = async |file: &&FileInfo| {
+            let found = self.bucket.look(&self.key(&file.path)).await?;
+            there.fetch_add(found.is_some_and(|(bytes, _)| bytes == file.bytes).into(), Relaxed);
+            Ok(())
+        };
+        Bucket::wait(Bucket::each(files, MAX_AT_ONCE as usize, look))?;
+        Ok(there.into_inner() == files.len() as u64)
     }
 
     /// Replaces the old dataset with the one in the folder `local`.

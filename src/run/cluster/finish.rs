@@ -117,7 +117,7 @@ fn idle_settings(task: &Task, reports: &[Report]) -> Vec<String> {
 
 /// Whether an earlier attempt has published the dataset that is there.
 fn is_ours(task: &Task, reports: &[Report], destination: &Destination) -> bool {
-    let written = reports.iter().flat_map(|report| report.files.iter().flatten().flatten());
+    let written = reports.iter().flat_map(Report::written_files);
     let there = destination.old_manifest().into_iter().flat_map(Manifest::files);
     let there = HashSet::<_>::from_iter(there.map(|file| (&file.path, &file.xxh128)));
     store::has_stamp(&task.plan.output, &task.plan.stamp).is_ok_and(|has| has)
@@ -136,14 +136,15 @@ fn publish(
     destination.folder.begin(&plan.identity, &job.progress.interrupt)?;
     let mut lost = None;
     for (lane, report) in reports.iter().enumerate() {
-        for file in report.files.iter().flatten().chain(&report.index_files).flatten() {
-            let is_there = match &mut destination.upload {
-                Some(upload) => upload.adopt(file)?,
-                None => destination.folder.adopt(file, &written_path(plan, file))?,
-            };
-            if !is_there {
-                lost = Some(task.shelf.damaged(&plan.parcel(WRITE, lane)));
-            }
+        let files = report.written_files();
+        let are_there = match &mut destination.upload {
+            Some(upload) => upload.adopt(&files)?,
+            None => files.iter().try_fold(true, |all, file| {
+                destination.folder.adopt(file, &written_path(plan, file)).map(|one| all && one)
+            })?,
+        };
+        if !are_there {
+            lost = Some(task.shelf.damaged(&plan.parcel(WRITE, lane)));
         }
     }
     lost.map_or(Ok(()), Err)?;

@@ -44,6 +44,12 @@ pub(super) struct Report {
     pub index_files: [Vec<FileInfo>; 2],
 }
 
+impl Report {
+    pub fn written_files(&self) -> Vec<&FileInfo> {
+        self.files.iter().flatten().chain(&self.index_files).flatten().collect()
+    }
+}
+
 /// What a lane holds of a split; or several lanes, one after the other.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Stretch {

@@ -64,7 +64,7 @@ pub(super) fn write(lane: &mut Lane) -> Result<()> {
             &mut report,
         )
     })?;
-    let files = Vec::from_iter(report.files.iter().flatten().chain(&report.index_files).flatten());
+    let files = report.written_files();
     match upload {
         _ if task.is_done()? => {}
         Some(upload) => send(lane, upload, &files, &folder)?,

@@ -27,6 +27,8 @@ def test_all_code_and_tests_compile_for_windows_with_no_warning():
     sysroot = installed("windows", f"rust-std-{WINDOWS}=1.95")
     settings = [f'target.{WINDOWS}.rustflags=["--sysroot={sysroot}"]']
     settings += [f'target.{WINDOWS}.{name}.include=""' for name in C_LIBRARIES]
+    chosen_by_its_build = '["universal", "aws_lc_has_native_private_seed"]'
+    settings += [f"target.{WINDOWS}.{C_LIBRARIES[0]}.rustc-cfg={chosen_by_its_build}"]
     check = ["cargo", "clippy", "--locked", "--workspace", "--exclude", "tokmill-fuzz"]
     check += ["--all-targets", "--target", WINDOWS, *(f"--config={one}" for one in settings)]
     environment = os.environ | {"PYO3_NO_PYTHON": "1"}

@@ -1,6 +1,7 @@
 """The installed package's jobs, against its own command."""
 
 import importlib.metadata
+import inspect
 import json
 import logging
 import pickle
@@ -41,7 +42,9 @@ def test_the_command_is_installed(command):
 )
 def test_the_typed_options_are_the_flags(command, job, typed):
     flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+)", command(job, "-h").stdout, re.MULTILINE)
-    keywords = {*typing.get_type_hints(typed), "output", "dry_run", "json", "help"}
+    own = set(inspect.signature(getattr(tokmill, job)).parameters)
+    keywords = {*typing.get_type_hints(typed), "json", "help"}
+    keywords |= own - {"inputs", "options", "vocab_size"}
     assert {flag.replace("-", "_") for flag in flags} == keywords
 
 

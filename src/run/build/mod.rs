@@ -1,22 +1,20 @@
 //! From text, and any tokenized sources, to a dataset.
 
+mod fill;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::characters::Characters;
 use super::destination::Destination;
-use super::encode::{SegmentEncoder, width_of};
-use super::forecast::Forecast;
+use super::encode::width_of;
 use super::identity::Identity;
 use super::ledger::{Ledger, Reach};
-use super::load::{self, load};
 use super::output::{self, Content};
-use super::prefix::Collector;
 use super::publish::Goal;
 use super::supply::{Part, Supply};
-use super::tokenize::Encoders;
-use super::{Job, Summary, Vocabulary, schedule};
+use super::{Job, Summary, Vocabulary};
 use crate::arrange::Arrangement;
 use crate::config::{Config, Settings, SpecialText};
 use crate::index::Origins;
@@ -218,81 +216,6 @@ impl<'a> Build<'a> {
             }
         }
         identity
-    }
-
-    /// For the supply of this part; `None` for `-t char`.
-    pub fn encoders(&self, part: &Part, bytes: Option<u64>) -> Option<Encoders<'_>> {
-        let for_chat = self.for_chat.as_ref().filter(|_| self.supply(part.source).chat.is_some());
-        let tokenizer = for_chat.or(self.vocabulary().map(|used| used.tokenizer))?;
-        Some(Encoders::new(tokenizer, bytes, &self.supplies[0].reader.budget, self.progress))
-    }
-
-    /// Puts all parts in the log. Returns the failure of each, which counts unless its limit is met
-    /// before it; and how many samples the self-check has compared.
-    pub fn fill(
-        &self,
-        job: &Job,
-        log: &Log,
-        parts: &[Part],
-        forecast: Option<&Forecast>,
-    ) -> Result<(Vec<Option<Error>>, u64)> {
-        let sizes = parts.iter().flat_map(|part| &part.inputs).map(Input::size);
-        let tokens = parts.iter().flat_map(|part| {
-            let datasets = self.supply(part.source).datasets.iter();
-            datasets.filter_map(|dataset| Some(dataset.split(part.split).ok()?.tokens))
-        });
-        let id_bytes = width_of(self.vocabulary()).bytes() as u64;
-        let total_bytes = sizes.chain(tokens.map(|tokens| tokens.checked_mul(id_bytes))).sum();
-        self.progress.begin(Phase::Encoding, total_bytes);
-        let (mut failures, mut checked) = (Vec::new(), 0);
-        let is_chat = |part: &Part| self.supply(part.source).chat.is_some();
-        // Caches stay warm from one source to the next.
-        for alike in parts.chunk_by(|one, other| is_chat(one) == is_chat(other)) {
-            let (encoders, mut checked_here) = (self.encoders(&alike[0], total_bytes), 0);
-            for part in alike {
-                let collector =
-                    Collector::new(log, &part.extent, part.limit, forecast, self.progress)?;
-                let supply = self.supply(part.source);
-                let encoder =
-                    SegmentEncoder::new(job, supply, self.vocabulary(), encoders.as_ref());
-                let first = part.extent.positions.start[0] as usize;
-                schedule::encode(&encoder, &part.inputs, first, &collector, self.progress);
-                if part.split == Split::Train && collector.wants(&part.extent) {
-                    supply
-                        .datasets
-                        .iter()
-                        .try_for_each(|data| data.verify_checksums(self.progress))?;
-                }
-                self.load(job, part, &collector)?;
-                if let Some(encoders) = &encoders {
-                    // Any of the work may have wrong ids then.
-                    checked_here =
-                        encoders.check.finish().inspect_err(|_| log.folder.keep(false))?;
-                }
-                supply.reader.report_passed_over();
-                failures.push(collector.finish()?);
-                // With no limit it is sure to count.
-                if failures.last().is_some_and(Option::is_some) && part.limit == Amount::UNLIMITED {
-                    return Ok((failures, checked));
-                }
-            }
-            checked += checked_here;
-        }
-        Ok((failures, checked))
-    }
-
-    /// Those of a part's datasets that are wanted.
-    pub fn load(&self, job: &Job, part: &Part, collector: &Collector) -> Result<()> {
-        let (supply, first) = (self.supply(part.source), part.extent.positions.start[0] as usize);
-        for ((at, dataset), number) in supply.datasets_with(part.split).zip(first..) {
-            let (extent, split) = (Extent::of_inputs(number..number + 1), part.split);
-            if let Some(used) = self.vocabulary().filter(|_| collector.wants(&extent)) {
-                let first_origin = supply.datasets[..at].iter().map(Dataset::origins_bytes).sum();
-                let source = load::Source { dataset, split, first_origin, padding_owed: 0 };
-                load(job, used.tokenizer, source, &extent, collector)?;
-            }
-        }
-        Ok(())
     }
 
     /// Writes what the log has of these. Also returns how many documents an earlier run encoded.

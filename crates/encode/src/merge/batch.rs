@@ -66,7 +66,7 @@ impl Batch<'_> {
             self.add(
                 run,
                 |byte| byte_ids[usize::from(byte)],
-                |left, right| merges.byte_pair(left, right),
+                |left, right| Some(merges.byte_pair(left, right)),
             );
         }
     }
@@ -74,7 +74,14 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn add_ids(&mut self, ids: &[u32]) {
         let ranks = self.merges.pairs.view();
-        self.add(ids, |id| id, |left, right| ranks.rank(left, right));
+        self.add(
+            ids,
+            |id| id,
+            |left, right| {
+                ranks.probe(left, right);
+                None
+            },
+        );
     }
 
     #[inline(always)]
@@ -87,7 +94,7 @@ impl Batch<'_> {
         &mut self,
         symbols: &[T],
         id_of: impl Fn(T) -> u32,
-        rank_of: impl Fn(T, T) -> u32,
+        rank_of: impl Fn(T, T) -> Option<u32>,
     ) {
         if self.queue.order.len() >= Self::MAX_QUEUED || symbols.len() > Self::MAX_SYMBOLS {
             self.cpu.run(&mut *self);
@@ -104,6 +111,9 @@ impl Batch<'_> {
     #[inline(always)]
     fn flush(&mut self, min: impl Fn(&[[u32; 16]]) -> u32 + Copy) {
         let Queue { small, medium, large, order } = &mut *self.queue;
+        small.start(self.merges);
+        medium.start(self.merges);
+        large.start(self.merges);
         while small.choose(self.merges, min)
             | medium.choose(self.merges, min)
             | large.choose(self.merges, min)

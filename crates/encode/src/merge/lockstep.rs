@@ -24,6 +24,15 @@ struct Run<const N: usize> {
     len: usize,
 }
 
+const fn counting_from<const N: usize>(first: u8) -> [u8; N] {
+    let (mut positions, mut at) = ([0; N], 0);
+    while at < N {
+        positions[at] = first.wrapping_add(at as u8);
+        at += 1;
+    }
+    positions
+}
+
 /// A run that is still merging.
 #[derive(Clone, Copy, Default)]
 struct Step {
@@ -40,6 +49,8 @@ pub(super) struct Runs<const N: usize> {
     runs: Vec<Run<N>>,
     count: usize,
     steps: Vec<Step>,
+    /// The runs whose first ranks are on their way.
+    unranked: Vec<usize>,
 }
 
 impl<const N: usize> Runs<N> {
@@ -47,13 +58,14 @@ impl<const N: usize> Runs<N> {
         self.count = 0;
     }
 
-    /// `id_of` gives the id of a symbol, and `rank_of` the rank of two. Returns the run's number.
+    /// `id_of` gives the id of a symbol, and `rank_of` the rank of two, or `None` if it has only
+    /// asked for it. Returns the run's number.
     #[inline(always)]
     pub fn add<T: Copy>(
         &mut self,
         symbols: &[T],
         id_of: impl Fn(T) -> u32,
-        rank_of: impl Fn(T, T) -> u32,
+        rank_of: impl Fn(T, T) -> Option<u32>,
     ) -> usize {
         let len = symbols.len();
         assert!(len < N);
@@ -68,18 +80,37 @@ impl<const N: usize> Runs<N> {
         }
         let run = &mut self.runs[self.count];
         (run.candidates, run.ids) = ([NONE; N], [GONE; N]);
-        run.previous = std::array::from_fn(|at| (at as u8).wrapping_sub(1));
-        run.next = std::array::from_fn(|at| (at as u8).wrapping_add(1));
+        (run.previous, run.next) = const { (counting_from(u8::MAX), counting_from(1)) };
         (run.previous[0], run.len) = (len as u8, len);
+        let mut is_ranked = true;
         for at in 1..len {
             run.ids[at] = id_of(symbols[at]);
-            run.candidates[at - 1] =
-                rank_of(symbols[at - 1], symbols[at]) << POSITION_BITS | (at - 1) as u32;
+            match rank_of(symbols[at - 1], symbols[at]) {
+                Some(rank) => run.candidates[at - 1] = rank << POSITION_BITS | (at - 1) as u32,
+                None => is_ranked = false,
+            }
+        }
+        if !is_ranked {
+            self.unranked.push(self.count);
         }
         symbols.first().inspect(|&&first| run.ids[0] = id_of(first));
         self.steps.push(Step { run: self.count as u32, ..Step::default() });
         self.count += 1;
         self.count - 1
+    }
+
+    /// Takes in the ranks that [`Self::add`] has asked for.
+    #[inline(always)]
+    pub fn start(&mut self, merges: &Merges) {
+        let ranks = merges.pairs.view();
+        for number in self.unranked.drain(..) {
+            let Run { candidates, ids, len, .. } = &mut self.runs[number];
+            for (at, (candidate, pair)) in
+                candidates.iter_mut().zip(ids[..*len].windows(2)).enumerate()
+            {
+                *candidate = ranks.rank(pair[0], pair[1]) << POSITION_BITS | at as u32;
+            }
+        }
     }
 
     /// Finds each run's best pair, and lets go of those that have none. True if any are left.

@@ -1,10 +1,11 @@
 //! The rank of each pair of ids that merges.
 //!
-//! Most pairs that are asked for do not merge, which a probing table pays for with mispredicted
-//! branches. In this cuckoo table a pair has two possible slots, and both are always read.
+//! Merging mostly waits for this table, so a look-up reads one cache line. Most pairs that are asked
+//! for do not merge, so it compares all slots there with no branch. Only a full bucket, about one in
+//! a hundred, sends it on to the next.
 //!
 //! ```text
-//! slot: | left id: 21 bits | right id: 21 bits | rank: 22 bits |
+//! slot: | left id: 21 bits | right id: 21 bits | rank, with its bits flipped: 22 bits |
 //! ```
 
 use crate::cpu::prefetch;
@@ -12,136 +13,115 @@ use crate::table::Table;
 
 const ID_BITS: u32 = 21;
 const RANK_BITS: u32 = 22;
-/// Ids must be below this, so that no pair looks like an empty slot.
+/// Ids must be below this, which merging uses for a symbol that is gone.
 pub(crate) const ID_LIMIT: u32 = (1 << ID_BITS) - 1;
 /// The rank of a pair that does not merge; above every real one.
 pub(crate) const NO_MERGE: u32 = (1 << RANK_BITS) - 1;
-const EMPTY: u64 = u64::MAX;
+const EMPTY: u64 = 0;
+const PAIRS_PER_BUCKET: usize = 3;
+
+/// It fills from the front.
+type Bucket = [u64; 8];
 
 pub(super) struct PairRanks {
-    slots: Table<u64>,
-    multiplier: u64,
-    rebuilds: u32,
+    table: Table<Bucket>,
+    /// How many of the table's are in use.
+    buckets: usize,
 }
 
 impl PairRanks {
+    /// It takes no more than so many.
     pub fn with_capacity(pairs: usize) -> Self {
-        // Two choices fill up to half of the slots.
-        let slots = empty_slots((pairs * 9 / 4).max(2));
-        Self { slots, multiplier: 0x9e37_79b9_7f4a_7c15, rebuilds: 0 }
+        let buckets = pairs / PAIRS_PER_BUCKET + 1;
+        Self { table: Table::new(buckets), buckets }
     }
 
     /// Of equal pairs the last counts.
     #[inline]
     pub fn insert(&mut self, left: u32, right: u32, rank: u32) {
-        if let Err(homeless) = self.place(key(left, right) << RANK_BITS | u64::from(rank)) {
-            self.rebuild(homeless);
-        }
-    }
-
-    #[cold]
-    fn rebuild(&mut self, homeless: u64) {
-        let entries = self.slots.iter().copied().filter(|&entry| entry != EMPTY);
-        let entries: Vec<_> = entries.chain([homeless]).collect();
-        loop {
-            self.rebuilds += 1;
-            let size = self.slots.len() << u32::from(self.rebuilds.is_multiple_of(4));
-            self.slots = empty_slots(size);
-            self.multiplier = self.multiplier.wrapping_mul(0xd134_2543_de82_ef95);
-            if entries.iter().all(|&entry| self.place(entry).is_ok()) {
-                return;
-            }
-        }
+        let Probe { key, bucket } = self.view().locate(left, right);
+        let slots = self.table[..self.buckets].as_flattened_mut();
+        let mut places = (bucket * Bucket::default().len()..slots.len()).chain(0..slots.len());
+        let at = places.find(|&at| slots[at] == EMPTY || slots[at] >> RANK_BITS == key);
+        slots[at.expect("most slots are empty")] = key << RANK_BITS | u64::from(rank ^ NO_MERGE);
     }
 
     #[inline(always)]
     pub fn view(&self) -> View<'_> {
-        assert!(!self.slots.is_empty());
-        View { slots: &self.slots, multiplier: self.multiplier }
+        View(&self.table[..self.buckets])
     }
-
-    fn places(&self, key: u64) -> [usize; 2] {
-        let view = self.view();
-        view.places(view.hash(key))
-    }
-
-    /// Fails with one that is left over, if the entries push each other around in a circle.
-    #[inline]
-    fn place(&mut self, mut entry: u64) -> Result<(), u64> {
-        let key = entry >> RANK_BITS;
-        let places = self.places(key);
-        let same_pair = places.into_iter().find(|&at| self.slots[at] >> RANK_BITS == key);
-        if let Some(at) = same_pair.or(places.into_iter().find(|&at| self.slots[at] == EMPTY)) {
-            self.slots[at] = entry;
-            return Ok(());
-        }
-        let mut at = places[0];
-        for _ in 0..500 {
-            entry = std::mem::replace(&mut self.slots[at], entry);
-            if entry == EMPTY {
-                return Ok(());
-            }
-            let [first, second] = self.places(entry >> RANK_BITS);
-            at = if at == first { second } else { first };
-        }
-        Err(entry)
-    }
-}
-
-#[inline(always)]
-fn key(left: u32, right: u32) -> u64 {
-    u64::from(left) << ID_BITS | u64::from(right)
-}
-
-fn empty_slots(count: usize) -> Table<u64> {
-    let mut slots = Table::new(count);
-    slots.fill(EMPTY);
-    slots
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
-    slots: &'a [u64],
-    multiplier: u64,
-}
+pub(super) struct View<'a>(&'a [Bucket]);
 
-/// A look-up whose slots are on their way.
+/// A look-up whose bucket is on its way.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Probe {
     key: u64,
-    hash: u64,
+    bucket: usize,
 }
 
 impl View<'_> {
     #[inline(always)]
     pub fn rank(self, left: u32, right: u32) -> u32 {
-        let key = key(left, right);
-        self.answer(Probe { key, hash: self.hash(key) })
+        self.answer(self.locate(left, right))
     }
 
     #[inline(always)]
     pub fn probe(self, left: u32, right: u32) -> Probe {
-        let key = key(left, right);
-        let hash = self.hash(key);
-        self.places(hash).into_iter().for_each(|at| prefetch(&self.slots[at]));
-        Probe { key, hash }
+        let probe = self.locate(left, right);
+        prefetch(&self.0[probe.bucket]);
+        probe
     }
 
     #[inline(always)]
-    pub fn answer(self, Probe { key, hash }: Probe) -> u32 {
-        // The slot that holds the pair leaves its rank alone; any other leaves high bits.
-        let [first, second] = self.places(hash).map(|at| self.slots[at] ^ key << RANK_BITS);
-        first.min(second).min(NO_MERGE.into()) as u32
+    pub fn answer(self, Probe { key, bucket }: Probe) -> u32 {
+        let slots @ [.., last] = &self.0[bucket];
+        let found = if *last == EMPTY { find(slots, key) } else { self.find_from(bucket, key) };
+        !(found as u32) & NO_MERGE
+    }
+
+    #[cold]
+    fn find_from(self, bucket: usize, key: u64) -> u64 {
+        let mut slots = self.0[bucket..].iter().chain(self.0).flatten().copied();
+        slots.find(|&slot| slot == EMPTY || slot >> RANK_BITS == key).unwrap_or(EMPTY)
     }
 
     #[inline(always)]
-    fn hash(self, key: u64) -> u64 {
-        let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * u128::from(self.multiplier);
-        product as u64 ^ (product >> 64) as u64
+    fn locate(self, left: u32, right: u32) -> Probe {
+        let key = u64::from(left) << ID_BITS | u64::from(right);
+        let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+        let hash = product as u32 ^ (product >> 64) as u32;
+        Probe { key, bucket: ((u64::from(hash) * self.0.len() as u64) >> 32) as usize }
     }
+}
 
-    #[inline(always)]
-    fn places(self, hash: u64) -> [usize; 2] {
-        [hash as usize, (hash >> 32) as usize].map(|at| at & (self.slots.len() - 1))
+#[inline(always)]
+fn find(slots: &Bucket, key: u64) -> u64 {
+    let mut found = EMPTY;
+    for &slot in slots {
+        found |= if slot >> RANK_BITS == key { slot } else { EMPTY };
+    }
+    found
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::awkward::seeded(300))]
+
+    #[test]
+    fn it_equals_a_map_also_where_buckets_overflow(
+        pairs in proptest::collection::vec((0..12_u32, 0..12_u32, 0..NO_MERGE), 0..100),
+    ) {
+        let (mut ranks, mut map) = (PairRanks::with_capacity(pairs.len() / 2), std::collections::HashMap::new());
+        for (left, right, rank) in pairs {
+            ranks.insert(left, right, rank);
+            map.insert((left, right), rank);
+        }
+        for (left, right) in (0..12).flat_map(|left| (0..12).map(move |right| (left, right))) {
+            let expected = map.get(&(left, right)).copied().unwrap_or(NO_MERGE);
+            proptest::prop_assert_eq!(ranks.view().rank(left, right), expected);
+        }
     }
 }

@@ -183,6 +183,10 @@ fn a_broken_file_is_an_error() {
         ("{}", "missing field `model`"),
         (&BASE.to_string()[..2000], "EOF"),
         (&unknown_merge, "not in its vocabulary"),
+        (
+            &unknown_merge.replace(r#""ignore_merges":false"#, r#""ignore_merges":true"#),
+            "not in its vocabulary",
+        ),
         (&bad_template, "id 70000"),
         (r#"{"model": {"type": "BPE", "vocab": {}, "merges": []}}"#, "empty"),
     ] {

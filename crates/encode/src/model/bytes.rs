@@ -37,25 +37,8 @@ impl ByteBpe {
         Self::new(tokens, Merges::from_list(merges, tokens))
     }
 
-    /// The same, where a pre-token that is a token is one id, as `ignore_merges` asks. `ranked`
-    /// is what [`Self::derived`] gives if all is allowed.
-    pub fn preferring_whole(
-        tokens: &Vocabulary,
-        merges: &[Merge],
-        (ranked, used): (Self, Vec<Merge>),
-    ) -> Self {
-        // A converted rank file lists every way to each token, and most of those never happen.
-        if merges.is_sorted_by_key(|merge| merge.merged)
-            && merges.last().is_none_or(|last| last.merged <= tokens.max_id())
-        {
-            let mut ways = vec![&merges[..0]; tokens.max_id() as usize + 1];
-            merges
-                .chunk_by(|a, b| a.merged == b.merged)
-                .for_each(|all| ways[all[0].merged as usize] = all);
-            let is_listed = |merge: Merge| ways[merge.merged as usize].contains(&merge);
-            let is_confirmed = used.into_iter().all(is_listed);
-            return if is_confirmed { ranked } else { Self::derived(tokens, is_listed).0 };
-        }
+    /// The same, where a pre-token that is a token is one id, as `ignore_merges` asks.
+    pub fn preferring_whole(tokens: &Vocabulary, merges: &[Merge]) -> Self {
         let (model, mut merged) =
             (Self::from_merges(tokens, merges.iter().copied()), Encoded::default());
         let all = tokens.tokens().map(|(_, bytes)| bytes);
@@ -75,10 +58,11 @@ impl ByteBpe {
 
     /// The merges inside a token do not depend on what surrounds it, so it only ever arises from one
     /// pair: the two parts that are left when its own bytes are encoded with the shorter tokens.
-    /// Also returns those pairs.
-    pub fn derived(tokens: &Vocabulary, is_allowed: impl Fn(Merge) -> bool) -> (Self, Vec<Merge>) {
+    /// Also returns the bytes in the left part of each token that has such a pair, by id, or 0.
+    pub fn derived(tokens: &Vocabulary, is_allowed: impl Fn(Merge) -> bool) -> (Self, Vec<usize>) {
         let mut model = Self::new(tokens, Merges::ranked_by_id(tokens.max_id() as usize));
-        let (mut queue, mut parts, mut used) = (Queue::default(), Encoded::default(), Vec::new());
+        let (mut queue, mut parts) = (Queue::default(), Encoded::default());
+        let mut seams = vec![0; tokens.max_id() as usize + 1];
         for ids in tokens.by_length().filter(|ids| tokens.bytes(ids[0]).len() > 1) {
             parts.clear();
             model.encode_bytes(
@@ -97,13 +81,13 @@ impl ByteBpe {
                 match merge.filter(|&merge| is_allowed(merge)) {
                     Some(merge) => {
                         model.merges.add(merge, merged, tokens);
-                        used.push(merge);
+                        seams[merged as usize] = tokens.bytes(merge.left).len();
                     }
                     None => drop(model.whole_tokens.insert(tokens.bytes(merged).into(), merged)),
                 }
             }
         }
-        (model, used)
+        (model, seams)
     }
 
     /// For tokens, which need not be text.

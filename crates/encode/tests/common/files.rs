@@ -107,6 +107,17 @@ fn byte_level() -> Vec<(&'static str, String)> {
         file["model"]["ignore_merges"] = json!(true);
         file["model"]["merges"].as_array_mut().unwrap().truncate(300);
     };
+    let converted = |file: &mut Value| {
+        llama3(file);
+        let ids = file["model"]["vocab"].as_object().unwrap();
+        let mut tokens = Vec::from_iter(ids.keys());
+        tokens.sort_by_key(|&token| ids[token].as_u64());
+        let ways = tokens
+            .into_iter()
+            .flat_map(|token| token.char_indices().map(|(at, _)| token.split_at(at)));
+        let ways = ways.filter(|&(left, right)| ids.contains_key(left) && ids.contains_key(right));
+        file["model"]["merges"] = json!(Vec::from_iter(ways));
+    };
     let shuffled_lines = |file: &mut Value| {
         let merges = file["model"]["merges"].as_array_mut().unwrap();
         merges.reverse();
@@ -138,7 +149,8 @@ fn byte_level() -> Vec<(&'static str, String)> {
         ("a prefix space", variant(|file| file["pre_tokenizer"]["add_prefix_space"] = json!(true))),
         ("NFC and added whitespace", variant(neox)),
         ("added tokens that strip", variant(stripping)),
-        ("Llama 3, with ignore_merges", variant(llama3)),
+        ("ignore_merges, with few merges", variant(llama3)),
+        ("Llama 3, with every way to each token", variant(converted)),
         (
             "ignore_merges, with merges in reverse",
             variant(|file| {

@@ -2,6 +2,7 @@
 
 mod lists;
 mod models;
+mod seams;
 mod steps;
 
 use serde::Deserialize;

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::Declined::{self, Broken, NotCovered};
 use super::ModelFields;
 use super::lists::{MergeText, Text, Vocab};
+use super::seams::Seams;
 use super::steps::Division;
 use crate::added::AddedToken;
 use crate::merge::{ID_LIMIT, Merge, NO_MERGE};
@@ -133,15 +134,29 @@ fn byte_bpe(
     if has_stand_ins && !tokens.missing_bytes().is_empty() {
         return Err(NotCovered("it has stand-ins for the bytes that its vocabulary lacks"));
     }
-    let bpe = if model.ignore_merges == Some(true) {
-        // As a rule it was converted from ranks, and then its merges only confirm what those give.
-        let (ranked, merges) =
-            join(|| ByteBpe::derived(&tokens, |_| true), || look_up(listed(model)?, ids));
-        ByteBpe::preferring_whole(&tokens, &merges?, ranked)
-    } else {
-        ByteBpe::from_merges(&tokens, merges(model, ids)?.iter().copied())
+    let bpe = match model.ignore_merges {
+        Some(true) => ignoring_merges(model, ids, &tokens)?,
+        _ => ByteBpe::from_merges(&tokens, merges(model, ids)?.iter().copied()),
     };
     Ok((bpe, tokens))
+}
+
+/// As a rule it was converted from ranks, and then its merges only confirm what those give.
+fn ignoring_merges(
+    model: &ModelFields,
+    ids: &Ids,
+    tokens: &Vocabulary,
+) -> Result<ByteBpe, Declined> {
+    let listed = listed(model)?;
+    let ((ranked, used), seams) =
+        join(|| ByteBpe::derived(tokens, |_| true), || Seams::of(listed, tokens));
+    let Some(seams) = seams else {
+        return Ok(ByteBpe::preferring_whole(tokens, &merges(model, ids)?));
+    };
+    if used.into_iter().zip(0..).all(|(left, id)| left == 0 || seams.has(id, left)) {
+        return Ok(ranked);
+    }
+    Ok(ByteBpe::derived(tokens, |merge| seams.has(merge.merged, tokens.bytes(merge.left).len())).0)
 }
 
 fn character_bpe(model: &ModelFields, ids: &Ids, division: Division) -> Read {

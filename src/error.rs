@@ -85,6 +85,11 @@ impl Error {
         Self::Input { path: path.into(), line: None, message: message.into(), hint: hint.into() }
     }
 
+    pub(crate) fn changed(path: &str) -> Self {
+        let hint = "run the command again once the file has stopped changing";
+        Self::input(path, "changed while it was being read", hint)
+    }
+
     pub(crate) fn tokenizer(name: &str, message: impl ToString, hint: impl Into<String>) -> Self {
         Self::Tokenizer { name: name.into(), message: message.to_string(), hint: hint.into() }
     }

@@ -231,7 +231,7 @@ impl Fetch for Object {
             Ok(found) => {
                 Ok(Box::new(Download { chunks: found.into_stream(), chunk: Bytes::new() }))
             }
-            Err(object_store::Error::Precondition { .. }) => Err(file.changed()),
+            Err(object_store::Error::Precondition { .. }) => Err(Error::changed(&file.name)),
             Err(error) => Err(Error::input(&file.name, describe(&error), self.bucket.hint)),
         }
     }

@@ -63,11 +63,6 @@ impl RemoteFile {
         let left = range.start..range.end.min(self.size.unwrap_or(u64::MAX));
         Box::new(Resuming { file: self.clone(), left, body: None })
     }
-
-    fn changed(&self) -> Error {
-        let hint = "run the command again once the file has stopped changing";
-        Error::input(&self.name, "changed while it was being read", hint)
-    }
 }
 
 struct Resuming {

@@ -88,13 +88,13 @@ impl Fetch for WebFile {
         let start = match answer.status() {
             StatusCode::OK => Some(0),
             StatusCode::PARTIAL_CONTENT => content_range(&answer).map(|(start, _)| start),
-            StatusCode::RANGE_NOT_SATISFIABLE => return Err(file.changed()),
+            StatusCode::RANGE_NOT_SATISFIABLE => return Err(Error::changed(&file.name)),
             status => return Err(refusal(&file.name, status)),
         };
         if differ(whole_size(&answer), file.size)
             || differ(validator(&answer), self.validator.clone())
         {
-            return Err(file.changed());
+            return Err(Error::changed(&file.name));
         }
         let unwanted_bytes =
             start.and_then(|start| range.start.checked_sub(start)).ok_or_else(|| {

@@ -16,6 +16,10 @@ use crate::testing::seeded;
 type Records = Vec<Result<(u64, String), String>>;
 
 pub fn records(name: &str, bytes: &[u8], reading: &Reading) -> Records {
+    stored_records(name, Stored::Memory(bytes.to_vec().into()), reading)
+}
+
+fn stored_records(name: &str, stored: Stored, reading: &Reading) -> Records {
     fn run(reader: &Reader, task: Task, found: &mut Records) {
         let read = reader.read(task, &mut |piece| {
             match piece {
@@ -45,8 +49,7 @@ pub fn records(name: &str, bytes: &[u8], reading: &Reading) -> Records {
 
     let (progress, mut found) = (Progress::default(), Vec::new());
     let reader = Reader::new(reading, &progress).unwrap();
-    let (label, part) =
-        (reader.selection.named(name, false), Part::Whole(Stored::Memory(bytes.to_vec().into())));
+    let (label, part) = (reader.selection.named(name, false), Part::Whole(stored));
     run(&reader, Task { label, part }, &mut found);
     found
 }
@@ -111,6 +114,22 @@ fn a_file_is_whole_or_an_error_wherever_it_is_cut() {
         assert_eq!(records(name, bytes, &with_a_condition()).len(), TEXTS.len(), "{name}");
         for length in (1..bytes.len()).filter(|_| *shows_cuts) {
             assert!(!errors(name, &bytes[..length]).is_empty(), "{name} at {length}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_grows_or_shrinks_after_it_is_found_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes, _) in &*FILES {
+        let (path, half) = (folder.path().join(name), &bytes[..bytes.len() / 2]);
+        for [then, now] in [[half, bytes], [bytes, half]] {
+            std::fs::write(&path, then).unwrap();
+            let stored = Stored::at(&path).unwrap();
+            std::fs::write(&path, now).unwrap();
+            let found = stored_records(name, stored, &Reading::default());
+            let is_told = |error: &str| error.contains("changed while it was being read");
+            assert!(matches!(&found[..], [Err(error)] if is_told(error)), "{name}: {found:?}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Where a file's bytes are, and how to get at a range of them.
 
 mod ranges;
+mod steady;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -15,6 +16,7 @@ pub(crate) use ranges::Ranges;
 
 use crate::feed::Feed;
 use crate::remote::{Bucket, RemoteFile};
+use steady::Steady;
 
 /// What a cursor asks for after a jump, and the most that it asks for as it reads on.
 const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
@@ -44,8 +46,9 @@ pub(crate) fn open(path: &Path) -> io::Result<Cursor> {
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    Stored::at(path)?.open(0..u64::MAX)?.read_to_end(&mut bytes).map(|_| bytes)
+    let (stored, mut bytes) = (Stored::at(path)?, Vec::new());
+    bytes.try_reserve_exact(stored.size().unwrap_or(0) as usize)?;
+    stored.open(0..u64::MAX)?.read_to_end(&mut bytes).map(|_| bytes)
 }
 
 impl Stored {
@@ -107,11 +110,12 @@ impl Stored {
         Ok(match self {
             Self::Stdin => Box::new(io::stdin()),
             Self::Fed(_) => return Err(io::ErrorKind::Unsupported.into()),
-            Self::File { path, .. } => {
+            Self::File { path, size } => {
                 let mut file = File::open(path)?;
                 if range.start > 0 {
                     file.seek(SeekFrom::Start(range.start))?;
                 }
+                let file = Steady { file, path: path.clone(), size: *size };
                 Box::new(file.take(range.end - range.start))
             }
             Self::Remote(file) => file.open(range),

@@ -90,11 +90,8 @@ impl Lister<'_> {
             } else if !entry.file_type().is_file() {
                 selection.pass_over(super::UNKNOWN_KIND, &name);
             } else if let Some(label) = selection.choose(&name, &within(path), false) {
-                inputs.push(input(
-                    label,
-                    path,
-                    &entry.metadata().map_err(|error| walk_error(root, error))?,
-                ));
+                // On Windows, the size that a folder lists may be an old one.
+                inputs.push(input(label, path, &fs::metadata(path).context("read it", path)?));
             }
         }
         let prefix = shown(&root.join(""));

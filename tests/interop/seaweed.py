@@ -91,7 +91,8 @@ def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("seaweedfs")
     credentials = [{"accessKey": KEY, "secretKey": SECRET}]
     identity = {"name": "tests", "credentials": credentials, "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    anyone = {"name": "anonymous", "actions": ["Read:open", "List:open"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, anyone]}))
     master, volume, filer, s3 = itertools.islice(free_ports(), 4)
     flags = (
         f"-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.port={master} "

@@ -20,50 +20,51 @@
 // Some parts serve only the command and the Python package.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+// Each module imports only from those above it. `tests/layers.rs` checks that.
+mod base;
+
+mod io;
+
+mod filter;
+
+mod job;
+
+mod tokenizer;
+
+mod input;
+
+mod work;
+
 mod arrange;
-mod chat;
-mod clean;
+
+mod output;
+
+mod dataset;
+
+mod encode;
+
+mod engine;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-pub mod config;
-mod dataset;
-mod error;
-mod exchange;
-mod failpoint;
-mod feed;
-mod format;
-mod guard;
-mod hash;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod host;
-mod index;
-mod jinja;
-mod layout;
-pub mod manifest;
-mod memory;
-mod pack;
-mod paths;
-mod progress;
-mod remote;
-#[cfg(feature = "cli")]
-mod report;
-mod run;
-mod segment;
-mod source;
-mod spill;
-mod store;
-mod stored;
-#[cfg(test)]
-mod testing;
-mod tokenizer;
-mod words;
-mod work;
+pub mod bindings;
 
-pub use config::Config;
+pub use base::error::{Error, Result};
 pub use dataset::{Dataset, Document};
-pub use error::{Error, Result};
-pub use manifest::{Manifest, Split};
-pub use run::{Summary, build, convert};
+pub use engine::{Summary, build, convert};
+pub use job::manifest::{Manifest, Split};
+pub use job::{Config, manifest};
 pub use tokenizer::Tokenizer;
+
+/// What to build, and how. Fields have the names of the command's flags.
+pub mod config {
+    pub use crate::job::{
+        Clean, Cleaning, Config, Dedup, Dtype, FieldNames, Format, FrameToken, InputFormat,
+        LongChats, OnError, Pack, Preset, Quoting, Reading, Settings, Shuffle, Source, SpecialText,
+        SplitBy, Tail, TrainOn, Trainer, Val,
+    };
+}

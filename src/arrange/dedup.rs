@@ -4,11 +4,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Arrangement, Recount};
-use crate::config::Dedup;
-use crate::layout::{Item, Layout};
-use crate::segment::Reason;
-use crate::spill::{Scratch, Sorter, Tape};
-use crate::{Result, hash};
+use crate::Result;
+use crate::base::hash;
+use crate::io::spill::{Scratch, Sorter, SpillVec};
+use crate::job::Dedup;
+use crate::work::layout::{Item, Layout};
+use crate::work::segment::Reason;
 
 /// A document or a part of one. Of those with one hash, any that came as validation sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -80,18 +81,18 @@ pub(crate) fn dedup(
     scratch: &Scratch,
     recount: Recount,
 ) -> Result<Arrangement> {
-    let (half, count) = (&scratch.with_room(scratch.room / 2), all.train.parts + all.val.parts);
+    let (half, count) = (&scratch.with_memory(scratch.room / 2), all.train.parts + all.val.parts);
     let (mut by_hash, mut copies) = (Sorter::new(half, count)?, Sorter::new(half, count)?);
     each_hashed(&all, |hashed| by_hash.push(hashed))?;
     let mut duplicates = Duplicates::new(how);
     by_hash.each(|hashed| duplicates.copy(hashed).map_or(Ok(()), |number| copies.push(number)))?;
-    without_copies(all, &copies.into_tape()?, how, scratch, recount)
+    without_copies(all, &copies.into_list()?, how, scratch, recount)
 }
 
 /// `copies` are numbers, in order.
 pub(crate) fn without_copies(
     all: Arrangement,
-    copies: &Tape<u64>,
+    copies: &SpillVec<u64>,
     how: Dedup,
     scratch: &Scratch,
     recount: Recount,

@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use super::{Numbering, Ordered, Recount, Sink};
-use crate::config::{Settings, Source};
-use crate::layout::{Item, Layout, Placed};
-use crate::segment::Reason;
-use crate::spill::{Scratch, Sorter, Tape};
-use crate::words::{counted, grouped, quoted};
+use crate::base::words::{counted, grouped, quoted};
+use crate::io::spill::{Scratch, Sorter, SpillVec};
+use crate::job::{Settings, Source};
+use crate::work::layout::{Item, Layout, Placed};
+use crate::work::segment::Reason;
 use crate::{Error, Result};
 
 const MAX_EPOCHS: f64 = 1000.0;
@@ -149,7 +149,7 @@ pub(super) fn mix(
     let available = Vec::from_iter(stretches.iter().map(|&(_, tokens)| tokens));
     let mix = Mix::new(&available, numbering, settings)?;
     // Each choice is made before the shuffle takes its memory.
-    let (mut chosen, mut expected) = (Tape::new(&scratch.with_room(scratch.room / 4))?, 0);
+    let (mut chosen, mut expected) = (SpillVec::new(&scratch.with_memory(scratch.room / 4))?, 0);
     for (source, ((places, _), &(epochs, rest))) in stretches.iter().zip(&mix.amounts).enumerate() {
         let (before, key) = (chosen.len(), |item: &_| sampling_key(numbering, settings, item));
         sample(&train, places.clone(), rest, key, scratch, &mut chosen)?;
@@ -178,12 +178,12 @@ fn sample(
     mut room: u64,
     key: impl Fn(&Item) -> u64,
     scratch: &Scratch,
-    out: &mut Tape<u64>,
+    out: &mut SpillVec<u64>,
 ) -> Result<()> {
     if room == 0 {
         return Ok(());
     }
-    let (half, count) = (&scratch.with_room(scratch.room / 2), places.end - places.start);
+    let (half, count) = (&scratch.with_memory(scratch.room / 2), places.end - places.start);
     let (mut by_key, mut chosen) = (Sorter::new(half, count)?, Sorter::new(half, count)?);
     for placed in train.items.values(places) {
         let item = placed?.item;

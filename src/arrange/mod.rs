@@ -5,8 +5,10 @@
 //! both the key and the split rule across releases: tests pin them.
 
 mod dedup;
+pub(crate) mod ledger;
 mod mix;
 mod numpy;
+pub(crate) mod pack;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -17,11 +19,12 @@ pub(crate) use dedup::{Duplicates, Hashed, dedup, each_hashed, without_copies};
 pub(crate) use mix::{Mix, sampling_key, targets};
 pub(crate) use rows::{Rows, arrange_rows, moves_rows};
 
-use crate::config::{Settings, SplitBy, Val};
-use crate::layout::{Item, Layout, Placed, Size};
-use crate::segment::Reason;
-use crate::spill::{Scratch, Sorter, Tape};
-use crate::{Result, hash};
+use crate::Result;
+use crate::base::hash;
+use crate::io::spill::{Scratch, Sorter, SpillVec};
+use crate::job::{Settings, SplitBy, Val};
+use crate::work::layout::{Item, Layout, Placed, Size};
+use crate::work::segment::Reason;
 
 pub(crate) struct Arrangement {
     pub train: Layout,
@@ -178,7 +181,7 @@ pub(crate) struct Documents<'a> {
     whole: Size,
     before: u64,
     /// For `--split-by numpy`: each one's place in NumPy's order.
-    ranks: Option<Tape<u64>>,
+    ranks: Option<SpillVec<u64>>,
     numbering: &'a Numbering,
     settings: &'a Settings,
     scratch: &'a Scratch,

@@ -3,8 +3,8 @@
 //! NumPy spreads the seed with its `SeedSequence`, draws from PCG64, and shuffles from the end.
 
 use crate::Result;
-use crate::memory::Slab;
-use crate::spill::{Scratch, Tape};
+use crate::io::memory::Slab;
+use crate::io::spill::{Scratch, SpillVec};
 
 const PCG_MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
 
@@ -14,7 +14,7 @@ pub(super) fn bytes_for(count: u64) -> u64 {
 }
 
 /// The place of each number in the permutation.
-pub(super) fn ranks(seed: u64, count: u64, scratch: &Scratch) -> Result<Tape<u64>> {
+pub(super) fn ranks(seed: u64, count: u64, scratch: &Scratch) -> Result<SpillVec<u64>> {
     let (mut random, mut order) = (Pcg64::new(seed), Slab::new(count as usize)?);
     order.set_len(count as usize);
     order.iter_mut().skip(1).zip(1..).for_each(|(slot, last)| *slot = last);
@@ -25,7 +25,7 @@ pub(super) fn ranks(seed: u64, count: u64, scratch: &Scratch) -> Result<Tape<u64
         let other = std::mem::replace(&mut order[last], last as u64);
         order.swap(last, other as usize);
     }
-    let mut ranks = Tape::new(scratch)?;
+    let mut ranks = SpillVec::new(scratch)?;
     ranks.extend(&order).map(|()| ranks)
 }
 

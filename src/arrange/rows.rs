@@ -1,10 +1,12 @@
 //! Splits and shuffles rows, as documents were before they were packed.
 
 use super::{Arrangement, Ordered};
-use crate::config::{Settings, SplitBy, Val};
-use crate::layout::{Layout, Placed, cut_at_multiples};
-use crate::spill::{Scratch, Sorter};
-use crate::{Result, hash};
+use crate::Result;
+use crate::base::hash;
+use crate::base::ranges::cut_at_multiples;
+use crate::io::spill::{Scratch, Sorter};
+use crate::job::{Settings, SplitBy, Val};
+use crate::work::layout::{Layout, Placed};
 
 /// Stands for the source in the key of a row, so that it is unrelated to any document's.
 const ROWS: u64 = u64::MAX;

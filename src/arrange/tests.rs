@@ -1,9 +1,9 @@
 use super::*;
-use crate::config::Shuffle;
+use crate::job::Shuffle;
 
 /// The train and val split. Tokens have their positions for addresses.
 fn arranged(lengths: impl IntoIterator<Item = u64>, settings: &Settings) -> [Vec<Item>; 2] {
-    let scratch = Scratch::of_system().with_room(1 << 20);
+    let scratch = Scratch::of_system().with_memory(1 << 20);
     let [mut train, val] = [(); 2].map(|()| Layout::new(&scratch).unwrap());
     for (length, number) in lengths.into_iter().zip(0..) {
         let (hash, address) = (hash::of_text(&format!("text {number}")), train.end);

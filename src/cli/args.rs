@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::build_args::BuildArgs;
-use super::engine::args::TaskArgs;
+use super::cluster::args::TaskArgs;
 use super::output_args::{OutputArgs, Request};
 use super::values::{choice, count, set};
-use crate::config::{Dtype, Trainer};
+use crate::job::{Dtype, Trainer};
 use crate::{Config, Split};
 
 const EXAMPLES: &str = "Examples:

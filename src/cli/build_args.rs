@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::engine::args::EngineArgs;
+use super::cluster::args::EngineArgs;
 use super::output_args::{OutputArgs, Request};
 use super::recipe::Recipe;
 use super::values::{Step, choice, count, replace, set, size, step, unescaped};
-use crate::config::{InputFormat, OnError, Preset, Quoting, SpecialText, TEXT_FIELD};
+use crate::job::{InputFormat, OnError, Preset, Quoting, SpecialText, TEXT_FIELD};
 use crate::{Config, Result};
 
 #[derive(Clone, clap::Args)]

@@ -6,9 +6,10 @@ use clap::ColorChoice;
 use serde_json::json;
 
 use super::args::InspectArgs;
-use super::{summary, terminal};
+use super::summary;
+use crate::base::terminal;
+use crate::base::words::{grouped, quoted, some_of};
 use crate::dataset::Piece;
-use crate::words::{grouped, quoted, some_of};
 use crate::{Dataset, Document, Result, Split};
 
 /// Tokens shown on each side of the one that was asked for.

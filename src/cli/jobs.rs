@@ -5,16 +5,17 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::args::{DatasetArgs, ReportArgs, VerifyArgs};
-use super::engine::{self, args::Engine};
+use super::cluster::args::Engine;
 use super::output_args::Request;
-use super::{summary, terminal};
-use crate::config::Val;
+use super::{cluster, summary};
+use crate::base::progress::Progress;
+use crate::base::terminal;
+use crate::base::words::counted;
 use crate::dataset::Unrecorded;
-use crate::memory::Budget;
-use crate::progress::Progress;
-use crate::run::{self, Work};
-use crate::words::counted;
-use crate::{Config, Dataset, Error, Result, Summary, Tokenizer};
+use crate::engine::Work;
+use crate::io::memory::Budget;
+use crate::job::Val;
+use crate::{Config, Dataset, Error, Result, Summary, Tokenizer, engine};
 
 /// What a job has done.
 pub struct Report {
@@ -30,9 +31,9 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
     cluster.check()?;
     check_val(config)?;
     match cluster.engine {
-        _ if request.is_dry => Ok(summary::of_estimate(&run::estimate(work, config, progress)?)),
-        Some(Engine::Ray | Engine::Slurm) => engine::run(cluster.engine, request, progress),
-        _ => Ok(of_summary(work, &run::run(work, config, progress)?, &config.output)),
+        _ if request.is_dry => Ok(summary::of_estimate(&engine::estimate(work, config, progress)?)),
+        Some(Engine::Ray | Engine::Slurm) => cluster::run(cluster.engine, request, progress),
+        _ => Ok(of_summary(work, &engine::run(work, config, progress)?, &config.output)),
     }
 }
 
@@ -43,7 +44,7 @@ pub(crate) fn plan(request: &Request, progress: &Progress) -> Result<Report> {
     if let Some((flag, _)) = flags.into_iter().find(|&(_, is_given)| is_given) {
         return Err(Error::usage(format!("{flag} is not for a plan"), "pass it to tokmill build"));
     }
-    engine::run(None, request, progress)
+    cluster::run(None, request, progress)
 }
 
 fn check_output(config: &Config) -> Result<()> {
@@ -87,18 +88,20 @@ pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
 
 pub(crate) fn report(args: &ReportArgs, progress: &Progress) -> Result<Report> {
     let dataset = open(&args.dataset, progress)?;
-    run::in_pool(0, || crate::report::write(&dataset, &args.output, &progress.interrupt))?;
+    engine::in_pool(0, || {
+        crate::dataset::report::write(&dataset, &args.output, &progress.interrupt)
+    })?;
     let text = format!("Wrote {}\n", terminal::line(&args.output.to_string_lossy()));
     Ok(Report { text, fields: json!({}) })
 }
 
 pub(crate) fn verify(args: &VerifyArgs, progress: &Progress) -> Result<Report> {
     let dataset = &open(&args.dataset, progress)?;
-    let compared = run::in_pool(0, || {
+    let compared = engine::in_pool(0, || {
         dataset.verify_with(progress)?;
         // The build has given its notices about the inputs.
         let silent = Progress::stopped_by(&progress.interrupt);
-        args.source.then(|| run::against_source(dataset, &silent)).transpose()
+        args.source.then(|| engine::against_source(dataset, &silent)).transpose()
     })?;
     let manifest = dataset.manifest();
     let (files, documents, tokens) =

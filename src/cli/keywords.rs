@@ -4,7 +4,7 @@ use clap::builder::ArgAction;
 use clap::{Arg, CommandFactory, Parser};
 
 use super::args::{Args, Command};
-use crate::words::quoted;
+use crate::base::words::quoted;
 use crate::{Error, Result};
 
 /// Flags that only say how the command prints.

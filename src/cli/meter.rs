@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{DecimalBytes, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::terminal;
-use crate::progress::{Phase, Progress};
+use crate::base::progress::{Phase, Progress};
+use crate::base::terminal;
 
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 /// The wait between lines of a log doubles from the first of these to the second.

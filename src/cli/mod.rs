@@ -3,7 +3,7 @@
 
 pub(crate) mod args;
 mod build_args;
-pub(crate) mod engine;
+pub(crate) mod cluster;
 mod inspect;
 pub(crate) mod jobs;
 pub(crate) mod keywords;
@@ -12,7 +12,6 @@ mod output_args;
 mod recipe;
 mod signals;
 mod summary;
-pub(crate) mod terminal;
 mod trainers;
 mod values;
 
@@ -21,10 +20,11 @@ use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser};
 
-use crate::error::IoContext;
-use crate::progress::Progress;
-use crate::remote::text_without_credentials;
-use crate::run::Work;
+use crate::base::error::IoContext;
+use crate::base::progress::Progress;
+use crate::base::terminal;
+use crate::base::url::text_without_credentials;
+use crate::engine::Work;
 use crate::{Error, Result};
 use args::{Args, Command};
 use jobs::Report;
@@ -39,7 +39,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    crate::guard::silence();
+    crate::base::guard::silence();
     let progress = Progress::default();
     match execute(args.command, &progress).and_then(|output| print(&output)) {
         Ok(()) => 0,
@@ -74,7 +74,7 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
         }
         Command::Task(args) => {
             signals::listen(&progress.interrupt);
-            Ok(meter::watch(progress, args.quiet, || engine::task(&args, progress))?.text)
+            Ok(meter::watch(progress, args.quiet, || cluster::task(&args, progress))?.text)
         }
         Command::Inspect(args) => {
             let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;

@@ -3,10 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::engine::args::EngineArgs;
+use super::cluster::args::EngineArgs;
 use super::values::{choice, count, set, size, val};
 use crate::Config;
-use crate::config::{Dedup, Dtype, Format, LongChats, Pack, Shuffle, SplitBy, Tail, TrainOn, Val};
+use crate::job::{Dedup, Dtype, Format, LongChats, Pack, Shuffle, SplitBy, Tail, TrainOn, Val};
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct OutputArgs {

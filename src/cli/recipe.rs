@@ -7,10 +7,10 @@ use toml::{Table, Value as Toml};
 use super::args::Command;
 use super::build_args::BuildArgs;
 use super::keywords::{self, Keywords, Value};
-use crate::config::Source;
-use crate::paths::{is_pattern, shown};
-use crate::remote::{scheme, without_credentials};
-use crate::store::read_if_present;
+use crate::base::url::{scheme, without_credentials};
+use crate::io::paths::{is_pattern, shown};
+use crate::io::stored::read_if_present;
+use crate::job::Source;
 use crate::{Error, Result, Tokenizer};
 
 const SOURCE_HEADINGS: [&str; 2] = ["Reading", "Cleaning and filters"];

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::terminal;
 use crate::Error;
-use crate::progress::Interrupt;
+use crate::base::progress::Interrupt;
+use crate::base::terminal;
 
 const POLL: Duration = Duration::from_millis(50);
 /// A run that waits for a pipe or a server cannot answer. What it has saved is as good after a kill.

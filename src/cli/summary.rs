@@ -7,12 +7,12 @@ use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::json;
 
 use super::jobs::Report;
-use super::terminal;
-use crate::config::{Shuffle, SpecialText};
-use crate::format::{Target, Usage};
-use crate::manifest::{SourceInfo, SplitInfo, TokenInfo};
-use crate::run::{Estimate, Work};
-use crate::words::{counted, grouped, quoted};
+use crate::base::terminal;
+use crate::base::words::{counted, grouped, quoted};
+use crate::engine::{Estimate, Work};
+use crate::job::manifest::{SourceInfo, SplitInfo, TokenInfo};
+use crate::job::{Shuffle, SpecialText};
+use crate::output::format::{Target, Usage};
 use crate::{Dataset, Manifest, Summary};
 
 pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String {

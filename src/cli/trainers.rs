@@ -5,10 +5,10 @@
 
 use std::path::Path;
 
-use super::terminal;
-use crate::config::Trainer;
-use crate::manifest::TokenizerInfo;
-use crate::words::shell_word;
+use crate::base::terminal;
+use crate::base::words::shell_word;
+use crate::job::Trainer;
+use crate::job::manifest::TokenizerInfo;
 use crate::{Manifest, Split};
 
 struct Lines<'a> {

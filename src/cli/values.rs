@@ -2,7 +2,8 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::config::{Choice, Clean, Val};
+use crate::base::choice::Choice;
+use crate::job::{Clean, Val};
 
 /// Overrides a setting if its flag was given.
 pub(super) fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
@@ -94,7 +95,7 @@ pub(super) fn fraction(text: &str) -> Result<f64, String> {
 }
 
 pub(super) fn unescaped(text: &str) -> Result<String, std::convert::Infallible> {
-    Ok(crate::words::unescaped(text))
+    Ok(crate::base::words::unescaped(text))
 }
 
 #[cfg(test)]

@@ -4,14 +4,14 @@
 use std::collections::HashSet;
 
 use super::{Dataset, read_error};
-use crate::config::Trainer;
-use crate::format::{Format, Opened};
-use crate::index::{self, FILE_ENTRIES, ORIGINS_PATH};
-use crate::manifest::{FileInfo, TokenInfo};
-use crate::memory::Budget;
-use crate::progress::Interrupt;
-use crate::store::MANIFEST_PATH;
-use crate::words::{counted, grouped};
+use crate::base::progress::Interrupt;
+use crate::base::words::{counted, grouped};
+use crate::io::memory::Budget;
+use crate::job::files::{MANIFEST_PATH, ORIGINS_PATH};
+use crate::job::manifest::{FileInfo, TokenInfo};
+use crate::job::{Format, Trainer};
+use crate::output::format::Opened;
+use crate::work::index::{self, FILE_ENTRIES};
 use crate::{Error, Result, Split};
 
 impl Dataset {

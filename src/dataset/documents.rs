@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use super::verify::each_block;
 use super::{Dataset, KEPT_INDEX_FILES, check_position, is_url, read_error};
-use crate::format::Kind;
-use crate::index::{self, ENTRY_BYTES, Entry, FILE_ENTRIES, ORIGINS_PATH, Origins};
-use crate::layout::ranges;
-use crate::store::disk::read_at;
-use crate::stored::{self, Cursor};
-use crate::words::grouped;
+use crate::base::ranges::ranges;
+use crate::base::words::grouped;
+use crate::io::disk::read_at;
+use crate::io::stored::{self, Cursor};
+use crate::job::files::ORIGINS_PATH;
+use crate::output::format::Kind;
+use crate::work::index::{self, ENTRY_BYTES, Entry, FILE_ENTRIES, Origins};
 use crate::{Error, Result, Split};
 
 /// Where a document lies in its split, and where it came from. One that a split or packing has cut

@@ -1,9 +1,12 @@
 //! Reads a finished dataset: one with a manifest, or the bare files that another program wrote.
 
+mod balance;
 mod consistency;
 mod documents;
 mod foreign;
 mod pieces;
+#[cfg(feature = "cli")]
+pub(crate) mod report;
 mod tokens;
 mod verify;
 
@@ -18,15 +21,15 @@ pub(crate) use foreign::Unrecorded;
 pub(crate) use pieces::Piece;
 pub(crate) use verify::check_size;
 
-use crate::config::Dtype;
-use crate::format::IdType;
-use crate::index::{Entry, ORIGINS_PATH, Origins};
-use crate::manifest::{SplitInfo, TokenizerInfo};
-use crate::spill::Tape;
-use crate::store::{self, MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
-use crate::stored::Stored;
-use crate::words::{counted, grouped};
-use crate::{Error, Manifest, Result, Split, Tokenizer, remote, stored};
+use crate::base::words::{counted, grouped};
+use crate::io::spill::SpillVec;
+use crate::io::stored::{self, Stored};
+use crate::job::Dtype;
+use crate::job::files::{MANIFEST_PATH, ORIGINS_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
+use crate::job::manifest::{SplitInfo, TokenizerInfo};
+use crate::output::format::IdType;
+use crate::work::index::{Entry, Origins};
+use crate::{Error, Manifest, Result, Split, Tokenizer};
 
 /// A dataset that tokmill built. Opening it reads only its manifest.
 pub struct Dataset {
@@ -56,7 +59,7 @@ type RecordOffsets = OnceLock<Option<Vec<u64>>>;
 struct Foreign {
     /// As it was given.
     name: String,
-    entries: BTreeMap<Split, Tape<Entry>>,
+    entries: BTreeMap<Split, SpillVec<Entry>>,
     origins: Origins,
     /// For files that do not record it.
     dtype: Option<Dtype>,
@@ -68,7 +71,7 @@ impl Dataset {
     /// Opens the dataset in `folder`, which may be a bucket's URL, such as `s3://bucket/data`.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let root = folder.as_ref().to_owned();
-        let Some(manifest) = store::read_manifest(&root)? else {
+        let Some(manifest) = crate::job::files::read_manifest(&root)? else {
             let message = match (root.is_dir() || is_url(&root), root.exists()) {
                 (true, _) => "has no manifest.json, so it holds no finished dataset",
                 (false, true) => "is a file",
@@ -225,7 +228,7 @@ fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result
 }
 
 fn is_url(path: &Path) -> bool {
-    remote::scheme(&path.to_string_lossy()).is_some()
+    crate::base::url::scheme(&path.to_string_lossy()).is_some()
 }
 
 fn read_error(path: &Path, error: io::Error) -> Error {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::{Dataset, check_position, read_error};
-use crate::format::{Allowance, Hint, IdType, Start, TokenFormat, Visit};
-use crate::manifest::FileInfo;
-use crate::memory::Budget;
-use crate::paths::shown;
-use crate::words::{counted, grouped};
+use crate::base::words::{counted, grouped};
+use crate::io::memory::Budget;
+use crate::io::paths::shown;
+use crate::job::manifest::FileInfo;
+use crate::output::format::{Allowance, Hint, IdType, Start, TokenFormat, Visit};
 use crate::{Error, Result, Split};
 
 impl Dataset {
@@ -114,10 +114,10 @@ impl Dataset {
         let path = self.root.join(&file.path);
         let (format, hint) = self.format_of(&path)?;
         Ok(match format.open(&path, hint).map_err(|error| read_error(&path, error))? {
-            crate::format::Opened::Array { tokens, .. } if Some(tokens) != file.tokens => {
+            crate::output::format::Opened::Array { tokens, .. } if Some(tokens) != file.tokens => {
                 return Err(Error::damaged(&path, "has other tokens than the manifest says"));
             }
-            crate::format::Opened::Array { offset, id_type, .. } => {
+            crate::output::format::Opened::Array { offset, id_type, .. } => {
                 Some((offset, id_type.numpy_code()))
             }
             _ => None,

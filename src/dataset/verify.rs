@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use super::{Dataset, read_error};
-use crate::hash::Checksum;
-use crate::manifest::FileInfo;
-use crate::progress::{Phase, Progress};
-use crate::stored::{self, Stored};
-use crate::words::{counted, grouped, some_of};
+use crate::base::hash::Checksum;
+use crate::base::progress::{Phase, Progress};
+use crate::base::words::{counted, grouped, some_of};
+use crate::io::stored::{self, Stored};
+use crate::job::manifest::FileInfo;
 use crate::{Error, Result};
 
 impl Dataset {

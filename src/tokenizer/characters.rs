@@ -6,10 +6,11 @@ use std::path::Path;
 use serde_json::{Map, json};
 
 use super::Tokenizer;
-use crate::store::{TOKENIZER_PATHS, read_if_present};
+use crate::io::stored::read_if_present;
+use crate::job::CHAR_NAME;
+use crate::job::files::TOKENIZER_PATHS;
 use crate::{Error, Result};
 
-pub(crate) const CHAR_NAME: &str = "char";
 pub(crate) const META_PATH: &str = "meta.pkl";
 
 impl Tokenizer {

@@ -9,9 +9,9 @@ use tokmill_encode::AddedToken;
 use super::Tokenizer;
 use super::files::{DeclaredToken, Files, decoded, read_json};
 use crate::Result;
-use crate::config::SpecialText;
-use crate::error::IoContext;
-use crate::store::read_if_present;
+use crate::base::error::IoContext;
+use crate::io::stored::read_if_present;
+use crate::job::SpecialText;
 
 const DEFAULT_NAME: &str = "default";
 const DEFAULT_FILE: &str = "chat_template.jinja";

@@ -6,10 +6,12 @@ use serde_json::Value;
 use tokmill_encode::{BUILT_IN, Source};
 
 use super::chat::CHAT_FILES;
+use super::numbers;
 use super::older::{self, MERGES_FILE, VOCAB_JSON, VOCAB_TXT};
-use super::{CHAR_NAME, numbers};
-use crate::remote::{hub, scheme, without_credentials};
-use crate::store::read_if_present;
+use crate::base::url::{scheme, without_credentials};
+use crate::io::remote::hub;
+use crate::io::stored::read_if_present;
+use crate::job::CHAR_NAME;
 use crate::{Error, Result, Tokenizer};
 
 /// What a folder's tokenizer may be called, in order of precedence.

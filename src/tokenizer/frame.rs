@@ -4,9 +4,9 @@ use tokmill_encode::Source;
 
 use super::Tokenizer;
 use super::files::DeclaredToken;
-use crate::config::{FrameToken, Settings};
-use crate::progress::Progress;
-use crate::words::{quoted, some_of};
+use crate::base::progress::Progress;
+use crate::base::words::{quoted, some_of};
+use crate::job::{FrameToken, Settings};
 use crate::{Error, Result};
 
 /// One end of a document.

@@ -15,13 +15,13 @@ use std::sync::Mutex;
 
 use tokmill_encode::{Encoder, Source};
 
-use crate::config::{Settings, SpecialText};
-use crate::hash::Checksum;
-use crate::manifest::{TokenInfo, TokenizerInfo};
-use crate::progress::Progress;
-use crate::store::TOKENIZER_PATHS;
+use crate::base::hash::Checksum;
+use crate::base::progress::Progress;
+use crate::job::files::TOKENIZER_PATHS;
+use crate::job::manifest::{TokenInfo, TokenizerInfo};
+use crate::job::{Settings, SpecialText};
 use crate::{Error, Result};
-pub(crate) use characters::{CHAR_NAME, META_PATH};
+pub(crate) use characters::META_PATH;
 use files::{Configuration, DeclaredToken, Files};
 pub(crate) use numbers::PREFIX as IDS_PREFIX;
 pub(crate) use saved::SavedTokenizer;

@@ -3,7 +3,7 @@
 use serde_json::{Map, json};
 use tokmill_encode::Source;
 
-use crate::words::grouped;
+use crate::base::words::grouped;
 use crate::{Error, Result};
 
 pub(crate) const PREFIX: &str = "ids:";

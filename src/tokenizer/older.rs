@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokmill_encode::{Source, named_regex};
 
 use super::files::{Configuration, DeclaredToken};
-use crate::words::{counted, grouped, quoted};
+use crate::base::words::{counted, grouped, quoted};
 use crate::{Error, Result};
 
 pub(super) const VOCAB_TXT: &str = "vocab.txt";

@@ -6,7 +6,7 @@ use tokmill_encode::Source;
 
 use super::Tokenizer;
 use super::files::{Configuration, Files, source_of};
-use crate::config::Settings;
+use crate::job::Settings;
 use crate::{Error, Result};
 
 /// All but its [file](Tokenizer::copy).

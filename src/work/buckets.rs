@@ -12,11 +12,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use super::WorkFolder;
-use crate::error::IoContext;
-use crate::failpoint::or_tiny;
-use crate::memory::Slab;
-use crate::store::disk::{self, Output};
-use crate::{Result, hash};
+use crate::Result;
+use crate::base::error::IoContext;
+use crate::base::failpoint::or_tiny;
+use crate::base::hash;
+use crate::io::disk::{self, Output};
+use crate::io::memory::Slab;
 
 const FRAME_HEADER_BYTES: usize = 16;
 const RUN_HEADER_BYTES: usize = 8;

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::error::IoContext;
-use crate::failpoint::or_tiny;
-use crate::layout::ranges;
-use crate::memory::Slab;
-use crate::segment::Position;
-use crate::store::disk::{self, Output};
-use crate::{Result, hash};
+use super::segment::Position;
+use crate::Result;
+use crate::base::error::IoContext;
+use crate::base::failpoint::or_tiny;
+use crate::base::hash;
+use crate::base::ranges::ranges;
+use crate::io::disk::{self, Output};
+use crate::io::memory::Slab;
 
 /// An address is a chunk's number, and then so many bits for a unit within it.
 pub(super) const OFFSET_BITS: u32 = 40;

@@ -16,14 +16,14 @@ use bytemuck::{Pod, Zeroable};
 use super::WorkFolder;
 use super::chunk::{Chunk, Header, OFFSET_BITS};
 use super::recover::recover;
+use super::segment::{Amount, Position, Segment, Unit};
 use super::spread::State;
-use crate::failpoint::or_tiny;
-use crate::hash::Checksum;
-use crate::memory::{Budget, Evict, Slab};
-use crate::progress::Progress;
-use crate::segment::{Amount, Position, Segment, Unit};
-use crate::spill::{Scratch, Sorter, Tape};
-use crate::store::disk;
+use crate::base::failpoint::or_tiny;
+use crate::base::hash::Checksum;
+use crate::base::progress::Progress;
+use crate::io::disk;
+use crate::io::memory::{Budget, Evict, Slab};
+use crate::io::spill::{Scratch, Sorter, SpillVec};
 use crate::{Error, Result};
 
 /// Each has two files open.
@@ -103,7 +103,7 @@ pub(crate) struct Log {
     mode: Mutex<Mode>,
     next_chunk: AtomicU64,
     bytes: AtomicU64,
-    found: Mutex<Tape<Found>>,
+    found: Mutex<SpillVec<Found>>,
     /// Last, so that its files are closed before it is removed.
     pub folder: WorkFolder,
 }
@@ -117,7 +117,7 @@ impl Log {
         budget: &Arc<Budget>,
         progress: &Progress,
     ) -> Result<Arc<Self>> {
-        let mut found = Tape::new(&Scratch::new(folder.path(), 4 << 20, &progress.interrupt))?;
+        let mut found = SpillVec::new(&Scratch::new(folder.path(), 4 << 20, &progress.interrupt))?;
         let (earlier, spread) = recover(&folder, &sources, &mut found, progress)?;
         folder.keep(!earlier.is_empty());
         let mode = if earlier.is_empty() { Mode::Memory } else { Mode::Disk };
@@ -312,7 +312,7 @@ impl Log {
 
     /// Copies the units of segments that this run has added, each given by its address and its
     /// length. That uses the log up, a chunk at a time.
-    pub fn drain(&self, segments: &Tape<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
+    pub fn drain(&self, segments: &SpillVec<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
         let lanes =
             self.lanes.iter().flat_map(|lane| std::mem::take(&mut lane.write().unwrap().chunks));
         let mut chunks = HashMap::<_, _>::from_iter(lanes.map(|chunk| (chunk.number, chunk)));

@@ -14,8 +14,11 @@
 
 mod buckets;
 mod chunk;
+pub(crate) mod index;
+pub(crate) mod layout;
 mod log;
 mod recover;
+pub(crate) mod segment;
 mod spread;
 mod tokens;
 mod windows;
@@ -27,8 +30,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub(crate) use log::{Log, Logged, Sources};
 pub(crate) use tokens::{Deliver, Placing, Tokens};
 
-use crate::progress::Progress;
-use crate::store::{disk, read_if_present};
+use crate::base::progress::Progress;
+use crate::io::disk;
+use crate::io::stored::read_if_present;
 use crate::{Error, Result};
 
 const KEY_NAME: &str = "key";

@@ -7,11 +7,11 @@ use super::chunk::{self, Chunk, Header};
 use super::log::{Found, Sources};
 use super::spread::State;
 use crate::Result;
-use crate::hash::Checksum;
-use crate::layout::ranges;
-use crate::progress::{Phase, Progress};
-use crate::spill::Tape;
-use crate::store::disk;
+use crate::base::hash::Checksum;
+use crate::base::progress::{Phase, Progress};
+use crate::base::ranges::ranges;
+use crate::io::disk;
+use crate::io::spill::SpillVec;
 
 const BLOCK_BYTES: u64 = 1 << 20;
 
@@ -19,7 +19,7 @@ const BLOCK_BYTES: u64 = 1 << 20;
 pub(super) fn recover(
     folder: &WorkFolder,
     sources: &Sources,
-    found: &mut Tape<Found>,
+    found: &mut SpillVec<Found>,
     progress: &Progress,
 ) -> Result<(Vec<Chunk>, Option<State>)> {
     let mut chunks = Vec::new();

@@ -14,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::buckets::{Buckets, Writer};
 use super::chunk::{Chunk, OFFSET_BITS};
 use super::{Log, Placing};
-use crate::progress::Phase;
-use crate::spill::{Sorter, Tape};
-use crate::store::{disk, read_if_present};
-use crate::{Result, hash};
+use crate::Result;
+use crate::base::hash;
+use crate::base::progress::Phase;
+use crate::io::disk;
+use crate::io::spill::{Sorter, SpillVec};
+use crate::io::stored::read_if_present;
 
 const STATE_NAME: &str = "spread.json";
 pub(super) const BUCKETS_NAME: &str = "buckets";
@@ -131,11 +133,11 @@ pub(super) fn spread(log: &Log, chunks: &[&Chunk], placing: &Placing) -> Result<
 }
 
 /// In the order of the log.
-fn moves(placing: &Placing) -> Result<Tape<Move>> {
+fn moves(placing: &Placing) -> Result<SpillVec<Move>> {
     let expected = placing.layouts.iter().map(|layout| layout.parts).sum();
     let mut moves = Sorter::new(placing.scratch, expected)?;
     placing.each_part(|place, item| moves.push([item.address, place, item.length]))?;
-    moves.into_tape()
+    moves.into_list()
 }
 
 /// Returns how many of the moved tokens are masked.
@@ -143,7 +145,7 @@ fn spread_chunk(
     log: &Log,
     placing: &Placing,
     chunk: &Chunk,
-    moves: &Tape<Move>,
+    moves: &SpillVec<Move>,
     writer: &mut Writer,
 ) -> Result<u64> {
     let first_in = |number| moves.partition_point(|[address, ..]| address >> OFFSET_BITS < number);

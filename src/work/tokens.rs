@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use super::buckets::Buckets;
 use super::chunk::OFFSET_BITS;
+use super::layout::{Item, Layout};
+use super::segment::Unit;
 use super::spread::{BUCKETS_NAME, spread};
 use super::windows::Windows;
 use super::{Log, WorkFolder};
 use crate::Result;
-use crate::failpoint::or_tiny;
-use crate::layout::{Item, Layout};
-use crate::memory::Slab;
-use crate::progress::Progress;
-use crate::segment::Unit;
-use crate::spill::Scratch;
+use crate::base::failpoint::or_tiny;
+use crate::base::progress::Progress;
+use crate::io::memory::Slab;
+use crate::io::spill::Scratch;
 
 /// More would make each write too small. Buckets that outgrow memory are divided again later.
 const MAX_BUCKETS: u64 = 1024;

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockWriteGuard};
 
 use super::buckets::Buckets;
+use super::segment::Unit;
 use super::{Placing, WorkFolder};
 use crate::Result;
-use crate::layout::cut_at_multiples;
-use crate::memory::Slab;
-use crate::segment::Unit;
-use crate::store::disk;
+use crate::base::ranges::cut_at_multiples;
+use crate::io::disk;
+use crate::io::memory::Slab;
 
 const SLOTS: usize = 3;
 

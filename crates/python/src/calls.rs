@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
-use tokmill::host::{Call, Event, Input, Keywords, Report, Value, failed_feed, printable};
+use tokmill::bindings::{Call, Event, Input, Keywords, Report, Value, failed_feed, printable};
 
 use crate::errors::exception;
 use crate::items::{Reading, Source};

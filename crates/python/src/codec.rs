@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyString};
-use tokmill::host::Items;
+use tokmill::bindings::Items;
 
 use crate::errors::{detached, exception};
 use crate::items::append_text;
 
 #[pyclass(frozen, module = "tokmill._native")]
-pub struct Codec(tokmill::host::Codec);
+pub struct Codec(tokmill::bindings::Codec);
 
 fn mended(text: &Bound<PyString>) -> PyResult<String> {
     let mut bytes = Vec::new();
@@ -29,7 +29,7 @@ impl Codec {
         file: Option<&[u8]>,
     ) -> PyResult<Self> {
         let file = file.map(Vec::from);
-        let load = || tokmill::host::Codec::load(name, pattern, special_text.parse()?, file);
+        let load = || tokmill::bindings::Codec::load(name, pattern, special_text.parse()?, file);
         detached(py, load).map(Self)
     }
 

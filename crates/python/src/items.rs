@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyException, PyUnicodeEncodeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyIterator, PyMapping, PyString};
-use tokmill::host::{Fed, IdArray, ItemKind, Items};
+use tokmill::bindings::{Fed, IdArray, ItemKind, Items};
 
 use crate::errors::unreadable_table;
 use crate::record;

@@ -30,7 +30,7 @@ mod _native {
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         let python = module.py().import("sys")?.getattr("executable")?.extract();
         let program = vec![python.unwrap_or("python3".to_owned()), "-m".into(), "tokmill".into()];
-        tokmill::host::prepare(tokmill::host::Host { program, ray: crate::ray::connect });
+        tokmill::bindings::prepare(tokmill::bindings::Host { program, ray: crate::ray::connect });
         Ok(())
     }
 
@@ -41,6 +41,6 @@ mod _native {
 
     #[pyfunction]
     fn printable(text: &Bound<pyo3::types::PyString>) -> String {
-        tokmill::host::printable(&text.to_string_lossy())
+        tokmill::bindings::printable(&text.to_string_lossy())
     }
 }

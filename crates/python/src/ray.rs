@@ -1,7 +1,7 @@
 //! Passes the calls for Ray on to `tokmill._ray`.
 
 use pyo3::prelude::*;
-use tokmill::host::{Answer, Needs, Ray};
+use tokmill::bindings::{Answer, Needs, Ray};
 
 struct Cluster(Py<PyAny>);
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
-use tokmill::host::Array;
+use tokmill::bindings::Array;
 
 use crate::errors::detached;
 
@@ -13,7 +13,7 @@ type Bytes<'py> = Bound<'py, PyByteArray>;
 type ArrayFields = (OsString, u64, String, Option<OsString>);
 
 #[pyclass(frozen, module = "tokmill._native")]
-pub struct View(pub tokmill::host::View);
+pub struct View(pub tokmill::bindings::View);
 
 #[pymethods]
 impl View {

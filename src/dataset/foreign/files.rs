@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::config::Format;
+use crate::base::progress::Progress;
+use crate::base::words::{counted, some_of};
 use crate::dataset::read_error;
-use crate::paths::{self, NamedSplit, SplitName, shown};
-use crate::progress::Progress;
-use crate::store::CLUSTER_FOLDER;
-use crate::words::{counted, some_of};
+use crate::io::paths::{self, NamedSplit, SplitName, shown};
+use crate::job::Format;
+use crate::job::files::CLUSTER_FOLDER;
 use crate::{Error, Result, Split};
 
 const HEAD_BYTES: u64 = 16;
@@ -120,7 +120,7 @@ fn candidates(typed: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
         _ if paths::is_pattern(&shown(typed)) => (PathBuf::new(), paths::expand(&shown(typed))?),
         _ => {
             let hint = "give the local folder of a dataset, or its files".into();
-            let path = crate::remote::without_credentials(&shown(typed)).into();
+            let path = crate::base::url::without_credentials(&shown(typed)).into();
             return Err(Error::Dataset { path, message: "no such folder or file".into(), hint });
         }
     };

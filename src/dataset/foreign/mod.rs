@@ -9,15 +9,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::{Dataset, Foreign, is_url, read_error};
-use crate::config::{Dtype, Settings};
-use crate::index::Origins;
-use crate::manifest::{FORMAT_VERSION, FileInfo, SplitInfo};
-use crate::memory::Budget;
-use crate::progress::Progress;
-use crate::spill::Scratch;
-use crate::store::{self, MANIFEST_PATH};
-use crate::tokenizer::{CHAR_NAME, IDS_PREFIX, META_PATH};
+use super::{Dataset, Foreign, SIDE_FOLDER, is_url, read_error};
+use crate::base::progress::Progress;
+use crate::io::memory::Budget;
+use crate::io::spill::Scratch;
+use crate::job::files::MANIFEST_PATH;
+use crate::job::manifest::{FORMAT_VERSION, FileInfo, SplitInfo};
+use crate::job::{CHAR_NAME, Dtype, Settings};
+use crate::output::folder;
+use crate::tokenizer::{IDS_PREFIX, META_PATH};
+use crate::work::index::Origins;
 use crate::{Error, Manifest, Result, Tokenizer};
 use files::Found;
 
@@ -61,9 +62,10 @@ impl Dataset {
         let path = paths[0];
         // A copy that lacks the hidden folder can still be read as bare files.
         let has_manifest = path.join(MANIFEST_PATH).exists()
-            && (path.join(store::SIDE_FOLDER).exists()
-                || (unrecorded.tokenizer.is_none() && store::read_manifest(path).is_ok()));
-        if has_manifest || is_url(path) || store::is_being_replaced(path) {
+            && (path.join(SIDE_FOLDER).exists()
+                || (unrecorded.tokenizer.is_none()
+                    && crate::job::files::read_manifest(path).is_ok()));
+        if has_manifest || is_url(path) || folder::is_being_replaced(path) {
             return Self::open(path).map(Self::watched);
         }
         let Found { root, format, splits } = files::find(paths, progress)?;
@@ -158,7 +160,7 @@ impl Dataset {
         match self.manifest.format.tokens().filter(|_| self.is_foreign()) {
             Some(format) => self.paths().filter_map(|path| format.tokenizer_name(&path)).collect(),
             None => {
-                let is_public = |info: &&crate::manifest::TokenizerInfo| {
+                let is_public = |info: &&crate::job::manifest::TokenizerInfo| {
                     info.revision.is_some() || Tokenizer::is_built_in(&info.name)
                 };
                 self.manifest

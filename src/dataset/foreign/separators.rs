@@ -1,9 +1,9 @@
 //! Where documents end in files that do not record it.
 
 use crate::dataset::{Dataset, read_error};
-use crate::format::{Opened, Start};
-use crate::manifest::FileInfo;
-use crate::memory::Budget;
+use crate::io::memory::Budget;
+use crate::job::manifest::FileInfo;
+use crate::output::format::{Opened, Start};
 use crate::{Error, Result, Tokenizer};
 
 #[derive(Clone, Copy)]

@@ -6,19 +6,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::separators::Separators;
+use crate::base::hash::{self, Checksum};
+use crate::base::progress::Progress;
 use crate::dataset::{Dataset, read_error};
-use crate::format::{Numbers, Opened, Start};
-use crate::hash::{self, Checksum};
-use crate::index::{Entry, Origins};
-use crate::manifest::{FileInfo, SplitInfo};
-use crate::memory::Budget;
-use crate::progress::Progress;
-use crate::spill::{Scratch, Tape};
+use crate::io::memory::Budget;
+use crate::io::spill::{Scratch, SpillVec};
+use crate::job::manifest::{FileInfo, SplitInfo};
+use crate::output::format::{Numbers, Opened, Start};
+use crate::work::index::{Entry, Origins};
 use crate::{Error, Result, Tokenizer};
 
 /// Gathers one split's documents from its ids.
 struct Documents {
-    entries: Tape<Entry>,
+    entries: SpillVec<Entry>,
     /// Once there is one, entries are lost.
     failure: Option<Error>,
     /// The end of the last document, and the fewest and the most tokens of any.
@@ -39,7 +39,7 @@ impl Documents {
     fn new() -> Result<Self> {
         let (failure, last_end, tokens, hash, edges, source, file, common_edges) =
             Default::default();
-        let (entries, lengths) = (Tape::new(&Scratch::of_system())?, (u64::MAX, 0));
+        let (entries, lengths) = (SpillVec::new(&Scratch::of_system())?, (u64::MAX, 0));
         Ok(Self {
             entries,
             failure,
@@ -108,7 +108,7 @@ struct Survey {
     origins: Origins,
     has_masks: bool,
     is_by_separators: bool,
-    dtype: Option<crate::config::Dtype>,
+    dtype: Option<crate::job::Dtype>,
 }
 
 impl Dataset {
@@ -214,13 +214,13 @@ impl Dataset {
         if !is_by_separators && documents.edges.is_some() {
             documents.close();
         }
-        documents.file = (survey.origins.offset_of(&crate::paths::shown(&path))?, 0);
+        documents.file = (survey.origins.offset_of(&crate::io::paths::shown(&path))?, 0);
 
         let (start, entries_before) = (documents.tokens, documents.entries.len());
         let mut failure = None;
         let ends = ends
             .iter()
-            .flat_map(Tape::all)
+            .flat_map(SpillVec::all)
             .map_while(|end| end.map_err(|error| failure = Some(error)).ok());
         let mut ends = ends.map(|end| start + end).peekable();
         self.scan_file(file, Start::default(), budget, &mut |mut ids, mask| {
@@ -252,8 +252,8 @@ impl Dataset {
     }
 }
 
-fn checked_ends(listed: Numbers, tokens: u64, path: &Path) -> Result<Tape<u64>> {
-    let (mut ends, mut last) = (Tape::new(&Scratch::of_system())?, 0);
+fn checked_ends(listed: Numbers, tokens: u64, path: &Path) -> Result<SpillVec<u64>> {
+    let (mut ends, mut last) = (SpillVec::new(&Scratch::of_system())?, 0);
     let differs =
         || Error::damaged(path, format!("has {tokens} tokens, which is not what its index says"));
     for end in listed {

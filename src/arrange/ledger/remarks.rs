@@ -1,0 +1,107 @@
+//! What the user is told of the counts: refusals of what is empty, and notices.
+
+use super::Ledger;
+use crate::base::progress::Progress;
+use crate::base::words::{counted, grouped};
+use crate::job::SplitBy;
+use crate::job::files::SKIPPED_PATH;
+use crate::work::layout::Size;
+use crate::work::segment::Reason;
+use crate::{Error, Result};
+
+/// So many conversations may be too long for a row, unless `--long-chats` is given.
+const MOST_LONG_PERCENT: u64 = 5;
+
+impl Ledger<'_> {
+    pub fn tell_skipped(&self, progress: &Progress) {
+        if let Some(first) = self.first_skipped.clone().map(Error::from) {
+            let count = counted(self.skipped_count, "error");
+            progress
+                .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
+        }
+    }
+
+    pub fn refuse_no_documents(&self) -> Result<()> {
+        if self.documents.text_bytes == 0 { Err(self.no_documents()) } else { Ok(()) }
+    }
+
+    /// Leaving out the long conversations changes what a model learns, so the user must choose that.
+    fn refuse_many_long_chats(&self) -> Result<()> {
+        let long = self.documents.dropped.get(Reason::LongerThanRow.key()).copied().unwrap_or(0);
+        let (all, limit) = (long + self.conversations, self.settings.conversation_limit());
+        if self.settings.long_chats.is_some() || long * 100 <= all * MOST_LONG_PERCENT {
+            return Ok(());
+        }
+        let (long, all) = (grouped(long), counted(all, "conversation"));
+        let limit = counted(limit.unwrap_or(0), "token");
+        Err(Error::usage(
+            format!("{long} of {all} would be lost, since a row has only {limit}"),
+            "raise --context or --seq-len; or pass --long-chats trim to end each with the last reply \
+             that fits, or --long-chats drop to leave them out",
+        ))
+    }
+
+    pub fn refuse_empty(&self, [train, val]: [Size; 2], has_val: bool) -> Result<()> {
+        self.refuse_many_long_chats()?;
+        let (settings, written) = (self.settings, self.documents.written);
+        let split = match (train.tokens == 0, val.tokens == 0) {
+            (true, true) => return Err(self.no_documents()),
+            (true, false) => "train",
+            // Rows are held out later.
+            (false, true)
+                if has_val && !(settings.split_by == SplitBy::Sequence && settings.holds_out()) =>
+            {
+                "val"
+            }
+            _ => return Ok(()),
+        };
+        let hint = match (split, settings.split_by) {
+            ("train", _) if self.documents.dropped.contains_key(Reason::InValidation.key()) => {
+                "every training text is in the validation input too; give other texts for one"
+            }
+            _ if !settings.holds_out() => "check that both kinds of input hold text",
+            ("val", SplitBy::Document) => {
+                "raise --val, or use --split-by tail for a few long texts"
+            }
+            (_, SplitBy::Document) => "lower --val, or use --split-by tail for a few long texts",
+            ("val", _) => "raise --val",
+            _ => "lower --val",
+        };
+        let message = format!(
+            "the {split} split would be empty, with {} in all",
+            counted(written, "document")
+        );
+        Err(Error::Empty { message, hint: hint.into() })
+    }
+
+    fn no_documents(&self) -> Error {
+        let dropped = self.documents.dropped.iter();
+        let dropped: String =
+            dropped.map(|(reason, &count)| format!(", {} {reason}", grouped(count))).collect();
+        let mut message = format!(
+            "there is no text to write: {} read{dropped}",
+            counted(self.documents.read, "record")
+        );
+        let has_dropped = |reasons: &[Reason]| {
+            reasons.iter().any(|reason| self.documents.dropped.contains_key(reason.key()))
+        };
+        let mut hint = if has_dropped(&[Reason::Where, Reason::MinWords, Reason::MinTokens]) {
+            "loosen --min-words, --min-tokens or --where; a record must meet every condition"
+        } else if has_dropped(&[Reason::LongerThanRow]) {
+            "raise --context or --seq-len: a conversation is never cut"
+        } else if has_dropped(&[Reason::WhereNull]) {
+            "check the field that --where names: no record has a value there"
+        } else if self.settings.cleaning.max_tokens.is_some() {
+            "the first document may not fit: raise --max-tokens, since documents are kept whole"
+        } else if self.documents.read == 0 {
+            "check that the inputs hold records, and any --include and --exclude"
+        } else {
+            "check the inputs, and that --text-field names the text"
+        };
+        if let Some(first) = &self.first_skipped {
+            message += &format!("; the first error is {}", Error::from(first.clone()));
+            hint = &first.hint;
+        }
+        Error::Empty { message, hint: hint.into() }
+    }
+}

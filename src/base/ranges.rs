@@ -1,0 +1,15 @@
+//! Divides a range of numbers into smaller ranges.
+
+use std::ops::Range;
+
+/// Divides `whole` into ranges of `size`. The last may be shorter.
+pub(crate) fn ranges(whole: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> + Clone {
+    let starts = whole.clone().step_by(size.try_into().unwrap_or(usize::MAX));
+    starts.map(move |start| start..whole.end.min(start.saturating_add(size)))
+}
+
+/// Cuts `tokens` at each multiple of `size`.
+pub(crate) fn cut_at_multiples(tokens: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+    ranges(tokens.start / size * size..tokens.end, size)
+        .map(move |part| part.start.max(tokens.start)..part.end)
+}

@@ -1,0 +1,167 @@
+//! What `convert` takes over from its inputs.
+
+use crate::base::progress::Progress;
+use crate::job::manifest::TokenizerInfo;
+use crate::job::{FrameToken, Pack, Settings, SplitBy, TrainOn};
+use crate::{Dataset, Error, Result, Tokenizer};
+
+/// The settings, with the rows, masks and tokenizer that the inputs have where none are asked for;
+/// and whether those rows stay as they are.
+pub(crate) fn inherited(
+    asked: &Settings,
+    inputs: &[&Dataset],
+    tokenizer: &TokenizerInfo,
+) -> Result<(Settings, bool)> {
+    let old = |at: usize| &inputs[at].manifest().settings;
+    let old_rows =
+        old(0).seq_len.filter(|&row| (0..inputs.len()).all(|at| old(at).seq_len == Some(row)));
+    let asked = &mut asked.clone();
+    asked.reading.loss_mask |= asked.format.is_tokenized()
+        && asked.reading.train_on != TrainOn::All
+        && (0..inputs.len()).any(|at| old(at).has_mask());
+    asked.fit_rows(inputs.iter().all(|input| input.manifest().has_only_conversations()))?;
+    // A trainer gets the rows that it needs, and no others.
+    let old_rows = old_rows.filter(|_| asked.trainer.is_none() || asked.seq_len.is_some());
+    let mut settings = Settings {
+        tokenizer: tokenizer.name.clone(),
+        pattern: tokenizer.pattern.clone(),
+        ..asked.clone()
+    };
+    (settings.bos, settings.eos) = (FrameToken::Auto, FrameToken::Auto);
+    let has_same_rows = old_rows.is_some()
+        && settings.format.is_tokenized()
+        && (asked.seq_len.is_none() || asked.seq_len == old_rows);
+    let moves_documents =
+        asked.shuffle.has_documents() || (asked.holds_out() && asked.split_by != SplitBy::Sequence);
+    settings.seq_len = if has_same_rows { old_rows } else { asked.seq_len.filter(|&row| row > 0) };
+    let are_all = |pack: Option<Pack>| {
+        (0..inputs.len()).all(|at| old(at).pack.unwrap_or_default() == pack.unwrap_or_default())
+    };
+    settings.pack = asked.pack.or(old(0).pack.filter(|_| has_same_rows && are_all(old(0).pack)));
+    // `--dtype` may be there for an input, and mean nothing to this format.
+    if inputs.iter().any(|input| input.is_foreign())
+        && !settings
+            .format
+            .dtype(asked.dtype, tokenizer.vocab_size)
+            .is_ok_and(|dtype| dtype.is_some())
+    {
+        settings.dtype = None;
+    }
+    let keeps_rows = has_same_rows
+        && !moves_documents
+        && !asked.selects()
+        && (asked.pack.is_none() || are_all(asked.pack));
+    Ok((settings, keeps_rows))
+}
+
+/// Refuses inputs that are known to have different tokenizers.
+pub(crate) fn common_tokenizer(
+    inputs: &[&Dataset],
+    given: Option<&Tokenizer>,
+    progress: &Progress,
+) -> Result<TokenizerInfo> {
+    let infos = inputs.iter().map(|input| input.tokenizer_info()).collect::<Result<Vec<_>>>()?;
+    let refuse = |one: &str, other: &str| {
+        Err(Error::usage(
+            format!("the tokenizers differ: {one}, but {other}"),
+            "ids of different tokenizers cannot be mixed; name the right one, or build the text again",
+        ))
+    };
+    let has = |at: usize, name: &str| format!("{} has {name}", inputs[at].name());
+    if let Some(at) = infos.iter().position(|info| info.fingerprint != infos[0].fingerprint) {
+        return refuse(&has(0, &infos[0].name), &has(at, &infos[at].name));
+    }
+    if let Some(given) = given.filter(|given| given.fingerprint() != infos[0].fingerprint) {
+        return refuse(&has(0, &infos[0].name), &format!("-t is {}", given.name));
+    }
+    // Metadata has only a name. `gpt2` and `openai-community/gpt2` are one, and a path may be any.
+    let names = inputs
+        .iter()
+        .enumerate()
+        .flat_map(|(at, input)| input.tokenizer_names().into_iter().map(move |name| (at, name)));
+    let names: Vec<_> = names
+        .filter(|(_, name)| {
+            !name.starts_with(['.', '/'])
+                && name.matches('/').count() < 2
+                && !name.ends_with(".json")
+        })
+        .collect();
+    let model = |name: &str| {
+        name.split('@').next().and_then(|id| id.rsplit('/').next()).unwrap_or(name).to_lowercase()
+    };
+    let is_unlike_first = |(at, name): &&(usize, String)| {
+        (inputs[*at].is_foreign() || inputs[names[0].0].is_foreign())
+            && model(name) != model(&names[0].1)
+    };
+    if let Some((at, name)) = names.iter().find(is_unlike_first) {
+        return refuse(&has(names[0].0, &names[0].1), &has(*at, name));
+    }
+    if let Some(((at, name), given)) = names
+        .first()
+        .zip(given)
+        .filter(|((at, name), given)| inputs[*at].is_foreign() && model(name) != model(&given.name))
+    {
+        // A file may well be a copy of the tokenizer that is named, but another name is a mistake.
+        if Tokenizer::is_built_in(&given.name)
+            || given.info_with_frame(&[], &[], None).revision.is_some()
+        {
+            return Err(Error::usage(
+                format!("{}, but -t is {}", has(*at, name), given.name),
+                format!(
+                    "pass -t {name}; if both have one vocabulary, give -t the path of its file"
+                ),
+            ));
+        }
+        progress.notice(format!("{}, but is read as {}", has(*at, name), given.name));
+    }
+
+    let mut info = infos[0].clone();
+    if infos.iter().any(|other| (&other.before, &other.after) != (&info.before, &info.after)) {
+        progress.notice(
+            "the inputs have different BOS or EOS around their documents, and each keeps its own"
+                .into(),
+        );
+        info =
+            TokenizerInfo { bos: None, eos: None, before: Vec::new(), after: Vec::new(), ..info };
+    }
+    Ok(info)
+}
+
+/// On which sides the documents of an input have a separator.
+pub(crate) struct Framing {
+    pub name: String,
+    pub has_before: bool,
+    pub has_after: bool,
+}
+
+impl Framing {
+    pub fn of(dataset: &Dataset) -> Self {
+        let info = dataset.manifest().tokenizer.as_ref();
+        Self {
+            name: dataset.name(),
+            has_before: info.is_some_and(|info| !info.before.is_empty()),
+            has_after: info.is_some_and(|info| !info.after.is_empty()),
+        }
+    }
+}
+
+/// Refuses inputs whose documents would meet with no separator between them.
+pub(crate) fn check_framings(
+    inputs: impl Iterator<Item = Framing>,
+    settings: &Settings,
+) -> Result<()> {
+    let inputs = Vec::from_iter(inputs.filter(|_| settings.format.is_tokenized()));
+    let opened = inputs.iter().find(|input| input.has_before && !input.has_after);
+    let closed = inputs.iter().find(|input| !input.has_before && input.has_after);
+    let Some((Framing { name: opened, .. }, Framing { name: closed, .. })) = opened.zip(closed)
+    else {
+        return Ok(());
+    };
+    Err(Error::usage(
+        format!(
+            "{opened} has a separator before each document and {closed} has one after, so \
+             documents would run into each other"
+        ),
+        "give all the same --bos and --eos; tokmill convert -f jsonl gives a dataset's text back",
+    ))
+}

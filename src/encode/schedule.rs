@@ -1,0 +1,163 @@
+//! Spreads the encode phase over the threads.
+//!
+//! Each thread takes an input, and encodes every batch right after reading it, while it is still in
+//! the processor's cache. Once no input is left, readers hand batches and tasks to the idle threads.
+//! So many files decompress in parallel, and one file is still tokenized on all cores.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::ScopeFifo;
+
+use super::collector::Collector;
+use super::segments::SegmentEncoder;
+use crate::base::progress::Progress;
+use crate::input::{Input, Piece, Reader, Stop, Task};
+use crate::work::segment::Extent;
+
+/// Jobs that may wait for each idle thread, so that none runs dry while the reader does one.
+const JOBS_PER_HELPER: usize = 3;
+/// Small files are encoded together, until they make up this much.
+const MIN_JOB_BYTES: usize = 128 << 10;
+/// What a file costs besides its text, so that empty ones add up too.
+const PIECE_BYTES: usize = 256;
+
+/// Gives `collector` the segments that it wants of `inputs`, whose numbers begin at `first`.
+pub(crate) fn encode(
+    encoder: &SegmentEncoder,
+    inputs: &[Input],
+    first: usize,
+    collector: &Collector,
+    progress: &Progress,
+) {
+    let [next_input, helpers, handed_over] = Default::default();
+    let reader = encoder.reader;
+    let schedule = Schedule {
+        reader,
+        inputs,
+        first,
+        encoder,
+        collector,
+        progress,
+        next_input,
+        helpers,
+        handed_over,
+    };
+    rayon::scope_fifo(|scope| {
+        for _ in 0..rayon::current_num_threads() {
+            scope.spawn_fifo(|scope| schedule.take_inputs(scope));
+        }
+    });
+}
+
+struct Schedule<'a> {
+    reader: &'a Reader<'a>,
+    inputs: &'a [Input],
+    first: usize,
+    encoder: &'a SegmentEncoder<'a>,
+    collector: &'a Collector<'a>,
+    progress: &'a Progress,
+    next_input: AtomicUsize,
+    /// Threads that found no input left.
+    helpers: AtomicUsize,
+    /// Jobs that were given to helpers and are not done yet.
+    handed_over: AtomicUsize,
+}
+
+enum Job {
+    Read(Task),
+    Encode(Vec<Piece>),
+}
+
+impl Job {
+    fn held_bytes(&self) -> u64 {
+        let of_piece =
+            |piece: &Piece| if let Piece::Batch(batch) = piece { batch.bytes() as u64 } else { 0 };
+        match self {
+            Self::Read(task) => task.held_bytes(),
+            Self::Encode(pieces) => pieces.iter().map(of_piece).sum(),
+        }
+    }
+}
+
+impl Schedule<'_> {
+    fn take_inputs<'s>(&'s self, scope: &ScopeFifo<'s>) {
+        loop {
+            let at = self.next_input.fetch_add(1, Relaxed);
+            let extent = Extent::of_inputs(self.first + at..self.first + at + 1);
+            match self.inputs.get(at).filter(|_| self.collector.goes_on_to(&extent.positions.start))
+            {
+                Some(input) => self.run(Job::Read(input.into()), &extent, scope),
+                None => break,
+            }
+        }
+        self.helpers.fetch_add(1, Relaxed);
+    }
+
+    fn run<'s>(&'s self, job: Job, extent: &Extent, scope: &ScopeFifo<'s>) {
+        match (job, self.collector.wants(extent)) {
+            (Job::Read(task), true) => self.read(task, extent, scope),
+            (Job::Read(task), false) => self.progress.advance(task.counted_bytes()),
+            (Job::Encode(pieces), true) => {
+                let mut numbers = 0..;
+                self.encoder.encode(pieces, &mut |segment, is_last| {
+                    let number = numbers.next().expect("a job is small");
+                    self.collector.add(&extent.part(number, is_last), segment);
+                });
+            }
+            (Job::Encode(_), false) => {}
+        }
+    }
+
+    fn read<'s>(&'s self, task: Task, extent: &Extent, scope: &ScopeFifo<'s>) {
+        let mut jobs = 0;
+        let mut start = |job: Job, is_last: bool| {
+            let part = extent.part(jobs, is_last);
+            let next = part.positions.end;
+            jobs += 1;
+            self.run_or_hand_over(job, part, scope);
+            if self.collector.goes_on_to(&next) { Ok(()) } else { Err(Stop::Unwanted) }
+        };
+        let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
+        let read = self.reader.read(task, &mut |piece| {
+            let task = match piece {
+                Piece::Task(task) => Some(task),
+                piece => {
+                    waiting_bytes += match &piece {
+                        // It waits for its fault, so that no later run takes it for whole.
+                        Piece::Batch(batch) if batch.is_cut_short => 0,
+                        Piece::Batch(batch) => batch.bytes() + PIECE_BYTES,
+                        _ => MIN_JOB_BYTES,
+                    };
+                    waiting.push(piece);
+                    None
+                }
+            };
+            if (task.is_some() && !waiting.is_empty()) || waiting_bytes >= MIN_JOB_BYTES {
+                waiting_bytes = 0;
+                start(Job::Encode(std::mem::take(&mut waiting)), false)?;
+            }
+            task.map_or(Ok(()), |task| start(Job::Read(task), false))
+        });
+        match read {
+            Ok(()) => {}
+            Err(Stop::Fault(fault)) => waiting.push(Piece::Fault(fault)),
+            Err(Stop::Unwanted) => return,
+        }
+        // Even an empty one, which says that the task is done.
+        let _nothing_follows = start(Job::Encode(waiting), true);
+    }
+
+    fn run_or_hand_over<'s>(&'s self, job: Job, extent: Extent, scope: &ScopeFifo<'s>) {
+        // A large job stays with the thread that has claimed its memory.
+        if self.handed_over.load(Relaxed) >= JOBS_PER_HELPER * self.helpers.load(Relaxed)
+            || job.held_bytes() > self.reader.budget.handover_bytes()
+        {
+            return self.run(job, &extent, scope);
+        }
+        self.handed_over.fetch_add(1, Relaxed);
+        scope.spawn_fifo(move |scope| {
+            self.run(job, &extent, scope);
+            self.handed_over.fetch_sub(1, Relaxed);
+        });
+    }
+}

@@ -1,0 +1,187 @@
+//! In a large run, compares a small sample of its own documents with the reference's code.
+//!
+//! Samples wait until the run has proved to be large. The thread that takes the next one then loads
+//! the oracle while the others go on, and from there each thread checks its own.
+//!
+//! The tasks of a cluster have about equal shares, so each starts at its share of a large run. In a
+//! large job at least one of them gets that far, however the input is divided.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tokmill_encode::Encoder;
+
+use crate::base::progress::Progress;
+use crate::base::words::quoted;
+use crate::io::memory::Budget;
+use crate::{Error, Result, Tokenizer};
+
+/// The oracles are about a hundred times slower than we are, so this takes about 2% of the time.
+pub(crate) const SAMPLE_BYTES: usize = 4 << 10;
+const BYTES_PER_SAMPLE: u64 = 16_000_000;
+const LARGE_RUN_BYTES: u64 = 1_000_000_000;
+/// A thread tells the check of its text in steps of at most this size.
+const REPORT_BYTES: u64 = 1 << 20;
+
+pub(crate) struct Sample {
+    pub origin: String,
+    pub text: String,
+    pub ids: Vec<u8>,
+}
+
+pub(crate) struct SelfCheck<'a> {
+    tokenizer: &'a Tokenizer,
+    budget: &'a Arc<Budget>,
+    progress: &'a Progress,
+    /// So much text proves that the whole job is large.
+    start_bytes: u64,
+    text_bytes: AtomicU64,
+    /// `None` once they are checked.
+    waiting: Mutex<Option<Vec<Sample>>>,
+    oracle: OnceLock<tokmill_encode::Tokenizer>,
+    checked: AtomicU64,
+    has_failed: AtomicBool,
+    failure: Mutex<Option<Error>>,
+}
+
+impl<'a> SelfCheck<'a> {
+    /// `tasks` is how many processes share the job.
+    pub fn new(
+        tokenizer: &'a Tokenizer,
+        tasks: usize,
+        budget: &'a Arc<Budget>,
+        progress: &'a Progress,
+    ) -> Self {
+        let (text_bytes, oracle, checked, has_failed, failure) = Default::default();
+        let waiting = Mutex::new(tokenizer.engine.slow_reason().is_none().then(Vec::new));
+        Self {
+            tokenizer,
+            budget,
+            progress,
+            start_bytes: LARGE_RUN_BYTES.div_ceil(tasks as u64),
+            text_bytes,
+            waiting,
+            oracle,
+            checked,
+            has_failed,
+            failure,
+        }
+    }
+
+    /// How much text a thread may encode before it calls [`Self::wants_sample`]. What all threads
+    /// hold back stays a small part of a task's share.
+    pub fn report_bytes(&self) -> u64 {
+        REPORT_BYTES.min(self.start_bytes / 1000)
+    }
+
+    /// Counts so much more text as encoded. True if the document at its end is to be a sample.
+    pub fn wants_sample(&self, bytes: u64) -> bool {
+        let before = self.text_bytes.fetch_add(bytes, Relaxed);
+        before / BYTES_PER_SAMPLE != (before + bytes) / BYTES_PER_SAMPLE
+            || before < self.start_bytes && before + bytes >= self.start_bytes
+    }
+
+    /// False once the check has failed.
+    pub fn add(&self, sample: Sample) -> bool {
+        if let Err(error) = self.check_or_keep(sample) {
+            self.failure.lock().unwrap().get_or_insert(error);
+            self.has_failed.store(true, Relaxed);
+        }
+        !self.has_failed.load(Relaxed)
+    }
+
+    /// How many samples were checked.
+    pub fn finish(&self) -> Result<u64> {
+        self.failure.lock().unwrap().take().map_or(Ok(self.checked.load(Relaxed)), Err)
+    }
+
+    fn check_or_keep(&self, sample: Sample) -> Result<()> {
+        if let Some(oracle) = self.oracle.get() {
+            return self.check(oracle, &sample);
+        }
+        let mut waiting = self.waiting.lock().unwrap();
+        waiting.iter_mut().zip([sample]).for_each(|(samples, sample)| samples.push(sample));
+        let Some(samples) = waiting.take_if(|_| self.text_bytes.load(Relaxed) >= self.start_bytes)
+        else {
+            return Ok(());
+        };
+        drop(waiting);
+        // An oracle that fits in the slack stays. A larger one must not hold up other claims for long.
+        let bytes = self.tokenizer.engine.oracle_bytes();
+        let (stays, name) = (bytes <= self.budget.spare_bytes(), self.tokenizer.name.as_str());
+        let mut claim = self.budget.claim(&name.into(), "the reference tokenizer");
+        match claim.set(if stays { 0 } else { bytes }) {
+            Err(Error::Memory { message, hint }) => {
+                self.progress
+                    .notice(format!("no sample of the ids is checked, since {message}; {hint}"));
+                return Ok(());
+            }
+            claimed => claimed?,
+        }
+        let oracle = self.tokenizer.oracle()?;
+        samples.iter().try_for_each(|sample| self.check(&oracle, sample))?;
+        if stays {
+            self.oracle.get_or_init(|| oracle);
+        }
+        Ok(())
+    }
+
+    fn check(
+        &self,
+        oracle: &tokmill_encode::Tokenizer,
+        Sample { origin, text, ids }: &Sample,
+    ) -> Result<()> {
+        let mut expected = Vec::new();
+        if oracle.encode(text, &mut Encoder::new(0), &mut expected).is_ok() && expected == *ids {
+            self.checked.fetch_add(1, Relaxed);
+            return Ok(());
+        }
+        Err(Error::tokenizer(
+            &self.tokenizer.name,
+            format!(
+                "gave other ids than the reference does for {} in {origin}, so no work is kept",
+                quoted(text)
+            ),
+            "this is a fault of tokmill or of this machine; please report it, and try TOKMILL_SIMD=plain",
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Samples so many megabytes as one of `tasks`, with a wrong id in the sample of this number.
+    fn run(megabytes: u64, tasks: usize, wrong: Option<u64>) -> Result<u64> {
+        let (tokenizer, budget, progress) =
+            (Tokenizer::load("gpt2")?, Budget::unlimited(), Progress::default());
+        let check = SelfCheck::new(&tokenizer, tasks, &budget, &progress);
+        for (_, number) in (0..megabytes).filter(|_| check.wants_sample(1_000_000)).zip(0..) {
+            let ids =
+                [15496_u16, if wrong == Some(number) { 996 } else { 995 }].map(u16::to_le_bytes);
+            check.add(Sample {
+                origin: "in.jsonl".into(),
+                text: "Hello world".into(),
+                ids: ids.concat(),
+            });
+        }
+        check.finish()
+    }
+
+    #[test]
+    fn a_task_checks_samples_if_the_whole_job_is_large() {
+        assert_eq!(run(9, 100, None).unwrap(), 0);
+        assert_eq!(run(10, 100, None).unwrap(), 1);
+        assert!(run(40, 100, Some(2)).is_err());
+    }
+
+    #[test]
+    fn a_large_run_checks_samples_from_its_start_to_its_end() {
+        assert_eq!(run(999, 1, None).unwrap(), 0);
+        assert_eq!(run(1600, 1, None).unwrap(), 101);
+        for wrong in [0, 100] {
+            let error = run(1600, 1, Some(wrong)).unwrap_err().to_string();
+            assert!(error.contains("\"Hello world\" in in.jsonl"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What all tasks know of a job, and where its files lie.
+//!
+//! ```text
+//! JOB/plan.json           the settings, and how the work is divided
+//! JOB/given               the tokenizer, any chat templates, and each lane's inputs
+//! JOB/STEP.N              what each task has left
+//! JOB/STEP.N.failed       or its error
+//! JOB/last.failed         the error that was last shown
+//! encoded/KEY             what a task of the first step has left; it outlasts a change to other inputs
+//! claims/JOB.N            the files that a task has begun to upload
+//! ```
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tokmill_encode::Width;
+
+use super::shared::SharedStore;
+use super::steps::ENCODE;
+use crate::base::hash::Checksum;
+use crate::encode::build::Build;
+use crate::encode::source::Part;
+use crate::engine::identity::WORK_VERSION;
+use crate::io::paths::shown;
+use crate::job::files::SIDE_FOLDER;
+use crate::job::manifest::TokenizerInfo;
+use crate::job::{Settings, Val};
+use crate::work::segment::{Amount, Extent, Unit};
+use crate::{Error, Manifest, Result, Split};
+
+pub(super) const PLAN_NAME: &str = "plan.json";
+pub(super) const GIVEN: &str = "given";
+/// What the name of an error ends with.
+pub(super) const FAILED: &str = ".failed";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub version: String,
+    /// The name of its folder.
+    pub job: String,
+    /// As [`Identity`](crate::engine::identity::Identity) has them.
+    pub identity: String,
+    pub stamp: String,
+    pub revisions: BTreeMap<String, String>,
+    pub settings: Settings,
+    /// The bits of the settings' fractions, since JSON may lose the last.
+    pub fractions: Vec<u64>,
+    /// `None` for `-t char`.
+    pub tokenizer: Option<TokenizerInfo>,
+    pub has_wide_ids: bool,
+    pub has_val: bool,
+    pub has_bare_ids: bool,
+    /// Absolute, as all paths here.
+    pub output: PathBuf,
+    pub overwrite: bool,
+    /// Stands for the manifest of the dataset that is to be replaced.
+    pub old_manifest: Option<String>,
+    /// Those of each source.
+    pub datasets: Vec<Vec<String>>,
+    pub datasets_stamp: String,
+    pub parts: Vec<PlannedPart>,
+    /// For each lane, what stands for its inputs and for how they are encoded.
+    pub lanes: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PlannedPart {
+    pub source: Option<usize>,
+    pub split: Split,
+    pub limit: Amount,
+    /// The bytes of the origins that its datasets bring along.
+    pub copied_origins: u64,
+    /// The notices of settings that had no effect on the listing.
+    pub idle_settings: Vec<String>,
+}
+
+impl PlannedPart {
+    /// With no inputs yet.
+    pub fn part(&self) -> Part {
+        let Self { source, split, limit, .. } = *self;
+        Part { source, split, limit, inputs: Vec::new(), extent: Extent::of_inputs(0..0) }
+    }
+}
+
+pub(super) fn version() -> String {
+    format!("{}+{WORK_VERSION}", env!("CARGO_PKG_VERSION"))
+}
+
+pub(super) fn fractions(settings: &mut Settings) -> impl Iterator<Item = &mut f64> {
+    let val = if let Val::Fraction(share) = &mut settings.val { Some(share) } else { None };
+    let amounts = settings.sources.iter_mut().flat_map(|one| [&mut one.weight, &mut one.epochs]);
+    val.into_iter().chain(amounts.flatten())
+}
+
+impl Plan {
+    /// The plan at this path, and the store that it lies on.
+    pub fn open(path: &Path) -> Result<(Self, SharedStore)> {
+        let hint = "give the path that `tokmill plan` prints; a job that is done has none any more";
+        let missing = || Error::output(path, "there is no plan here", hint);
+        let (job, root) =
+            path.parent().and_then(|job| job.file_name().zip(job.parent())).ok_or_else(missing)?;
+        let store = SharedStore::open(root)?;
+        let plan =
+            Self::read(&store, &job.to_string_lossy())?.filter(|_| path.ends_with(PLAN_NAME));
+        let plan = plan.ok_or_else(missing)?;
+        if plan.version != version() {
+            let message = format!("is of tokmill {}, and this is {}", plan.version, version());
+            return Err(Error::output(path, message, "install the same version on all machines"));
+        }
+        Ok((plan, store))
+    }
+
+    /// `None` if there is none that can be read.
+    pub fn read(store: &SharedStore, job: &str) -> Result<Option<Self>> {
+        let json = store.read(&format!("{job}/{PLAN_NAME}"))?.unwrap_or_default();
+        Ok(serde_json::from_slice(&json).ok().map(|mut plan: Self| {
+            let exact = fractions(&mut plan.settings).zip(&plan.fractions);
+            exact.for_each(|(fraction, &bits)| *fraction = f64::from_bits(bits));
+            plan
+        }))
+    }
+
+    pub fn save(&self, store: &SharedStore) -> Result<()> {
+        store.write(&self.name(PLAN_NAME), &json(self)?)
+    }
+
+    /// The path or URL of this plan's file.
+    pub fn path(&self, store: &SharedStore) -> String {
+        shown(&store.path(&self.name(PLAN_NAME)))
+    }
+
+    /// Of a file in the job's folder.
+    pub fn name(&self, file: &str) -> String {
+        format!("{}/{file}", self.job)
+    }
+
+    pub fn task_output(&self, step: &str, task: usize) -> String {
+        match step {
+            ENCODE => encoded(&self.lanes[task]),
+            _ => self.name(&format!("{step}.{task}")),
+        }
+    }
+
+    pub fn failure(&self, step: &str, task: usize) -> String {
+        self.name(&format!("{step}.{task}{FAILED}"))
+    }
+
+    /// Where the data files for a folder wait. It lies on the disk that they are to stay on.
+    pub fn written_folder(&self) -> PathBuf {
+        written_root(&self.output).join(&self.job)
+    }
+
+    pub fn unit(&self) -> Unit {
+        Unit::new(if self.has_wide_ids { Width::Four } else { Width::Two }, &self.settings)
+    }
+}
+
+pub(super) fn encoded(key: &str) -> String {
+    format!("encoded/{key}")
+}
+
+/// Of a source's chat template; or with 0, of the settings' own.
+pub(super) fn template_key(number: usize) -> String {
+    format!("template {number}")
+}
+
+pub(super) fn stands_for(manifest: &Manifest) -> String {
+    Checksum::of(serde_json::json!(manifest).to_string().as_bytes()).hex()
+}
+
+pub(super) fn stamp_of_datasets(build: &Build) -> String {
+    let all = String::from_iter(build.datasets().map(|dataset| stands_for(dataset.manifest())));
+    Checksum::of(all.as_bytes()).hex()
+}
+
+pub(super) fn written_root(output: &Path) -> PathBuf {
+    output.join(SIDE_FOLDER).join("written")
+}
+
+pub(super) fn json(value: &impl Serialize) -> Result<Vec<u8>> {
+    let hint = "on a cluster, all paths must be valid Unicode";
+    serde_json::to_vec(value)
+        .map_err(|error| Error::usage(format!("cannot save the plan: {error}"), hint))
+}

@@ -1,0 +1,195 @@
+//! Sections of a file, in frames that are each checked before they are used.
+//!
+//! ```text
+//! section:  | 16 KiB | checksum: u64 | 16 KiB | checksum | ... | the rest | checksum |
+//! ```
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+
+use bytemuck::Pod;
+
+use super::SharedStore;
+use crate::Result;
+use crate::base::error::IoContext;
+use crate::base::hash;
+use crate::io::disk::{LET_GO_BYTES, Output, let_go};
+use crate::io::spill::SpillVec;
+
+const FRAME_BYTES: usize = 16 << 10;
+const CHECKSUM_BYTES: usize = 8;
+const STORED_FRAME_BYTES: usize = FRAME_BYTES + CHECKSUM_BYTES;
+
+/// For a section with so many of its own.
+pub(super) fn stored_bytes(bytes: u64) -> u64 {
+    bytes + bytes.div_ceil(FRAME_BYTES as u64) * CHECKSUM_BYTES as u64
+}
+
+/// Writes one section. Several can take turns at a file.
+pub(super) struct Framer {
+    offset: u64,
+    /// What lies before this is on its way to the disk.
+    sent: u64,
+    /// Whole frames, and then the start of one.
+    buffer: Vec<u8>,
+    buffer_bytes: usize,
+    pub bytes: u64,
+}
+
+impl Framer {
+    pub fn new(offset: u64, buffer_bytes: usize) -> Self {
+        let buffer_bytes = (buffer_bytes / STORED_FRAME_BYTES).clamp(1, 16) * STORED_FRAME_BYTES;
+        Self { offset, sent: offset, buffer: Vec::new(), buffer_bytes, bytes: 0 }
+    }
+
+    pub fn write(&mut self, file: &mut Output, mut bytes: &[u8]) -> io::Result<()> {
+        self.bytes += bytes.len() as u64;
+        while !bytes.is_empty() {
+            self.buffer.reserve_exact(self.buffer_bytes - self.buffer.len());
+            let room = FRAME_BYTES - self.buffer.len() % STORED_FRAME_BYTES;
+            let taken;
+            (taken, bytes) = bytes.split_at(room.min(bytes.len()));
+            self.buffer.extend_from_slice(taken);
+            if taken.len() == room {
+                self.seal();
+            }
+            if self.buffer.len() == self.buffer_bytes {
+                self.flush(file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self) {
+        let frame = &self.buffer[self.buffer.len() / STORED_FRAME_BYTES * STORED_FRAME_BYTES..];
+        if !frame.is_empty() {
+            self.buffer.extend(hash::of_bytes(frame).to_le_bytes());
+        }
+    }
+
+    fn flush(&mut self, file: &mut Output) -> io::Result<()> {
+        file.0.seek(SeekFrom::Start(self.offset))?;
+        file.write_all(&self.buffer)?;
+        self.offset += self.buffer.len() as u64;
+        self.buffer.clear();
+        if let unsent @ LET_GO_BYTES.. = self.offset - self.sent {
+            let_go(&file.0, std::mem::replace(&mut self.sent, self.offset), unsent);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, file: &mut Output) -> io::Result<()> {
+        self.seal();
+        self.flush(file)
+    }
+}
+
+/// Reads a section of a task_output, or several that follow one another.
+pub(crate) struct Section<'a> {
+    pub(super) store: &'a SharedStore,
+    pub(super) task_output: &'a str,
+    pub(super) body: Box<dyn Read + Send>,
+    /// What is left of each, after the frame.
+    pub(super) lengths: VecDeque<u64>,
+    pub(super) frame: Vec<u8>,
+    pub(super) taken: usize,
+}
+
+impl Section<'_> {
+    /// The next bytes, up to `most`. There are none only at the end.
+    fn next(&mut self, most: u64) -> Result<&[u8]> {
+        if self.is_at_end()? {
+            return Ok(&[]);
+        }
+        let start = self.taken;
+        self.taken += most.min((self.frame.len() - start) as u64) as usize;
+        Ok(&self.frame[start..self.taken])
+    }
+
+    fn is_at_end(&mut self) -> Result<bool> {
+        while self.taken == self.frame.len() {
+            match self.lengths.pop_front() {
+                None => return Ok(true),
+                Some(0) => {}
+                Some(left) => {
+                    let bytes = left.min(FRAME_BYTES as u64);
+                    self.lengths.push_front(left - bytes);
+                    self.load(bytes as usize)?;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn load(&mut self, bytes: usize) -> Result<()> {
+        self.frame.resize(bytes + CHECKSUM_BYTES, 0);
+        match self.body.read_exact(&mut self.frame) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                return Err(self.store.damaged(self.task_output));
+            }
+            Err(error) => return Err(error).context("read it", self.store.path(self.task_output)),
+            Ok(()) => {}
+        }
+        if self.frame[bytes..] != hash::of_bytes(&self.frame[..bytes]).to_le_bytes() {
+            return Err(self.store.damaged(self.task_output));
+        }
+        self.frame.truncate(bytes);
+        self.taken = 0;
+        Ok(())
+    }
+
+    /// Calls `visit` with exactly so many bytes, a run at a time.
+    pub fn pass(
+        &mut self,
+        mut bytes: u64,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        while bytes > 0 {
+            let run = self.next(bytes)?;
+            if run.is_empty() {
+                return Err(self.store.damaged(self.task_output));
+            }
+            bytes -= run.len() as u64;
+            visit(run)?;
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, bytes: u64, out: &mut Vec<u8>) -> Result<()> {
+        self.pass(bytes, |run| {
+            out.extend_from_slice(run);
+            Ok(())
+        })
+    }
+
+    /// Appends all of it.
+    pub fn into_list(mut self, out: &mut SpillVec<u8>) -> Result<()> {
+        self.pass(self.lengths.iter().sum(), |run| out.extend(run))
+    }
+
+    pub fn into_bytes(mut self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.append(self.lengths.iter().sum(), &mut bytes).map(|()| bytes)
+    }
+
+    /// `None` at the end.
+    pub fn value<T: Pod>(&mut self) -> Result<Option<T>> {
+        if self.is_at_end()? {
+            return Ok(None);
+        }
+        let (mut value, mut filled) = (T::zeroed(), 0);
+        self.pass(size_of::<T>() as u64, |run| {
+            bytemuck::bytes_of_mut(&mut value)[filled..][..run.len()].copy_from_slice(run);
+            filled += run.len();
+            Ok(())
+        })?;
+        Ok(Some(value))
+    }
+
+    pub fn each<T: Pod>(mut self, mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {
+        while let Some(value) = self.value()? {
+            visit(value)?;
+        }
+        Ok(())
+    }
+}

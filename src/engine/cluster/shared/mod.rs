@@ -1,0 +1,16 @@
+//! How the tasks of a cluster pass data on, through nothing but shared files.
+//!
+//! Each task leaves one [task_output](task_output), with what it keeps for itself and with mail for the tasks
+//! of the next step. [Relays](relay) sort that mail in between, so that no task reads from all others.
+
+mod frames;
+mod relay;
+mod store;
+mod task_output;
+mod writer;
+
+pub(crate) use frames::Section;
+pub(crate) use relay::{Grid, Inbox, Mail};
+pub(crate) use store::SharedStore;
+pub(crate) use task_output::TaskOutput;
+pub(crate) use writer::TaskOutputWriter;

@@ -1,0 +1,240 @@
+//! Runs one task of a plan.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use super::failure::Failure;
+use super::lane::Lane;
+use super::plan::{GIVEN, Plan, stamp_of_datasets, template_key};
+use super::report::Report;
+use super::shared::{SharedStore, TaskOutput, TaskOutputWriter};
+use super::steps::{self, Before, FINISH, Step, Work};
+use super::{encode, finish};
+use crate::arrange::ledger::Ledger;
+use crate::base::error::IoContext;
+use crate::base::progress::Progress;
+use crate::base::words::{counted, quoted};
+use crate::encode::build::Build;
+use crate::engine::Job;
+use crate::io::memory::{Budget, Process};
+use crate::io::spill::Scratch;
+use crate::tokenizer::SavedTokenizer;
+use crate::work::index::Origins;
+use crate::{Config, Error, Result};
+
+/// Unless `--memory` is given. Several tasks may share a machine, and none knows of the others.
+const THREAD_BYTES: u64 = 2 << 30;
+/// Stands for inputs that have been listed, so that nothing looks for them again.
+const LISTED: &str = "<listed>";
+
+/// What one task may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Resources {
+    pub threads: Option<NonZeroUsize>,
+    pub memory: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    pub plan: &'a Plan,
+    pub store: &'a SharedStore,
+    pub step: &'a str,
+    pub number: usize,
+    /// With the paths that a worker reads, in place of those that were typed.
+    pub config: &'a Config,
+    /// On this machine, and for this attempt alone.
+    pub folder: &'a Path,
+    pub progress: &'a Progress,
+}
+
+pub(super) fn temporary_folder() -> Result<TempDir> {
+    tempfile::tempdir().context("make a temporary folder there", std::env::temp_dir())
+}
+
+/// Returns false if it was done already.
+pub(crate) fn run_task(
+    path: &Path,
+    step: &str,
+    number: usize,
+    resources: Resources,
+    progress: &Progress,
+) -> Result<bool> {
+    let (plan, store) = &Plan::open(path)?;
+    let Step { work, .. } = find(plan, step, number)?;
+    let folder = temporary_folder()?;
+    let config = &config(plan, folder.path(), resources);
+    let task = Task { plan, store, step, number, config, folder: folder.path(), progress };
+    if task.is_done()? {
+        return Ok(false);
+    }
+    let outcome = match work {
+        Work::Encode => encode::encode(&task),
+        Work::Lanes(before, actions) => {
+            task.with_job(|job| Lane::run(&task, job, before, &actions))
+        }
+        Work::Relay(before) => task.with_job(|job| task.relay(job, before)),
+        Work::Origins => finish::save_origins(&task),
+        Work::Finish => finish::finish(&task),
+    };
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        // Another attempt has overtaken this one, and may have cleared up.
+        Err(_) if task.is_done().is_ok_and(|is_done| is_done) => Ok(false),
+        Err(error) => {
+            // If that fails too, the scheduler's log still has the error.
+            let _ = Failure::of(&error, store.blamed()).save(store, &plan.failure(step, number));
+            Err(error)
+        }
+    }
+}
+
+fn find(plan: &Plan, name: &str, number: usize) -> Result<Step> {
+    let mut all = steps::steps(plan);
+    let Some(at) = all.iter().position(|step| step.name == name) else {
+        let names = Vec::from_iter(all.iter().map(|step| &*step.name)).join(", ");
+        return Err(Error::usage(
+            format!("the plan has no step {}", quoted(name)),
+            format!("its steps are {names}"),
+        ));
+    };
+    let step = all.swap_remove(at);
+    if number >= step.tasks {
+        let message =
+            format!("step {name} has {}, and no task {number}", counted(step.tasks as u64, "task"));
+        return Err(Error::usage(message, "tasks count from 0"));
+    }
+    Ok(step)
+}
+
+fn config(plan: &Plan, folder: &Path, Resources { threads, memory }: Resources) -> Config {
+    let (mut settings, threads) = (plan.settings.clone(), threads.unwrap_or(NonZeroUsize::MIN));
+    for (source, datasets) in settings.sources.iter_mut().zip(&plan.datasets) {
+        source.inputs = if datasets.is_empty() { vec![LISTED.into()] } else { datasets.clone() };
+    }
+    let readings = settings.sources.iter_mut().map(|source| &mut source.reading);
+    for (number, reading) in [&mut settings.reading].into_iter().chain(readings).enumerate() {
+        reading.chat_template.iter_mut().for_each(|path| *path = folder.join(template_key(number)));
+    }
+    let memory = memory.or_else(|| {
+        let (usual, limit) =
+            (THREAD_BYTES.saturating_mul(threads.get() as u64), Process::now().memory_limit()?);
+        Some(usual.min(limit / 4 * 3))
+    });
+    let (threads, overwrite) = (Some(threads), plan.overwrite);
+    Config { settings, threads, memory, overwrite, ..Config::new([""; 0], &plan.output) }
+}
+
+impl<'a> Task<'a> {
+    pub fn is_done(&self) -> Result<bool> {
+        let exists = |step, number| {
+            self.store.read(&self.plan.task_output(step, number)).map(|label| label.is_some())
+        };
+        Ok(exists(self.step, self.number)? || exists(FINISH, 0)?)
+    }
+
+    pub fn job<'j>(&'j self, budget: &'j Arc<Budget>) -> Job<'j> {
+        let Self { plan: Plan { settings, has_val, .. }, config, progress, .. } = *self;
+        let has_bare_ids = self.plan.has_bare_ids;
+        Job {
+            config,
+            settings,
+            has_val: *has_val,
+            keeps_rows: false,
+            has_bare_ids,
+            budget,
+            progress,
+        }
+    }
+
+    fn with_job(&self, work: impl FnOnce(&Job) -> Result<()> + Send) -> Result<()> {
+        let budget = self.config.budget(&mut Process::now())?;
+        let job = &self.job(&budget);
+        job.in_pool(|| work(job))
+    }
+
+    /// For work that has no log.
+    pub fn scratch(&self, job: &Job) -> Scratch {
+        Scratch::new(self.folder, job.budget.room(0), &self.progress.interrupt)
+    }
+
+    /// With the plan's copy of the tokenizer. The planner has given its notices.
+    pub fn build(&self) -> Result<Build<'a>> {
+        let load = || {
+            let file = self.given_bytes("tokenizer file")?;
+            self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
+        };
+        let settings = &self.config.settings;
+        let readings = settings.sources.iter().map(|source| &source.reading);
+        for (number, reading) in [&settings.reading].into_iter().chain(readings).enumerate() {
+            if let Some(path) = &reading.chat_template {
+                std::fs::write(path, self.given_bytes(&template_key(number))?)
+                    .context("write it", path)?;
+            }
+        }
+        let mut build = Build::with_tokenizer(self.config, load, self.progress)?;
+        if stamp_of_datasets(&build) != self.plan.datasets_stamp {
+            let message = "a tokenized source has changed since the job was planned";
+            return Err(Error::output(
+                &self.plan.output,
+                message,
+                "run the same build again, which plans anew",
+            ));
+        }
+        self.progress.forget_notices();
+        build.divide_memory().map(|()| build)
+    }
+
+    fn given_bytes(&self, key: &str) -> Result<Vec<u8>> {
+        TaskOutput::<()>::open(self.store, self.plan.name(GIVEN))?.kept(key)?.into_bytes()
+    }
+
+    pub fn given<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        serde_json::from_slice(&self.given_bytes(key)?)
+            .map_err(|_| self.store.damaged(&self.plan.name(GIVEN)))
+    }
+
+    /// What a lane left after a step.
+    pub fn task_output(&self, step: &str, lane: usize) -> Result<TaskOutput<'a, Report>> {
+        TaskOutput::open(self.store, self.plan.task_output(step, lane))
+    }
+
+    /// With the counts of these lanes.
+    pub fn ledger(&self, reports: &[Report], scratch: &Scratch) -> Result<Ledger<'a>> {
+        let mut ledger = Ledger::new(&self.plan.settings, Origins::new(scratch)?, scratch.clone())?;
+        reports.iter().for_each(|report| ledger.add(&report.tally));
+        Ok(ledger)
+    }
+
+    fn relay(&self, job: &Job, before: Before) -> Result<()> {
+        let (mut output_writer, sender) =
+            (TaskOutputWriter::new(self.store)?, |at| self.plan.task_output(before.name, at));
+        let reports = before.grid.relay::<Report>(
+            self.number,
+            self.store,
+            sender,
+            &mut output_writer,
+            job.budget.room(0) / 2,
+        )?;
+        self.send(output_writer, &reports)
+    }
+
+    pub fn complete(&self, output_writer: TaskOutputWriter, mut report: Report) -> Result<()> {
+        report.notices.extend(self.progress.notices());
+        self.send(output_writer, &[report])
+    }
+
+    /// A file that is being read stays as it is, if another attempt has been quicker.
+    fn send(&self, output_writer: TaskOutputWriter, reports: &[Report]) -> Result<()> {
+        self.progress.interrupt.check()?;
+        if self.is_done()? {
+            Ok(())
+        } else {
+            output_writer.send(&self.plan.task_output(self.step, self.number), reports)
+        }
+    }
+}

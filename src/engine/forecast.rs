@@ -1,0 +1,112 @@
+//! Looks ahead once a run has shown what it makes of its input, and warns of what may go wrong.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::Job;
+use super::publish::Goal;
+use crate::base::failpoint::or_tiny;
+use crate::base::progress::Progress;
+use crate::base::words::sized;
+use crate::io::memory::Evict;
+use crate::io::paths::shown;
+use crate::job::Format;
+use crate::work::Log;
+use crate::work::index::ENTRY_BYTES;
+use crate::work::segment::Amount;
+
+/// Either is enough to go by.
+const SAMPLE_BYTES: u64 = 8 << 20;
+const SAMPLE_TIME: Duration = Duration::from_secs(3);
+/// The disk that sorting takes for each document, while it lasts.
+const SORT_BYTES: u64 = 232;
+
+pub(crate) struct Forecast<'a> {
+    job: &'a Job<'a>,
+    goal: &'a Goal<'a>,
+    output: &'a Path,
+    is_made: AtomicBool,
+}
+
+/// Bytes on disk.
+pub(crate) struct Needs {
+    pub output: u64,
+    pub log: u64,
+    pub documents: u64,
+}
+
+impl Needs {
+    /// The most that the work folder holds.
+    pub fn work(&self) -> u64 {
+        self.log + (self.log / 16).max(self.documents * SORT_BYTES)
+    }
+
+    pub fn warn(&self, output: &Path, work: &Path, progress: &Progress) {
+        let needs = [
+            (output, self.output, "write to another"),
+            (work, self.work(), "give --work-dir on another"),
+        ];
+        for (folder, needed, remedy) in needs {
+            if let Some(free) = free_bytes(folder).filter(|&free| free < needed) {
+                return progress.notice(format!(
+                    "the disk of {} looks too small: the job needs about {}, and {} is free; make room, or {remedy}",
+                    shown(folder),
+                    sized(needed),
+                    sized(free)
+                ));
+            }
+        }
+    }
+}
+
+/// On the disk that has this folder, or will have it.
+fn free_bytes(folder: &Path) -> Option<u64> {
+    let folder = std::path::absolute(folder).ok()?;
+    folder.ancestors().find_map(|folder| fs4::available_space(folder).ok())
+}
+
+impl<'a> Forecast<'a> {
+    pub fn new(job: &'a Job, goal: &'a Goal, output: &'a Path) -> Self {
+        Self { job, goal, output, is_made: AtomicBool::new(false) }
+    }
+
+    /// `so_far` is in the log.
+    pub fn check(&self, log: &Log, so_far: Amount, limit: Amount) {
+        let is_slow = log.started.elapsed() > SAMPLE_TIME;
+        let has_sample = is_slow || log.bytes() > or_tiny(SAMPLE_BYTES, 1000);
+        if !has_sample || self.is_made.swap(true, Relaxed) {
+            return;
+        }
+        self.job.tell_unversioned(&self.goal.identity);
+        let (_, done @ 1.., Some(total)) = self.job.progress.position() else { return };
+        // An earlier run's share of the disk would count twice.
+        if log.is_resumed() {
+            return;
+        }
+        let ratios =
+            [(total, done), (limit.tokens, so_far.tokens), (limit.documents, so_far.documents)];
+        let scale =
+            ratios.map(|(all, part)| all as f64 / part as f64).into_iter().fold(f64::MAX, f64::min);
+        let scaled = |count: u64| (count as f64 * scale) as u64;
+        let ids = match self.goal.target {
+            // These compress ids to about the size that they have in the log.
+            Some(target)
+                if !matches!(
+                    target.settings.format,
+                    Format::Parquet | Format::TfRecord | Format::ArrayRecord
+                ) =>
+            {
+                so_far.tokens * (target.dtype.width().bytes() as u64 + u64::from(log.unit.has_mask))
+            }
+            _ => log.bytes(),
+        };
+        let output = scaled(ids + so_far.documents * ENTRY_BYTES as u64);
+        let needs = Needs { output, log: scaled(log.bytes()), documents: scaled(so_far.documents) };
+        needs.warn(self.output, log.folder.path(), self.job.progress);
+        // A log that is on disk alone shrinks as the files grow. A copy of one in memory does not.
+        if free_bytes(log.folder.path()).is_some_and(|free| free < needs.work() + needs.output) {
+            let _the_next_segment_fails_too = log.evict();
+        }
+    }
+}

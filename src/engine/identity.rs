@@ -1,0 +1,155 @@
+//! What a dataset is made from, and whether a folder or unfinished work is of the same.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Vocabulary;
+use crate::base::hash::Checksum;
+use crate::io::stored::Stored;
+use crate::job::{LongChats, OnError, Settings};
+use crate::work::Sources;
+use crate::{Manifest, Result, dataset};
+
+/// Builds between releases have one version, so this changes with the layout of the work.
+pub(crate) const WORK_VERSION: u32 = 3;
+
+pub(crate) struct Identity<'a> {
+    settings: &'a Settings,
+    /// `None` if it is not needed, or follows from the inputs.
+    pub vocabulary: Option<Vocabulary<'a>>,
+    pub revisions: BTreeMap<String, String>,
+    /// Changes when an input or the tokenizer's file does.
+    stamp: Checksum,
+    /// The same for that file and any chat templates, and for each input, by themselves.
+    tokenizer_stamp: u128,
+    pub input_stamps: Vec<u64>,
+    /// The first input that may differ from run to run with no sign of it.
+    pub unversioned: Option<String>,
+    has_versioned: bool,
+}
+
+impl<'a> Identity<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        vocabulary: Option<Vocabulary<'a>>,
+        revisions: BTreeMap<String, String>,
+    ) -> Self {
+        let (input_stamps, unversioned, has_versioned) = Default::default();
+        let file = vocabulary.and_then(|used| used.tokenizer.copy());
+        let stamp = Checksum::of(file.map_or(&[], |(_, file)| file));
+        let tokenizer_stamp = stamp.value();
+        Self {
+            settings,
+            vocabulary,
+            revisions,
+            stamp,
+            tokenizer_stamp,
+            input_stamps,
+            unversioned,
+            has_versioned,
+        }
+    }
+
+    pub fn add_input(&mut self, name: &str, stored: &Stored) {
+        let versions = stored.versions();
+        self.has_versioned |= versions.is_some();
+        let [version, touched] = versions.unwrap_or_else(|| {
+            self.unversioned.get_or_insert_with(|| name.into());
+            // Like that of no other run.
+            [String::new(), RandomState::new().hash_one(0).to_string()]
+        });
+        let described = format!("{name}\0{}\0{version}\0", stored.size().unwrap_or(0));
+        self.stamp.add(described.as_bytes());
+        self.input_stamps.push(Checksum::of((described + &touched).as_bytes()).value() as u64);
+    }
+
+    pub fn add_template(&mut self, identity: &str) {
+        self.stamp.add(identity.as_bytes());
+        self.tokenizer_stamp = self.stamp.value();
+    }
+
+    /// For work of so many parts, each of which depends on all inputs.
+    pub fn join_inputs(&mut self, parts: usize) {
+        let joined = Checksum::of(bytemuck::cast_slice(&self.input_stamps)).value() as u64;
+        self.input_stamps = vec![joined; parts];
+    }
+
+    /// Is kept with the dataset.
+    pub fn stamp(&self) -> String {
+        self.stamp.hex()
+    }
+
+    /// Stands for all that an input's segments depend on, but for the input itself.
+    pub fn work_key(&self) -> String {
+        // So that a run that has failed can go on with that input mended, left out or skipped.
+        let mut settings =
+            Settings { inputs: Vec::new(), val_input: Vec::new(), ..self.settings.clone() };
+        (settings.reading.on_error, settings.total_tokens) = Default::default();
+        settings.long_chats.take_if(|action| *action == LongChats::Drop);
+        for source in &mut settings.sources {
+            (source.reading.on_error, source.weight, source.epochs) = Default::default();
+        }
+        let info = self.vocabulary.map(|used| used.info);
+        let described = json!([
+            env!("CARGO_PKG_VERSION"),
+            WORK_VERSION,
+            cfg!(target_endian = "big"),
+            settings,
+            info
+        ]);
+        let mut key = Checksum::of(described.to_string().as_bytes());
+        key.add(&self.tokenizer_stamp.to_le_bytes());
+        key.hex()
+    }
+
+    /// Stands for all that the files depend on.
+    pub fn of_job(&self) -> String {
+        let described =
+            json!([self.work_key(), self.settings.without_credentials(), self.revisions]);
+        let mut all = Checksum::of(described.to_string().as_bytes());
+        all.add(bytemuck::cast_slice(&self.input_stamps));
+        all.hex()
+    }
+
+    pub fn sources(&self) -> Sources {
+        Sources {
+            stamps: self.input_stamps.clone(),
+            identity: self.of_job(),
+            skips_errors: self.settings.readings().all(|reading| reading.on_error == OnError::Skip),
+            may_resume: self.has_versioned,
+        }
+    }
+
+    /// How the dataset in `folder` differs from this one, if it does.
+    pub fn difference(&self, folder: &Path, old: &Manifest) -> Result<Option<String>> {
+        // As they would be read back, since a long fraction may lose its last bit in JSON.
+        let settings = serde_json::to_string(&self.settings.without_credentials());
+        let settings: Settings =
+            settings.and_then(|json| serde_json::from_str(&json)).expect("settings are valid JSON");
+        Ok(Some(if old.settings != settings {
+            format!("has other settings ({})", differing_keys(&old.settings, &settings))
+        } else if self.vocabulary.is_some_and(|used| old.tokenizer.as_ref() != Some(used.info)) {
+            "has another version of the tokenizer".into()
+        } else if old.revisions != self.revisions {
+            "was built from another commit of a dataset on the hub".into()
+        } else if let Some(name) = &self.unversioned {
+            format!("may differ, since {name} cannot be compared")
+        } else {
+            old.files().try_for_each(|file| dataset::check_size(folder, file))?;
+            if crate::job::files::has_stamp(folder, &self.stamp())? {
+                return Ok(None);
+            }
+            "is older than a change to the inputs or the tokenizer".into()
+        }))
+    }
+}
+
+pub(crate) fn differing_keys(old: &Settings, new: &Settings) -> String {
+    let [old, new] = [old, new].map(|settings| serde_json::json!(settings));
+    let entries = new.as_object().into_iter().flatten();
+    let differing = entries.filter(|(key, value): &(&String, &Value)| old[key] != **value);
+    differing.map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(", ")
+}

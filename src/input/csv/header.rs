@@ -1,0 +1,222 @@
+//! Finds the row that names the columns, and with it the delimiter: it is the first row in which
+//! some delimiter gives a cell that is the text column's name.
+
+use super::row::{Cell, Dialect};
+use super::{HEAD_BYTES, Header};
+use crate::base::words::counted;
+use crate::input::Reader;
+use crate::input::fault::Problem;
+use crate::input::fields::{Field, absence, is_alike, position};
+use crate::job::{InputFormat, Quoting};
+
+/// A line feed stands for a file of one column.
+const DELIMITERS: [u8; 5] = [b'\n', b'|', b'\t', b';', b','];
+/// Further down, a cell that has the column's name is more likely data than a header.
+const MAX_TITLE_ROWS: usize = 10;
+
+pub(super) struct Found {
+    pub header: Header,
+    /// The bytes up to the first record.
+    pub end: usize,
+    /// The first row above the header that holds anything.
+    pub title: Option<String>,
+}
+
+struct Candidate {
+    dialect: Dialect,
+    names: Vec<String>,
+    /// Whether any of its cells is in quotes.
+    is_quoted: bool,
+    /// Rows above it that hold anything.
+    rows_above: usize,
+    /// Whether the row right above it fills as many cells. Then it is data, and that is no title.
+    is_like_row_above: bool,
+    end: usize,
+}
+
+/// `None` if `head` is the whole file and holds nothing.
+pub(super) fn find(
+    head: &[u8],
+    is_whole: bool,
+    format: InputFormat,
+    reader: &Reader,
+) -> Result<Option<Found>, Problem> {
+    // Excel reads and writes such a first line.
+    let (start, delimiters) = match head {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..]
+            if rest.trim_ascii_start().len() < rest.len() =>
+        {
+            (5, std::slice::from_ref(delimiter))
+        }
+        _ => (0, &DELIMITERS[..]),
+    };
+    let dialects =
+        delimiters.iter().filter(|delimiter| delimiter.is_ascii()).map(|&delimiter| Dialect {
+            delimiter,
+            is_padded: false,
+            quoting: match (reader.reading.quoting, delimiter, format) {
+                (Quoting::Auto, b'\t' | b'|', _) | (Quoting::Auto, b'\n', InputFormat::Tsv) => {
+                    Quoting::Auto
+                }
+                (Quoting::Auto, ..) => Quoting::Csv,
+                (given, ..) => given,
+            },
+        });
+    let candidates: Vec<_> =
+        dialects.flat_map(|dialect| first_rows(head, start, is_whole, dialect)).collect();
+    let has = |field: &str| {
+        candidates.iter().flat_map(|row| &row.names).any(|name| is_alike(name, field))
+    };
+    let main_fields = reader.mapping.main_fields();
+    let field = *main_fields.iter().find(|field| has(field)).unwrap_or(&main_fields[0]);
+    let names_text = |row: &&Candidate| row.names.iter().any(|name| is_alike(name, field));
+    let chosen = candidates
+        .iter()
+        .filter(names_text)
+        .min_by_key(|row| (row.end, usize::MAX - row.names.len()))
+        .filter(|row| !row.is_like_row_above);
+    let Some(Candidate { dialect, names, is_quoted, rows_above, end, .. }) = chosen else {
+        let is_blank =
+            head[start..].iter().all(|byte| b" \r\"".contains(byte) || DELIMITERS.contains(byte));
+        return if is_blank && is_whole {
+            Ok(None)
+        } else if !is_whole && is_cut_in_header(head, &candidates) {
+            let limit = counted(HEAD_BYTES, "byte");
+            let message = format!("its header does not end within the limit of {limit}");
+            Err(Problem::new(
+                message,
+                "save only the columns that are needed, or save it as Parquet",
+            ))
+        } else {
+            Err(no_header(&candidates, field, format, reader))
+        };
+    };
+    let found_delimiter = dialect.delimiter;
+    let dialect = Dialect {
+        delimiter: if names.len() == 1 { b'\n' } else { dialect.delimiter },
+        // A program that quotes the header quotes all that needs it.
+        quoting: if *is_quoted { Quoting::Csv } else { dialect.quoting },
+        ..*dialect
+    };
+    let mut fields = Vec::from_iter(names.iter().map(Field::text));
+    let as_found = Dialect { delimiter: found_delimiter, ..dialect };
+    let has_row_names =
+        *is_quoted && has_row_names(&head[*end..], is_whole, as_found, names.len())?;
+    if has_row_names {
+        fields.insert(0, Field::text(""));
+    }
+    let read = reader.columns_to_read(&fields)?;
+    let column = |name: &&str| Some((name.to_string(), position(&fields, name)?));
+    let last_needed = read.needed.iter().filter_map(|name| position(&fields, name)).max();
+    let header = Header {
+        dialect: if has_row_names { as_found } else { dialect },
+        columns: read.needed.iter().chain(&read.others).filter_map(column).collect(),
+        min_cells: if has_row_names { fields.len() } else { last_needed.map_or(0, |at| at + 1) },
+        fields,
+    };
+    let title =
+        candidates.iter().find(|row| *rows_above > 0 && row.dialect.delimiter == found_delimiter);
+    Ok(Some(Found { header, end: *end, title: title.map(|row| row.names.join(" ").trim().into()) }))
+}
+
+fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> Vec<Candidate> {
+    let (mut rows, mut cells, mut filled_above) = (Vec::new(), Vec::new(), 0);
+    while at < head.len() && rows.len() <= MAX_TITLE_ROWS {
+        let bytes = &head[at..];
+        let Ok(row) = dialect.row(bytes, is_whole, usize::MAX, &mut cells) else { break };
+        let is_padded = cells.len() > 1
+            && cells[1..].iter().all(|cell| bytes[cell.bytes.clone()].starts_with(b" "));
+        let dialect = Dialect { is_padded, ..dialect };
+        let names = dialect
+            .row(&bytes[..row.length], true, usize::MAX, &mut cells)
+            .map(|_| names(bytes, &cells));
+        at += row.length;
+        let names = names.unwrap_or_default();
+        let filled = filled(&names);
+        let is_like_row_above = std::mem::replace(&mut filled_above, filled) >= filled.max(2);
+        if filled > 0 {
+            rows.push(Candidate {
+                dialect,
+                names,
+                is_quoted: cells.iter().any(|cell| cell.is_quoted),
+                rows_above: rows.len(),
+                is_like_row_above,
+                end: at,
+            });
+        }
+    }
+    rows
+}
+
+fn filled(names: &[String]) -> usize {
+    names.iter().filter(|name| !name.trim().is_empty()).count()
+}
+
+/// Whether `head` ends within a long line, and has nothing like a header before that.
+fn is_cut_in_header(head: &[u8], candidates: &[Candidate]) -> bool {
+    let last_line_start = memchr::memrchr(b'\n', head).unwrap_or(0);
+    last_line_start < head.len() / 2 && candidates.iter().all(|row| filled(&row.names) < 2)
+}
+
+/// R's `write.table` begins each row with its quoted number or name, and gives that no name in the header.
+/// Rows that end in a delimiter have a cell too many as well, but that one is empty.
+fn has_row_names(
+    mut rows: &[u8],
+    is_whole: bool,
+    dialect: Dialect,
+    name_count: usize,
+) -> Result<bool, Problem> {
+    let (mut cells, mut count, mut filled, mut numbered) = (Vec::new(), 0, 0, 0);
+    while !rows.is_empty()
+        && let Ok(row) = dialect.row(rows, is_whole, name_count + 2, &mut cells)
+    {
+        let (bytes, rest) = rows.split_at(row.length);
+        rows = rest;
+        if row.has_stray_quote || bytes.trim_ascii().is_empty() {
+            continue;
+        }
+        let (first, last) = (&cells[0], &cells[cells.len() - 1]);
+        let is_number = !first.bytes.is_empty()
+            && bytes[first.bytes.clone()].iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+        if row.cell_count != name_count + 1 || !first.is_quoted {
+            return Ok(false);
+        }
+        count += 1;
+        numbered += usize::from(is_number);
+        filled += usize::from(!last.bytes.is_empty());
+    }
+    match filled {
+        1.. if numbered == count || filled == count => Ok(true),
+        _ if numbered < count || count == 0 => Ok(false),
+        _ => {
+            let message = "its rows have one cell more than its header, which may be their first or their last";
+            Err(Problem::new(message, "add a name for that column to the header").of_settings())
+        }
+    }
+}
+
+fn names(row: &[u8], cells: &[Cell]) -> Vec<String> {
+    cells.iter().map(|cell| String::from_utf8_lossy(&row[cell.bytes.clone()]).into()).collect()
+}
+
+/// Shows the row that most looks like a header: the first, by the delimiter that divides it most.
+fn no_header(
+    candidates: &[Candidate],
+    field: &str,
+    format: InputFormat,
+    reader: &Reader,
+) -> Problem {
+    let likeliest = candidates.iter().min_by_key(|row| {
+        let is_prose = row.names.iter().any(|name| name.split_whitespace().count() > 3);
+        (is_prose, filled(&row.names) < 2, row.end, usize::MAX - filled(&row.names))
+    });
+    let fields = Vec::from_iter(likeliest.into_iter().flat_map(|row| &row.names).map(Field::text));
+    let hint = reader
+        .columns_to_read(&fields)
+        .err()
+        .map_or("name a column".into(), |problem| problem.hint);
+    let hint = format!(
+        "{hint}; a {format} file needs a header row, and one with nothing but a text on each line reads with --input-format lines"
+    );
+    Problem::new(absence("column", &fields, field), hint)
+}

@@ -1,0 +1,201 @@
+//! What can go wrong while reading, and whether `--on-error skip` may pass over it.
+
+use std::fmt::Display;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex};
+
+use crate::Error;
+use crate::base::words::counted;
+use crate::work::segment::Reason;
+
+const DAMAGE_HINT: &str =
+    "download or copy the file again; --on-error skip keeps what came before this point";
+
+/// Something that could not be read.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub error: Error,
+    /// How it is counted under `--on-error skip`; `None` if it stops the run even then.
+    pub reason: Option<Reason>,
+}
+
+/// Why a task ends early.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// A limit is met, or something earlier has failed.
+    Unwanted,
+    Fault(Fault),
+}
+
+/// What is wrong with a record.
+#[derive(Debug)]
+pub(super) struct Problem {
+    pub message: String,
+    pub hint: String,
+    cause: Cause,
+}
+
+#[derive(Debug)]
+enum Cause {
+    /// `--on-error skip` passes over it.
+    Data,
+    /// The data is sound, and the flags must change. Skipping would lose good records.
+    Settings,
+    /// Such as a lack of memory.
+    System(Box<Error>),
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: hint.into(), cause: Cause::Data }
+    }
+
+    /// Makes it stop the run even under `--on-error skip`.
+    pub fn of_settings(self) -> Self {
+        Self { cause: Cause::Settings, ..self }
+    }
+
+    /// An empty `hint` keeps the one that it has.
+    pub fn reworded(self, message: impl FnOnce(&str) -> String, hint: &str) -> Self {
+        let hint = if hint.is_empty() { self.hint } else { hint.into() };
+        Self { message: message(&self.message), hint, cause: self.cause }
+    }
+
+    pub fn in_record(self, name: &str, line: u64) -> Fault {
+        let Fault { error, reason } = self.in_file(name);
+        Fault { error, reason: reason.and(Some(Reason::BadRecord)) }.on_line(line)
+    }
+
+    pub fn in_file(self, name: &str) -> Fault {
+        match self.cause {
+            Cause::Data => Fault::unreadable(Error::input(name, self.message, self.hint)),
+            Cause::Settings => Error::input(name, self.message, self.hint).into(),
+            Cause::System(error) => (*error).into(),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { cause: Cause::System(error.into()), ..Self::new("", "") }
+    }
+}
+
+impl Fault {
+    pub fn bad_record(origin: &str, message: impl Into<String>, hint: &str) -> Self {
+        Self { error: Error::input(origin, message, hint), reason: Some(Reason::BadRecord) }
+    }
+
+    pub(super) fn unreadable(error: Error) -> Self {
+        Self { error, reason: Some(Reason::UnreadableFile) }
+    }
+
+    /// `what` is the kind of data, such as "the tar archive".
+    pub(super) fn damaged(name: &str, what: &str, cause: impl Display) -> Self {
+        // Decoders can quote any amount of the damage.
+        let cause: String = cause.to_string().chars().take(200).collect();
+        Problem::new(format!("{what} is damaged: {cause}"), DAMAGE_HINT).in_file(name)
+    }
+
+    pub(super) fn cut_short(name: &str, what: &str) -> Self {
+        Problem::new(format!("{what} is cut short"), DAMAGE_HINT).in_file(name)
+    }
+
+    /// Errors of the system or the network may pass, so they are never skipped. All others come
+    /// from decoding `what`.
+    pub(super) fn from_io(name: &str, what: &str, error: io::Error) -> Self {
+        match error.downcast::<Error>() {
+            Ok(error) => error.into(),
+            Err(source) if source.raw_os_error().is_some() => {
+                Error::Io { path: name.into(), action: "read it", source }.into()
+            }
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Self::cut_short(name, what)
+            }
+            Err(error) => Self::damaged(name, what, error),
+        }
+    }
+
+    pub(super) fn too_long(name: &str, limit_bytes: u64) -> Self {
+        let message =
+            format!("a document is longer than the limit of {}", counted(limit_bytes, "byte"));
+        let hint = "raise --max-document-bytes; or, if it is plain text that holds many documents, \
+                    divide it with --separator";
+        Error::input(name, message, hint).into()
+    }
+
+    pub fn on_line(mut self, number: u64) -> Self {
+        if let Error::Input { line, .. } = &mut self.error {
+            *line = Some(number);
+        }
+        self
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { error, reason: None }
+    }
+}
+
+impl<T: Into<Fault>> From<T> for Stop {
+    fn from(fault: T) -> Self {
+        Self::Fault(fault.into())
+    }
+}
+
+/// Keeps the first error of the readers that it watches. The decoders above them turn errors into
+/// words, or blame their own data, and then a network error would pass for damage.
+#[derive(Clone, Default)]
+pub(super) struct Watch(Arc<Mutex<Option<io::Error>>>);
+
+pub(super) struct Watched<R> {
+    pub inner: R,
+    watch: Watch,
+}
+
+impl Watch {
+    pub fn over<R>(&self, inner: R) -> Watched<R> {
+        Watched { inner, watch: self.clone() }
+    }
+
+    /// The watched error, if there was one.
+    pub fn check(&self, name: &str, what: &str) -> Result<(), Fault> {
+        self.0.lock().unwrap().take().map_or(Ok(()), |error| Err(Fault::from_io(name, what, error)))
+    }
+
+    /// The watched error, or else the decoder's.
+    pub fn explain(&self, name: &str, what: &str, cause: impl Display) -> Fault {
+        self.check(name, what).err().unwrap_or_else(|| Fault::damaged(name, what, cause))
+    }
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).map_err(|error| {
+            let kind = error.kind();
+            if kind != io::ErrorKind::Interrupted {
+                self.watch.0.lock().unwrap().get_or_insert(error);
+            }
+            kind.into()
+        })
+    }
+}
+
+impl<R: Seek> Seek for Watched<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.inner.seek(to)
+    }
+}
+
+/// For data that marks its own end, so that running out of bytes means that it is cut short.
+pub(super) struct MustGoOn<R>(pub R);
+
+impl<R: Read> Read for MustGoOn<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            read => Ok(read),
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Turns inputs into records of text.
+//!
+//! Reading has two halves. [`Reader::read`] does what must be done in order, such as decompressing,
+//! and hands out pieces: batches of records, and further tasks for the parts of a file that can be
+//! read side by side. [`Reader::records`] does the rest for one batch, on any thread.
+
+mod archive;
+mod batch;
+mod condition;
+mod csv;
+mod fault;
+mod fed;
+mod fields;
+pub(crate) mod jinja;
+mod json;
+mod list;
+mod open;
+mod record;
+mod slice;
+mod stream;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wet;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use batch::{Batch, Outcome, RawRecord, Text};
+pub(crate) use fault::{Fault, Stop};
+pub(crate) use list::Listing;
+pub(crate) use record::{Dialogue, Message, Role, ToolCall};
+pub(crate) use slice::{SavedInput, Slice};
+pub(crate) use stream::DOCUMENT;
+
+use crate::Result;
+use crate::base::progress::Progress;
+use crate::base::words::quoted;
+use crate::io::feed::Feed;
+use crate::io::memory::{Budget, Claim};
+use crate::io::stored::Stored;
+use crate::job::{InputFormat, Reading};
+use condition::Condition;
+use list::Selection;
+use record::Mapping;
+use stream::Buffers;
+
+/// A file, standard input, or a feed.
+#[derive(Clone)]
+pub(crate) struct Input {
+    label: Label,
+    pub stored: Stored,
+    /// On a cluster, other tasks may have the rest of it.
+    pub slice: Option<Slice>,
+}
+
+impl Input {
+    /// As messages and the dataset name it.
+    pub fn name(&self) -> &str {
+        &self.label.name
+    }
+
+    /// Whether `--include` and `--exclude` may yet match something within it.
+    pub fn may_be_archive(&self) -> bool {
+        !matches!(self.label.expected, Expected::Format(_)) || self.size().is_none()
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.stored.path()
+    }
+
+    pub fn size(&self) -> Option<u64> {
+        self.slice.as_ref().map(|slice| slice.bytes).or(self.stored.size())
+    }
+}
+
+/// What is known of a file or a member of an archive before it is opened.
+#[derive(Clone, Serialize, Deserialize)]
+struct Label {
+    name: Arc<str>,
+    expected: Expected,
+    /// How many archives lie around it.
+    depth: usize,
+    /// Whether `--include` named it, or an archive around it.
+    is_included: bool,
+    /// Whether its bytes are those of an input, which the progress bar counts.
+    is_counted: bool,
+    /// Of JSON, once it is opened: the named fields that records near its start have.
+    fields_in_head: Vec<String>,
+}
+
+/// What a file's name, or `--input-format`, says. Archives and tables are also known by content.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Expected {
+    Format(InputFormat),
+    Archive,
+    /// A compressed file in a folder or archive, which is passed over unless it is an archive.
+    MaybeArchive,
+    /// A file that was named outright, which is an error unless its content tells.
+    Unknown,
+}
+
+/// Reading that is independent of all other reading. No task depends on the number of threads.
+pub(crate) struct Task {
+    label: Label,
+    part: Part,
+}
+
+enum Part {
+    Whole(Stored),
+    Slice(Stored, Slice),
+    /// The lines that begin in a range of bytes.
+    Lines(Stored, InputFormat, Range<u64>),
+    RowGroup(table::RowGroup),
+    ZipMembers(archive::ZipMembers),
+}
+
+impl Task {
+    /// Its share of the bytes of the inputs.
+    pub fn counted_bytes(&self) -> u64 {
+        match &self.part {
+            _ if !self.label.is_counted => 0,
+            Part::Whole(stored) => stored.size().unwrap_or(0),
+            Part::Slice(_, slice) => slice.bytes,
+            Part::Lines(.., range) => range.end - range.start,
+            Part::RowGroup(group) => group.share(group.rows()),
+            Part::ZipMembers(members) => members.bytes.end - members.bytes.start,
+        }
+    }
+
+    /// What stays in memory while it waits.
+    pub fn held_bytes(&self) -> u64 {
+        let stored = match &self.part {
+            Part::Whole(stored) | Part::Slice(stored, _) | Part::Lines(stored, ..) => stored,
+            Part::RowGroup(group) => group.stored(),
+            Part::ZipMembers(members) => &members.stored,
+        };
+        if let Stored::Memory(bytes) = stored { bytes.len() as u64 } else { 0 }
+    }
+}
+
+impl From<&Input> for Task {
+    fn from(input: &Input) -> Self {
+        let Input { label, stored, slice } = input.clone();
+        let part = match slice {
+            Some(slice) => Part::Slice(stored, slice),
+            None => Part::Whole(stored),
+        };
+        Self { label, part }
+    }
+}
+
+/// What a task hands out, in input order.
+pub(crate) enum Piece {
+    Batch(Batch),
+    /// A file, or the rest of one, that cannot be read.
+    Fault(Fault),
+    /// The lines of all that follows in this input are counted from so many line breaks later.
+    LineBreaks(u64),
+    Task(Task),
+}
+
+/// Takes a piece, and fails with [`Stop::Unwanted`] once no more are needed.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Piece) -> Result<(), Stop>;
+
+pub(crate) struct Reader<'a> {
+    reading: &'a Reading,
+    encoding: &'static Encoding,
+    conditions: Vec<Condition>,
+    mapping: Mapping,
+    selection: Selection,
+    progress: &'a Progress,
+    /// It is known only once the inputs are listed.
+    pub budget: Arc<Budget>,
+    /// What the inputs that have their names stand for.
+    pub feeds: &'a [Arc<Feed>],
+    buffers: Buffers,
+    separator_seen: AtomicBool,
+    records_seen: AtomicBool,
+}
+
+impl<'a> Reader<'a> {
+    /// Checks the settings, and reads nothing yet.
+    pub fn new(reading: &'a Reading, progress: &'a Progress) -> Result<Self> {
+        Ok(Self {
+            reading,
+            encoding: reading.text_encoding()?,
+            conditions: reading.r#where.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+            mapping: Mapping::new(reading)?,
+            selection: Selection::new(reading)?,
+            progress,
+            budget: Budget::unlimited(),
+            feeds: &[],
+            buffers: Buffers::default(),
+            separator_seen: AtomicBool::new(false),
+            records_seen: AtomicBool::new(false),
+        })
+    }
+
+    /// Hands out the task's pieces in order, until `emit` fails.
+    pub fn read(&self, Task { label, part }: Task, emit: Emit) -> Result<(), Stop> {
+        match part {
+            Part::Whole(Stored::Fed(feed)) => self.read_fed(&label, &feed, emit),
+            Part::Whole(stored) => self.read_stored(&label, &stored, emit),
+            Part::Slice(stored, slice) => self.read_slice(&label, &stored, slice.tasks, emit),
+            Part::Lines(stored, format, range) => {
+                self.read_lines(&label, &stored, format, range, emit)
+            }
+            Part::RowGroup(group) => self.read_row_group(&label, &group, emit),
+            Part::ZipMembers(members) => self.read_zip_members(&label, members, emit),
+        }
+    }
+
+    fn claim(&self, label: &Label, what: &'static str) -> Claim {
+        self.budget.claim(&label.name, what)
+    }
+
+    /// Tells what was passed over since the last call.
+    pub fn report_passed_over(&self) {
+        self.selection.take_notes().into_iter().for_each(|words| self.progress.notice(words));
+    }
+
+    /// A notice for each setting that has had no effect so far.
+    pub fn idle_settings(&self) -> Vec<String> {
+        let mut idle = self.idle_globs();
+        if self.reading.names_text() && !self.records_seen.load(Relaxed) {
+            let words =
+                "--text-field had no effect, since all was read as plain text; see --input-format";
+            idle.push(words.into());
+        }
+        let separator =
+            self.reading.separator.as_ref().filter(|_| !self.separator_seen.load(Relaxed));
+        idle.extend(
+            separator.map(|text| format!("--separator {} divided no plain text", quoted(text))),
+        );
+        idle
+    }
+
+    /// Those of them that are globs, which the listing can show before anything is read.
+    pub fn idle_globs(&self) -> Vec<String> {
+        self.selection.idle_globs().collect()
+    }
+}

@@ -1,0 +1,195 @@
+//! Divides `--memory` among all that a run holds.
+//!
+//! ```text
+//! | program, tokenizer, list of inputs | each thread's cache and buffers | pool | slack |
+//! ```
+//!
+//! The pool holds encoded documents for as long as they fit, and whatever an input [claims](Claim)
+//! beyond a thread's own buffers. Once all is encoded, the rest of it and the caches' share are the
+//! room for sorting and writing.
+
+mod allocator;
+mod claim;
+mod slab;
+mod system;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+pub(crate) use claim::{Claim, Claiming, Evict};
+pub(crate) use slab::Slab;
+pub(crate) use system::Process;
+
+use crate::base::failpoint::or_tiny;
+use crate::base::words::{counted, sized};
+use crate::{Error, Result};
+
+const MIB: u64 = 1 << 20;
+/// Code that is yet to be loaded, and the network's buffers.
+const PROGRAM_BYTES: u64 = 20 * MIB;
+/// Read buffers, the segment that is being made, and claims too small to count.
+const THREAD_BYTES: u64 = 10 * MIB;
+/// Half a million pre-tokens. On English prose, half this is 6% slower and twice this 6% faster.
+const MAX_CACHE_BYTES: u64 = 16 * MIB;
+/// With less, one more thread gains too little.
+const MIN_CACHE_BYTES: u64 = 2 * MIB;
+const MIN_POOL_BYTES: u64 = 16 * MIB;
+
+pub(crate) struct Budget {
+    plan: Plan,
+    claims: claim::Claims,
+}
+
+#[derive(Clone, Copy)]
+struct Plan {
+    cap: u64,
+    /// What was taken before any work.
+    fixed_bytes: u64,
+    asked_threads: usize,
+    threads: usize,
+    cache_bytes: u64,
+    pool_bytes: u64,
+}
+
+impl Plan {
+    fn new(cap: u64, fixed_bytes: u64, asked_threads: usize) -> Self {
+        // The allocator keeps some of what is freed.
+        let free = (cap - cap / 16).saturating_sub(fixed_bytes + PROGRAM_BYTES);
+        let each = |cache_bytes| THREAD_BYTES + cache_bytes + cache_bytes / 4;
+        // So that more memory never gives a smaller pool.
+        let pool_bytes =
+            (free / 2).max(free.saturating_sub(asked_threads as u64 * each(MAX_CACHE_BYTES)));
+        let pool_bytes = pool_bytes.min(free.saturating_sub(each(MIN_CACHE_BYTES)));
+        let threads = ((free - pool_bytes) / each(MIN_CACHE_BYTES)).clamp(1, asked_threads as u64);
+        let mut cache_bytes = MAX_CACHE_BYTES;
+        while cache_bytes > MIN_CACHE_BYTES && threads * each(cache_bytes) > free - pool_bytes {
+            cache_bytes /= 2;
+        }
+        Self { cap, fixed_bytes, asked_threads, threads: threads as usize, cache_bytes, pool_bytes }
+    }
+
+    /// The most that one thread can claim. The rest of the pool is for the others.
+    fn largest_claim(self) -> u64 {
+        self.pool_bytes - self.pool_bytes / 8
+    }
+
+    /// A cap that is enough, with a margin since `fixed_bytes` is measured anew by each run.
+    fn enough(self, is_enough: impl Fn(Self) -> bool) -> String {
+        let mut cap = self.cap.next_multiple_of(MIB);
+        let fixed = [self.fixed_bytes.saturating_sub(2 * MIB), self.fixed_bytes + 2 * MIB];
+        let holds =
+            |cap| fixed.iter().all(|&fixed| is_enough(Self::new(cap, fixed, self.asked_threads)));
+        while !holds(cap) && cap < 1 << 60 {
+            cap += (cap / 32).next_multiple_of(MIB).max(MIB);
+        }
+        sized(cap)
+    }
+}
+
+impl Budget {
+    /// Counts all that `process` has taken so far as gone.
+    pub fn new(
+        cap: Option<u64>,
+        threads: Option<NonZeroUsize>,
+        process: &mut Process,
+    ) -> Result<Arc<Self>> {
+        let cap = cap.or_else(|| process.memory_limit().map(|limit| limit / 2));
+        let cap = cap.ok_or_else(|| {
+            Error::usage("cannot tell how much memory there is", "give it, as in --memory 8G")
+        })?;
+        // Buffers are reserved before they are used, and no system reserves more than it has.
+        let cap = cap.min(process.memory_limit().unwrap_or(u64::MAX));
+        let threads = threads.or(std::thread::available_parallelism().ok());
+        // Each has an input open, and may have a piece of the log.
+        let most_threads = (system::open_files_limit() / 4).max(1);
+        let threads = threads.map_or(1, NonZeroUsize::get).min(most_threads);
+        let plan = Plan::new(cap, process.growth(), threads);
+        if plan.pool_bytes < MIN_POOL_BYTES {
+            let enough = plan.enough(|plan| plan.pool_bytes >= MIN_POOL_BYTES);
+            return Err(Error::usage(
+                format!(
+                    "--memory {} is too little for this tokenizer and these inputs",
+                    if cap < MIB { format!("of {}", counted(cap, "byte")) } else { sized(cap) }
+                ),
+                format!("pass --memory {enough} or more"),
+            ));
+        }
+        if cap / 16 < plan.threads as u64 * allocator::HOARD_BYTES {
+            allocator::stop_hoarding();
+        }
+        Ok(Self::of(plan))
+    }
+
+    /// For reading that is no part of a run.
+    pub fn unlimited() -> Arc<Self> {
+        Self::of(Plan::new(1 << 50, 0, 1))
+    }
+
+    fn of(plan: Plan) -> Arc<Self> {
+        Arc::new(Self { plan, claims: Default::default() })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.plan.threads
+    }
+
+    pub fn cache_bytes(&self) -> u64 {
+        self.plan.cache_bytes
+    }
+
+    /// What may be held for good with no claim: half of the slack.
+    pub fn spare_bytes(&self) -> u64 {
+        self.plan.cap / 32
+    }
+
+    /// How much of the encoded documents stays in memory.
+    pub fn kept_bytes(&self) -> u64 {
+        or_tiny(self.plan.pool_bytes / 3 * 2, 2000)
+    }
+
+    /// The most that may be handed to another thread, unclaimed. A few such wait for each.
+    pub fn handover_bytes(&self) -> u64 {
+        (self.plan.pool_bytes / 64 / self.plan.threads as u64).max(MIB)
+    }
+
+    /// What is free once all is encoded, if so much of that is in memory.
+    pub fn room(&self, kept_bytes: u64) -> u64 {
+        let Plan { pool_bytes, threads, cache_bytes, .. } = self.plan;
+        pool_bytes - kept_bytes.min(self.kept_bytes()) + threads as u64 * cache_bytes
+    }
+
+    /// Refuses `what`, unless it fits in half of the [room](Self::room).
+    pub fn check_fits(&self, room: u64, what: &str, bytes: u64) -> Result<()> {
+        if bytes <= room / 2 {
+            return Ok(());
+        }
+        let kept_bytes = self.room(0) - room;
+        Err(self.shortage(what, |plan| {
+            let room = plan.pool_bytes + plan.threads as u64 * plan.cache_bytes;
+            // Documents that are on disk now stay there, or else a larger pool may take them in.
+            let kept_bytes = if kept_bytes > 0 { kept_bytes } else { plan.pool_bytes / 3 * 2 };
+            room.saturating_sub(kept_bytes) / 2 >= bytes
+        }))
+    }
+
+    fn shortage(&self, what: &str, is_enough: impl Fn(Plan) -> bool) -> Error {
+        Error::Memory {
+            message: format!("{what} does not fit in --memory {}", sized(self.plan.cap)),
+            hint: format!("pass --memory {} or more", self.plan.enough(is_enough)),
+        }
+    }
+}
+
+#[test]
+fn no_plan_gives_out_more_than_its_cap() {
+    for cap in (6..40).flat_map(|power| [1 << power, 3 << power]).map(|cap: u64| cap * 1024) {
+        for threads in [1, 2, 7, 64, 4096] {
+            let plan = Plan::new(cap, 9 * MIB, threads);
+            assert!(Plan::new(cap + MIB, 9 * MIB, threads).pool_bytes >= plan.pool_bytes);
+            let threads = plan.threads as u64 * (THREAD_BYTES + plan.cache_bytes * 5 / 4);
+            assert!(plan.pool_bytes == 0 || 9 * MIB + threads + plan.pool_bytes < cap);
+        }
+    }
+    assert_eq!(Plan::new(256 * MIB, 9 * MIB, 2).cache_bytes, MAX_CACHE_BYTES);
+    assert_eq!(Plan::new(256 * MIB, 9 * MIB, 64).threads, 8);
+}

@@ -1,0 +1,231 @@
+//! Where a file's bytes are, and how to get at a range of them.
+
+mod ranges;
+mod steady;
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+pub(crate) use ranges::Ranges;
+
+use super::feed::Feed;
+use super::remote::{Bucket, RemoteFile};
+use crate::Result;
+use crate::base::error::IoContext;
+use steady::{FileState, Steady};
+
+/// What a cursor asks for after a jump, and the most that it asks for as it reads on.
+const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
+/// Reading through so little is cheaper than asking again.
+const MAX_GAP_BYTES: u64 = 64 << 10;
+
+type Body = Box<dyn Read + Send>;
+
+#[derive(Clone)]
+pub(crate) enum Stored {
+    Stdin,
+    /// A pipe has no state.
+    File {
+        path: Arc<Path>,
+        found: Option<FileState>,
+    },
+    Remote(Arc<RemoteFile>),
+    /// A member of an archive.
+    Memory(Bytes),
+    /// Records, and no bytes.
+    Fed(Arc<Feed>),
+}
+
+/// The file at a path, which may be a URL in a bucket.
+pub(crate) fn open(path: &Path) -> io::Result<Cursor> {
+    Ok(Stored::at(path)?.cursor())
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let (stored, mut bytes) = (Stored::at(path)?, Vec::new());
+    bytes.try_reserve_exact(stored.size().unwrap_or(0) as usize)?;
+    stored.open(0..u64::MAX)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+impl Stored {
+    /// `path` may be a URL in a bucket.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        match Bucket::of_path(path).map_err(io::Error::other)? {
+            Some((bucket, key)) => {
+                let file = bucket.file(&key).map_err(io::Error::other)?;
+                Ok(Self::Remote(file.ok_or(io::ErrorKind::NotFound)?.into()))
+            }
+            None => {
+                let found = Some(FileState::of(&path.metadata()?));
+                Ok(Self::File { path: path.into(), found })
+            }
+        }
+    }
+
+    /// A file or a pipe on this machine.
+    pub fn local(path: &Path, metadata: &Metadata) -> Self {
+        Self::File { path: path.into(), found: metadata.is_file().then(|| FileState::of(metadata)) }
+    }
+
+    /// Fails for a local file that is no longer as it was found. One that is gone cannot mislead.
+    pub fn check_unchanged(&self) -> crate::Result<()> {
+        match self {
+            Self::File { path, found: Some(found) } => {
+                path.metadata().map_or(Ok(()), |now| found.check(path, &now))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn size(&self) -> Option<u64> {
+        match self {
+            Self::Stdin | Self::Fed(_) => None,
+            Self::File { found, .. } => found.map(|found| found.size),
+            Self::Remote(file) => file.size,
+            Self::Memory(bytes) => Some(bytes.len() as u64),
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Two texts that change when the content does; `None` if there is no telling, as for a pipe.
+    /// The first holds for a copy that keeps its time. The second tells even of an edit that does.
+    pub fn versions(&self) -> Option<[String; 2]> {
+        match self {
+            Self::File { found, .. } => found.and_then(FileState::versions),
+            Self::Remote(file) => Some([file.version.clone()?, String::new()]),
+            _ => None,
+        }
+    }
+
+    /// Whether reading can begin anywhere, and more than once.
+    pub fn has_ranges(&self) -> bool {
+        match self {
+            Self::Remote(file) => file.has_ranges,
+            other => other.size().is_some(),
+        }
+    }
+
+    /// Reads a range, which may reach past the end.
+    pub fn open(&self, range: Range<u64>) -> io::Result<Body> {
+        Ok(match self {
+            Self::Stdin => Box::new(io::stdin()),
+            Self::Fed(_) => return Err(io::ErrorKind::Unsupported.into()),
+            Self::File { path, found } => {
+                let mut file = File::open(path)?;
+                if range.start > 0 {
+                    file.seek(SeekFrom::Start(range.start))?;
+                }
+                let file = Steady { file, path: path.clone(), found: *found };
+                Box::new(file.take(range.end - range.start))
+            }
+            Self::Remote(file) => file.open(range),
+            Self::Memory(bytes) => {
+                let [start, end] =
+                    [range.start, range.end].map(|at| at.min(bytes.len() as u64) as usize);
+                Box::new(bytes.slice(start..end).reader())
+            }
+        })
+    }
+
+    /// For a file that [has ranges](Self::has_ranges).
+    pub fn cursor(&self) -> Cursor {
+        Cursor {
+            stored: self.clone(),
+            position: 0,
+            open: None,
+            window: WINDOW_BYTES.0,
+            planned: 0..0,
+        }
+    }
+}
+
+/// Reads and seeks with few requests: one stays open for as long as reading goes straight on.
+pub(crate) struct Cursor {
+    stored: Stored,
+    position: u64,
+    /// The range that the body has left to give.
+    open: Option<(BufReader<Body>, Range<u64>)>,
+    window: u64,
+    planned: Range<u64>,
+}
+
+impl Cursor {
+    /// Says what will be read next, so that exactly that is asked for.
+    pub fn plan(&mut self, range: Range<u64>) {
+        self.planned = range;
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stored.size().unwrap_or(0)
+    }
+
+    fn body(&mut self) -> io::Result<(BufReader<Body>, Range<u64>)> {
+        let position = self.position;
+        match self.open.take() {
+            Some((mut body, left))
+                if left.contains(&position) && position - left.start <= MAX_GAP_BYTES =>
+            {
+                if position > left.start {
+                    io::copy(&mut body.by_ref().take(position - left.start), &mut io::sink())?;
+                }
+                return Ok((body, position..left.end));
+            }
+            Some((_, left)) if left.end == position => {
+                self.window = WINDOW_BYTES.1.min(4 * self.window)
+            }
+            _ => self.window = WINDOW_BYTES.0,
+        }
+        let end = if self.planned.contains(&position) {
+            self.planned.end
+        } else {
+            position + self.window
+        };
+        let range = position..end.min(self.size());
+        Ok((BufReader::new(self.stored.open(range.clone())?), range))
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.size() {
+            return Ok(0);
+        }
+        let (mut body, left) = self.body()?;
+        let read = body.read(buffer)?;
+        self.position += read as u64;
+        self.open = Some((body, self.position..left.end));
+        Ok(read)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.size().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// The content of a file that need not exist.
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match read(path) {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some).context("read it", path),
+    }
+}

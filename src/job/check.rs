@@ -1,0 +1,323 @@
+//! Refuses wrong settings before any work is done.
+
+use encoding_rs::Encoding;
+
+use super::{
+    CHAR_NAME, Cleaning, Config, Format, FrameToken, InputFormat, Reading, Settings, SplitBy,
+    TEXT_FIELD, Tail, TrainOn, Val,
+};
+use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
+use crate::base::words::grouped;
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 4096;
+const MAX_SEQ_LEN: u64 = 1 << 24;
+/// Lengths within a document are 32 bits wide.
+const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
+
+fn require(holds: bool, message: &str, hint: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::usage(message, hint)) }
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<()> {
+        require(
+            self.threads.is_none_or(|threads| threads.get() <= MAX_THREADS),
+            &format!("--threads is over the limit of {MAX_THREADS}"),
+            "leave it out to use all cores",
+        )?;
+        let output = self.output.to_string_lossy();
+        let shown = without_credentials(&output);
+        let is_place = scheme(&output).is_none_or(|scheme| BUCKET_SCHEMES.contains(&&*scheme));
+        require(
+            !output.is_empty() && output != "-" && is_place,
+            &format!("the output {shown:?} is neither a folder nor in a bucket"),
+            "name one, as in -o data or -o s3://bucket/data",
+        )?;
+        require(
+            shown == output,
+            &format!("{shown}: credentials cannot be part of this URL"),
+            "set them in the environment, such as AWS_SECRET_ACCESS_KEY",
+        )?;
+        require(
+            self.work_dir.as_ref().is_none_or(|folder| scheme(&folder.to_string_lossy()).is_none()),
+            "--work-dir is not a local folder",
+            "name one on a disk with room for the tokens",
+        )
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        let has_inputs = !self.inputs.is_empty() || !self.sources.is_empty();
+        require(has_inputs, "there are no inputs", "name a file, folder or glob")?;
+        require(
+            self.all_inputs().filter(|input| *input == "-").count() < 2,
+            "standard input is named twice",
+            "it can be read only once; save it to a file first",
+        )?;
+        if let Val::Fraction(share) = self.val {
+            require(
+                (0.0..1.0).contains(&share),
+                &format!("--val is {share}, but must be at least 0 and below 1"),
+                "give the fraction to hold out, such as 0.005, or a count of tokens, such as 100M",
+            )?;
+        }
+        require(
+            !self.holds_out() || self.val_input.is_empty(),
+            "--val and --val-input both choose the validation split",
+            "use one of them",
+        )?;
+        require(
+            self.holds_out() || self.split_by != SplitBy::Tail,
+            "--split-by tail has nothing to hold out",
+            "give the fraction too, as in --val 0.1",
+        )?;
+        require(
+            self.shard_tokens != Some(0),
+            "--shard-tokens is 0",
+            "give a count such as 100M, or leave it out for the format's own size",
+        )?;
+        require(
+            self.name.as_deref().is_none_or(is_portable_name),
+            "--name cannot begin a file name",
+            "use up to 100 letters, digits, dots, dashes and underscores, and begin with no dot",
+        )?;
+        let of_tokens = [
+            ("--dtype", self.dtype.is_some()),
+            ("--shard-tokens", self.shard_tokens.is_some() && self.format != Format::TextParquet),
+            ("--split-by tail", self.split_by == SplitBy::Tail),
+            ("--val as a count", matches!(self.val, Val::Tokens(1..))),
+            ("--seq-len", self.seq_len.is_some()),
+            ("--loss-mask", self.reading.loss_mask),
+        ];
+        for (flag, is_set) in of_tokens {
+            require(
+                !is_set || self.format.is_tokenized(),
+                &format!("{flag} is about tokens, but format {} holds text", self.format),
+                "leave it out, with any preset that sets it; or write tokens with -f bin",
+            )?;
+        }
+        require(
+            !self.has_char_tokenizer()
+                || [&self.bos, &self.eos]
+                    .iter()
+                    .all(|end| matches!(end, FrameToken::Auto | FrameToken::None)),
+            "-t char puts nothing around documents",
+            "leave out --bos and --eos, and any preset that sets them",
+        )?;
+        require(
+            !self.has_char_tokenizer() || self.pattern.is_none(),
+            "--pattern is for tiktoken's rank files, and char is none",
+            "leave it out",
+        )?;
+        self.check_rows()?;
+        self.check_reading(&self.reading, &self.cleaning)?;
+        require(
+            self.has_chat() || self.readings().all(|reading| reading.template_arg.is_empty()),
+            "--template-arg is for a chat template, but none is used",
+            "pass --chat too",
+        )?;
+        self.check_sources()
+    }
+
+    pub(super) fn check_reading(&self, reading: &Reading, cleaning: &Cleaning) -> Result<()> {
+        require(
+            cleaning.max_documents != Some(0) && cleaning.max_tokens != Some(0),
+            "a limit of 0 leaves nothing to write",
+            "raise --max-documents or --max-tokens, or leave it out to read everything",
+        )?;
+        require(
+            !reading.loss_mask
+                || reading.is_chat()
+                || reading.has_prompt()
+                || cleaning.clean.is_empty(),
+            "--clean would move the characters that no_loss_ranges count",
+            "use --loss-mask or --clean, but not both",
+        )?;
+        require(
+            !reading.is_chat() || !self.has_char_tokenizer(),
+            "-t char has no tokens for --chat to mark turns with",
+            "use the model's own tokenizer",
+        )?;
+        if reading.masks_prompts() {
+            self.check_mask_is_read(reading)?;
+        }
+        reading.check()
+    }
+
+    pub(crate) fn all_inputs(&self) -> impl Iterator<Item = &String> {
+        let of_sources = self.sources.iter().flat_map(|source| &source.inputs);
+        self.inputs.iter().chain(of_sources).chain(&self.val_input)
+    }
+
+    pub(crate) fn check_rows(&self) -> Result<()> {
+        require(
+            self.seq_len.is_none_or(|row| (1..=MAX_SEQ_LEN).contains(&row)),
+            &format!("--seq-len must be from 1 to {}", grouped(MAX_SEQ_LEN)),
+            "give the tokens in a row; for most trainers, the context length plus one",
+        )?;
+        let has_chunks = self.format.has_full_chunks();
+        let of_rows = [
+            ("--pack".into(), self.pack.is_some()),
+            (format!("--shuffle {}", self.shuffle), self.shuffle.has_sequences()),
+            ("--split-by sequence".into(), self.split_by == SplitBy::Sequence),
+            ("--tail pad".into(), self.tail == Tail::Pad && !has_chunks),
+        ];
+        of_rows.into_iter().try_for_each(|(flag, is_set)| {
+            require(
+                !is_set || self.seq_len.is_some(),
+                &format!("{flag} is about rows, but there are none"),
+                "give the model's context length with --context, or their length with --seq-len",
+            )
+        })
+    }
+
+    /// Refuses what only text has.
+    pub(crate) fn check_for_convert(&self) -> Result<()> {
+        require(!self.inputs.is_empty(), "there are no inputs", "name a dataset's folder")?;
+        require(
+            self.reading.train_on != TrainOn::LastReply,
+            "convert cannot tell which reply is the last",
+            "build from the conversations with --train-on last-reply",
+        )?;
+        let Reading { loss_mask, train_on, .. } = self.reading;
+        let reading = Reading { loss_mask, train_on, ..Reading::default() };
+        let frame = [&self.bos, &self.eos];
+        require(
+            self.reading == reading
+                && self.cleaning == Cleaning::default()
+                && frame == [&FrameToken::Auto; 2],
+            "convert does not read, clean or frame text",
+            "leave those settings as they are, or build from the text",
+        )?;
+        require(
+            self.sources.is_empty(),
+            "convert does not mix sources",
+            "use build, whose sources can be tokenized datasets",
+        )
+    }
+
+    pub(crate) fn has_char_tokenizer(&self) -> bool {
+        self.tokenizer.eq_ignore_ascii_case(CHAR_NAME)
+    }
+
+    /// The start of a file's name, after any `--name`.
+    pub(crate) fn prefixed(&self, stem: impl std::fmt::Display) -> String {
+        self.name.as_ref().map_or(stem.to_string(), |name| format!("{name}_{stem}"))
+    }
+
+    /// As the manifest has them.
+    pub(crate) fn without_credentials(&self) -> Self {
+        let shown =
+            |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
+        let mut settings =
+            Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() };
+        settings.sources.iter_mut().for_each(|source| source.inputs = shown(&source.inputs));
+        settings
+    }
+
+    /// The tokens in each file of a format that [has full chunks](Format::has_full_chunks).
+    pub(crate) fn chunk_tokens(&self) -> Option<u64> {
+        let usual = self.seq_len.unwrap_or(2049) * 1024;
+        self.format.has_full_chunks().then(|| self.shard_tokens.unwrap_or(usual))
+    }
+
+    pub(crate) fn needs_tokens(&self) -> bool {
+        let counts = |cleaning: &Cleaning| cleaning.min_tokens > 0 || cleaning.max_tokens.is_some();
+        self.format.is_tokenized()
+            || counts(&self.cleaning)
+            || self.sources.iter().any(|source| counts(&source.cleaning))
+    }
+
+    /// Whether `--val` asks for anything.
+    pub(crate) fn holds_out(&self) -> bool {
+        !matches!(self.val, Val::Fraction(0.0) | Val::Tokens(0))
+    }
+
+    pub(crate) fn has_val(&self) -> bool {
+        self.holds_out() || !self.val_input.is_empty()
+    }
+}
+
+fn is_portable_name(name: &str) -> bool {
+    let is_portable = |c: char| c.is_alphanumeric() || "._-".contains(c);
+    (1..=100).contains(&name.len()) && name.chars().all(is_portable) && !name.starts_with('.')
+}
+
+impl Reading {
+    fn check_fields(&self) -> Result<()> {
+        let prompt_fields = self.prompt_field.as_deref();
+        require(
+            !self.text_field.is_empty() && prompt_fields.is_none_or(|names| !names.is_empty()),
+            "--text-field or --prompt-field names no field",
+            "name one, or leave it out",
+        )?;
+        require(
+            self.text_template.is_none() || *self.text_field == [TEXT_FIELD],
+            "--text-field and --text-template both say what the text is",
+            "use one of them",
+        )?;
+        require(
+            self.prompt_template.is_none() || prompt_fields.is_none(),
+            "--prompt-field and --prompt-template both say what the prompt is",
+            "use one of them",
+        )?;
+        let is_text = |name| self.text_template.is_none() && self.text_field.contains(name);
+        require(
+            !prompt_fields.unwrap_or_default().iter().any(is_text),
+            "--prompt-field and --text-field name the same field",
+            "name the answers with --text-field",
+        )
+    }
+
+    fn check(&self) -> Result<()> {
+        self.check_fields()?;
+        require(
+            self.separator.as_deref() != Some(""),
+            "--separator is empty",
+            "give the text that stands between documents",
+        )?;
+        require(
+            self.separator.is_none() || matches!(self.input_format, None | Some(InputFormat::Text)),
+            "--separator divides plain text only",
+            "leave out --input-format, or set it to text",
+        )?;
+        require(
+            self.keep_cr || !self.separator.as_ref().is_some_and(|text| text.contains('\r')),
+            "--separator holds a carriage return, but those are read as line feeds",
+            r"write \n for a line break of any kind, or pass --keep-cr",
+        )?;
+        require(
+            (1..=MAX_DOCUMENT_BYTES).contains(&self.max_document_bytes),
+            "--max-document-bytes must be from 1 to 3G",
+            "divide longer documents with --separator or --input-format lines",
+        )?;
+        self.text_encoding().map(drop)
+    }
+
+    pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
+        let Some(label) = &self.encoding else {
+            return Ok(encoding_rs::UTF_8);
+        };
+        // Python's names for the same encodings.
+        let dashed = label.to_ascii_lowercase().replace('_', "-");
+        let alias = match dashed.as_str() {
+            "utf-8-sig" => "utf-8".into(),
+            "cp932" => "shift_jis".into(),
+            "cp936" => "gbk".into(),
+            "cp949" => "euc-kr".into(),
+            "cp950" => "big5".into(),
+            "mac-roman" => "macintosh".into(),
+            "utf-16-le" | "utf-16-be" => dashed.replace("16-", "16"),
+            _ => dashed.replace('-', ""),
+        };
+        let mut labels = [label, &dashed, &alias].into_iter();
+        labels.find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())).ok_or_else(|| {
+            Error::usage(
+                format!("--encoding {label:?} is not a known label"),
+                "use one such as utf-8, utf-16le, latin1, windows-1252, shift_jis, gbk or euc-kr",
+            )
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! A part of a mix.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Cleaning, Dedup, Pack, Reading, Settings, SplitBy, TEXT_FIELD, Tail, TrainOn, Trainer,
+};
+use crate::base::words::quoted;
+use crate::{Error, Result};
+
+/// Inputs that are read in their own way, and have their own share of the output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Source {
+    /// What summaries and reports call it.
+    pub name: String,
+    /// As [`Settings::inputs`]; or the folders of tokenized datasets.
+    pub inputs: Vec<String>,
+    /// How they are read.
+    #[serde(flatten)]
+    pub reading: Reading,
+    /// How their texts are changed, and which are kept.
+    #[serde(flatten)]
+    pub cleaning: Cleaning,
+    /// Its share of the training tokens, against the other weights.
+    pub weight: Option<f64>,
+    /// How often it is used, in place of a weight; once if there is neither.
+    pub epochs: Option<f64>,
+}
+
+impl Source {
+    /// With the default settings.
+    pub fn new(
+        name: impl Into<String>,
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        Self { name: name.into(), inputs, ..Self::default() }
+    }
+
+    /// Names this source in a usage error.
+    pub(crate) fn locate(&self, mut error: Error) -> Error {
+        if let Error::Usage { message, .. } = &mut error {
+            *message = format!("source {}: {message}", quoted(&self.name));
+        }
+        error
+    }
+
+    fn check(&self, settings: &Settings) -> Result<()> {
+        let is_usable = |amount: f64| amount > 0.0 && amount.is_finite();
+        let has_weights = settings.sources.iter().any(|source| source.weight.is_some());
+        let namesakes = settings.sources.iter().filter(|other| other.name == self.name);
+        let (message, hint) = match (self.weight, self.epochs) {
+            _ if self.name.is_empty() || namesakes.count() > 1 => {
+                ("needs a name of its own", "give each source one")
+            }
+            _ if self.inputs.is_empty() => ("there are no inputs", "name a file, folder or glob"),
+            (Some(_), Some(_)) => ("has both a weight and epochs", "give one of them"),
+            (Some(amount), _) | (_, Some(amount)) if !is_usable(amount) => {
+                ("its weight or epochs must be above 0", "to leave it out, remove it")
+            }
+            (None, None) if has_weights => {
+                ("has no weight, but others have", "give it a weight, or epochs")
+            }
+            (Some(_), _) if !settings.format.is_tokenized() => {
+                ("a weight is about tokens, but the format holds text", "give it epochs")
+            }
+            _ => return settings.check_reading(&self.reading, &self.cleaning),
+        };
+        Err(Error::usage(message, hint))
+    }
+}
+
+impl Reading {
+    pub(crate) fn is_chat(&self) -> bool {
+        self.chat || self.chat_template.is_some()
+    }
+
+    pub(crate) fn has_prompt(&self) -> bool {
+        self.prompt_field.is_some() || self.prompt_template.is_some()
+    }
+
+    /// Whether it gives conversations or prompts of which only a part is trained on.
+    pub(crate) fn masks_prompts(&self) -> bool {
+        (self.is_chat() || self.has_prompt()) && self.train_on != TrainOn::All
+    }
+
+    /// Whether no row may cut its documents: a reply is of no use without its prompt.
+    pub(crate) fn keeps_documents_whole(&self) -> bool {
+        self.is_chat() || self.masks_prompts()
+    }
+
+    /// Whether the user has said where the text is.
+    pub(crate) fn names_text(&self) -> bool {
+        *self.text_field != [TEXT_FIELD] || self.text_template.is_some()
+    }
+}
+
+impl Settings {
+    /// Each way in which something is read.
+    pub(crate) fn readings(&self) -> impl Iterator<Item = &Reading> {
+        let is_used = self.sources.is_empty() || !self.val_input.is_empty();
+        let of_sources = self.sources.iter().map(|source| &source.reading);
+        is_used.then_some(&self.reading).into_iter().chain(of_sources)
+    }
+
+    /// Whether no row may cut any document that is read.
+    pub(crate) fn keeps_all_whole(&self) -> bool {
+        self.readings().all(Reading::keeps_documents_whole)
+    }
+
+    /// Whether all that is read is conversations.
+    pub(crate) fn has_only_chat(&self) -> bool {
+        self.readings().all(Reading::is_chat)
+    }
+
+    pub(crate) fn has_chat(&self) -> bool {
+        self.readings().any(Reading::is_chat)
+    }
+
+    /// Whether documents are packed into rows without being cut at each row's end.
+    pub(crate) fn packs_whole(&self) -> bool {
+        self.pack.is_some_and(|pack| pack != Pack::Concat)
+    }
+
+    /// Whether a row may end with padding.
+    pub(crate) fn pads(&self) -> bool {
+        self.packs_whole() || self.tail == Tail::Pad
+    }
+
+    pub(crate) fn has_mask(&self) -> bool {
+        let masks = |reading: &Reading| reading.loss_mask || reading.masks_prompts();
+        // OLMo trains on padding unless it has a mask.
+        let is_needed = self.pads() && self.trainer == Some(Trainer::Olmo);
+        self.format.is_tokenized()
+            && (is_needed || self.reading.loss_mask || self.readings().any(masks))
+    }
+
+    /// Whether a source may be sampled or repeated.
+    pub(crate) fn has_amounts(&self) -> bool {
+        self.sources.iter().any(|source| source.weight.or(source.epochs).is_some())
+    }
+
+    /// Whether a document that passed the filters may yet be left out or repeated.
+    pub(crate) fn selects(&self) -> bool {
+        self.has_amounts() || self.dedup != Dedup::None
+    }
+
+    /// Gives rows that have conversations the packing that cuts none.
+    pub(crate) fn keep_conversations_whole(&mut self) -> Result<()> {
+        // With no mask, conversations can be joined and cut like any other text.
+        if self.pack == Some(Pack::Concat) && !self.has_mask() {
+            return Ok(());
+        }
+        self.pack = self.pack.or(self.seq_len.map(|_| Pack::BestFit));
+        if self.pack == Some(Pack::Concat) || self.split_by == SplitBy::Tail {
+            let message = "--pack concat and --split-by tail would cut conversations apart";
+            return Err(Error::usage(message, "leave them out; rows are then packed by best-fit"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_sources(&self) -> Result<()> {
+        let has_weights = self.sources.iter().any(|source| source.weight.is_some());
+        let (message, hint) = if self.total_tokens.is_some() && !has_weights {
+            (
+                "--total-tokens is shared out by weights, but there are none",
+                "give a recipe's sources weights; to stop reading early, use --max-tokens",
+            )
+        } else if self.sources.is_empty() {
+            return Ok(());
+        } else if !self.inputs.is_empty() {
+            ("there are both sources and other inputs", "make those a source too")
+        } else if matches!(self.split_by, SplitBy::Tail | SplitBy::Numpy) {
+            ("--split-by tail and numpy are for a single corpus", "use --split-by document")
+        } else if self.split_by == SplitBy::Sequence && self.has_amounts() {
+            ("--split-by sequence could put copies of a text in both splits", "split by document")
+        } else {
+            let check = |source: &Source| source.check(self).map_err(|error| source.locate(error));
+            return self.sources.iter().try_for_each(check);
+        };
+        Err(Error::usage(message, hint))
+    }
+}

@@ -1,0 +1,212 @@
+//! Files that are being written under names that no loader matches.
+//!
+//! A journal says how much of each is synced, so that a later run of the same job keeps that.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use super::Folder;
+use crate::Result;
+use crate::base::error::IoContext;
+use crate::base::hash::Checksum;
+use crate::base::progress::Interrupt;
+use crate::io::disk::{self, Output};
+use crate::io::stored::read_if_present;
+use crate::job::manifest::FileInfo;
+
+pub(super) const STAGING_FOLDER: &str = ".tokmill/staging";
+const BUFFER_BYTES: usize = 256 << 10;
+const WRITE_BACK_BYTES: u64 = 2 << 20;
+/// So far behind the end of a file, pages that have reached the disk are given back.
+const RELEASE_BYTES: u64 = 32 << 20;
+
+pub(super) fn staged_path(root: &Path, path: &str) -> PathBuf {
+    root.join(STAGING_FOLDER).join(Checksum::of(path.as_bytes()).hex())
+}
+
+/// A line of the journal: a file as far as it is synced, and whether that is all of it.
+type Line = (FileInfo, bool);
+
+pub(super) struct Journal {
+    path: PathBuf,
+    earlier: HashMap<String, Line>,
+    /// Its length, once it is being added to.
+    length: Mutex<Option<u64>>,
+    interrupt: Interrupt,
+}
+
+impl Journal {
+    /// Removes the staged files of any other job.
+    pub fn open(root: &Path, identity: &str, interrupt: &Interrupt) -> Result<Self> {
+        let folder = root.join(STAGING_FOLDER);
+        let path = folder.join(format!("{identity}.journal"));
+        let lines = read_if_present(&path)?;
+        if lines.is_none() {
+            disk::remove_folder(&folder)?;
+            disk::make_folder(&folder)?;
+        }
+        let earlier = lines.iter().flat_map(|lines| lines.split(|&byte| byte == b'\n'));
+        let earlier = earlier.filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+        let earlier = earlier.map(|line| (line.0.path.clone(), line)).collect();
+        let length = Mutex::new(lines.map(|lines| lines.len() as u64));
+        Ok(Self { path, earlier, length, interrupt: interrupt.clone() })
+    }
+
+    pub fn begin(&self) {
+        self.length.lock().unwrap().get_or_insert(0);
+    }
+
+    /// Has all staged files outlast this run, even one that is killed.
+    pub fn make_lasting(&self) -> io::Result<()> {
+        let mut length = self.length.lock().unwrap();
+        if length.is_none() {
+            Output::after(&self.path, *length.insert(0))?;
+        }
+        Ok(())
+    }
+
+    pub fn is_begun(&self) -> bool {
+        self.length.lock().unwrap().is_some()
+    }
+
+    fn add(&self, line: &Line) -> io::Result<()> {
+        if let Some(length) = &mut *self.length.lock().unwrap() {
+            // The line before may have been cut short.
+            let line = format!("\n{}", serde_json::json!(line));
+            Output::after(&self.path, *length)?.write_all(line.as_bytes())?;
+            *length += line.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// What an earlier run has left of a file, if that is unchanged.
+    fn kept(&self, staged: &Path, path: &str) -> io::Result<Option<(&Line, Checksum)>> {
+        let Some((line, file)) =
+            self.earlier.get(path).and_then(|line| Some((line, File::open(staged).ok()?)))
+        else {
+            return Ok(None);
+        };
+        let (mut left, mut checksum) = (file.take(line.0.bytes), Checksum::default());
+        let mut buffer = vec![0; BUFFER_BYTES];
+        while let read @ 1.. = left.read(&mut buffer)? {
+            self.interrupt.check().map_err(io::Error::other)?;
+            checksum.add(&buffer[..read]);
+        }
+        Ok((checksum.hex() == line.0.xxh128).then_some((line, checksum)))
+    }
+
+    /// Calls `write` unless the file is whole already, and syncs it.
+    pub fn stage(
+        &self,
+        root: &Path,
+        path: &str,
+        write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
+    ) -> Result<FileInfo> {
+        let staged = staged_path(root, path);
+        let info = self.kept(&staged, path).and_then(|kept| {
+            let (bytes, checksum) = match kept {
+                Some(((info, true), _)) if staged.metadata()?.len() == info.bytes => {
+                    return Ok(info.clone());
+                }
+                Some(((info, false), checksum)) => (info.bytes, checksum),
+                _ => Default::default(),
+            };
+            let summed = Summed { file: Some(Output::after(&staged, bytes)?), bytes, checksum };
+            let out = BufWriter::with_capacity(BUFFER_BYTES, summed);
+            let mut file = StagedFile { out, path, journal: Some(self) };
+            write(&mut file)?;
+            file.sync(true)
+        });
+        info.context("write it", root.join(path))
+    }
+}
+
+/// Stages a file in `folder`. With none, only measures it.
+pub(crate) fn stage(
+    folder: Option<&Folder>,
+    path: &str,
+    write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
+) -> Result<FileInfo> {
+    if let Some(folder) = folder {
+        return folder.stage(path, write);
+    }
+    let out = BufWriter::new(Summed { file: None, bytes: 0, checksum: Checksum::default() });
+    let mut file = StagedFile { out, path, journal: None };
+    write(&mut file).and_then(|()| file.sync(true)).context("write it", path)
+}
+
+pub(crate) struct StagedFile<'a> {
+    out: BufWriter<Summed>,
+    path: &'a str,
+    journal: Option<&'a Journal>,
+}
+
+impl StagedFile<'_> {
+    /// At first, those that an earlier run wrote up to a [checkpoint](Self::checkpoint).
+    pub fn bytes(&self) -> u64 {
+        self.out.get_ref().bytes + self.out.buffer().len() as u64
+    }
+
+    /// Lets a later run go on from here.
+    pub fn checkpoint(&mut self) -> io::Result<()> {
+        if self.journal.is_some_and(Journal::is_begun) {
+            self.sync(false).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn sync(&mut self, is_whole: bool) -> io::Result<FileInfo> {
+        self.out.flush()?;
+        let Summed { file, bytes, checksum } = self.out.get_ref();
+        file.iter().try_for_each(Output::sync)?;
+        let (path, xxh128) = (self.path.into(), checksum.hex());
+        let line =
+            (FileInfo { path, bytes: *bytes, tokens: None, records: None, xxh128 }, is_whole);
+        self.journal.iter().try_for_each(|journal| journal.add(&line)).map(|()| line.0)
+    }
+}
+
+impl Write for StagedFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.out.write_all(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Summed {
+    file: Option<Output>,
+    bytes: u64,
+    checksum: Checksum,
+}
+
+impl Write for Summed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.as_mut().map_or(Ok(bytes.len()), |file| file.write(bytes))?;
+        self.checksum.add(&bytes[..written]);
+        // Whole blocks only: a page that is on its way to the disk may be slow to write to again.
+        let [from, to] =
+            [self.bytes, self.bytes + written as u64].map(|at| at - at % WRITE_BACK_BYTES);
+        if let Some(Output(file)) = self.file.as_ref().filter(|_| from < to) {
+            let from = from.saturating_sub(RELEASE_BYTES);
+            disk::let_go(file, from, to - from);
+        }
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! Untokenized JSON Lines: `{"text":"..."}` for each document.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::shared::read::bytes_at;
+use super::{Place, TextFormat};
+use crate::job::Settings;
+
+pub(super) struct Jsonl;
+
+#[derive(Serialize, Deserialize)]
+struct Line<'a> {
+    text: Cow<'a, str>,
+}
+
+impl TextFormat for Jsonl {
+    fn path(&self, settings: &Settings, place: Place) -> String {
+        format!("{}.jsonl", settings.prefixed(place.split))
+    }
+
+    fn append(&self, text: &str, out: &mut Vec<u8>) -> bool {
+        serde_json::to_writer(&mut *out, &Line { text: text.into() })
+            .expect("a string is valid JSON");
+        out.push(b'\n');
+        false
+    }
+
+    fn read(&self, path: &Path, _: u64, bytes: Range<u64>) -> io::Result<Option<String>> {
+        let line = bytes_at(path, bytes)?;
+        Ok(serde_json::from_slice(&line).ok().map(|Line { text }| text.into_owned()))
+    }
+}

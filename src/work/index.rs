@@ -1,0 +1,121 @@
+//! The side files that say where each document lies and where it came from.
+//!
+//! `.tokmill/train.docs` and `.tokmill/val.docs` hold one entry for each document, or for each part
+//! of one that was cut apart, in output order. After 2²⁰ entries they go on in `train.1.docs` and
+//! so on, which lets a cluster write them side by side. All fields are little-endian.
+//!
+//! ```text
+//! | end: u64 | padding before: u32 | offset: u32 | origin: u64 | line: u64 | hash of the text: u128 |
+//! ```
+//!
+//! `end` counts the split's tokens up to the end of the document, or its bytes if it is untokenized.
+//! `offset` counts the document's tokens in earlier parts. `origin` is the byte offset of a line of
+//! `.tokmill/origins`, which holds each input file's name as a JSON string.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::layout::{Item, Layout, Placed};
+use crate::io::spill::{Scratch, SpillVec};
+use crate::{Result, Split};
+
+pub(crate) const ENTRY_BYTES: usize = 48;
+
+pub(crate) const FILE_ENTRIES: u64 = 1 << 20;
+
+/// Of the file that has this entry.
+pub(crate) fn path(split: Split, entry: u64) -> String {
+    match entry / FILE_ENTRIES {
+        0 => format!(".tokmill/{split}.docs"),
+        number => format!(".tokmill/{split}.{number}.docs"),
+    }
+}
+
+/// The entries of a layout. `last_end` is that of the entry before them.
+pub(crate) fn entries(layout: &Layout, mut last_end: u64) -> impl Iterator<Item = Result<Entry>> {
+    let parts =
+        layout.items.all().filter(|found| !found.as_ref().is_ok_and(|one| one.item.is_padding()));
+    parts.map(move |placed| {
+        let Placed { end, item: Item { length, offset, origin, line, hash, .. } } = placed?;
+        let padding_before = (end - length - std::mem::replace(&mut last_end, end)) as u32;
+        Ok(Entry { end, padding_before, offset, origin, line, hash })
+    })
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Entry {
+    pub end: u64,
+    pub padding_before: u32,
+    pub offset: u32,
+    pub origin: u64,
+    pub line: u64,
+    /// The low half first.
+    pub hash: [u64; 2],
+}
+
+impl Entry {
+    pub fn to_bytes(self) -> [u8; ENTRY_BYTES] {
+        let small = u64::from(self.offset) << 32 | u64::from(self.padding_before);
+        let words = [self.end, small, self.origin, self.line, self.hash[0], self.hash[1]];
+        bytemuck::cast(words.map(u64::to_le))
+    }
+
+    pub fn from_bytes(bytes: [u8; ENTRY_BYTES]) -> Self {
+        let words: [u64; 6] = bytemuck::cast(bytes);
+        let [end, small, origin, line, hash @ ..] = words.map(u64::from_le);
+        Self { end, padding_before: small as u32, offset: (small >> 32) as u32, origin, line, hash }
+    }
+}
+
+/// The content of `.tokmill/origins`.
+pub(crate) struct Origins {
+    pub bytes: SpillVec<u8>,
+    /// As the manifest has them.
+    pub conversations: Vec<[u64; 2]>,
+    /// The offset of its first byte. On a cluster, other tasks have what comes before.
+    start: u64,
+    pub last_name: Option<(String, u64)>,
+}
+
+impl Origins {
+    pub fn new(scratch: &Scratch) -> Result<Self> {
+        Self::starting_at(0, None, scratch)
+    }
+
+    pub fn starting_at(
+        start: u64,
+        last_name: Option<(String, u64)>,
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        Ok(Self { bytes: SpillVec::new(scratch)?, conversations: Vec::new(), start, last_name })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes.len()
+    }
+
+    /// Empty if no name begins there.
+    pub fn name_at(&self, offset: u64) -> Result<String> {
+        let rest = self.bytes.values(offset..self.bytes.len());
+        let line =
+            rest.take_while(|byte| !matches!(byte, Ok(b'\n'))).collect::<Result<Vec<_>>>()?;
+        Ok(serde_json::from_slice(&line).unwrap_or_default())
+    }
+
+    /// Where the next name goes, even if it is the same as the last.
+    pub fn start_anew(&mut self) -> u64 {
+        self.last_name = None;
+        self.end()
+    }
+
+    /// The offset of `name`, which is added unless it was the last one added.
+    pub fn offset_of(&mut self, name: &str) -> Result<u64> {
+        if let Some((_, offset)) = self.last_name.as_ref().filter(|(last, _)| last == name) {
+            return Ok(*offset);
+        }
+        let offset = self.end();
+        self.bytes.extend(format!("{}\n", serde_json::Value::from(name)).as_bytes())?;
+        self.last_name = Some((name.into(), offset));
+        Ok(offset)
+    }
+}

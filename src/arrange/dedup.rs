@@ -3,19 +3,20 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Arrangement, Recount};
+use super::ledger::Recounter;
+use super::partition::Partition;
 use crate::Result;
 use crate::base::hash;
-use crate::io::spill::{Scratch, Sorter, SpillVec};
+use crate::base::ranges::HASH_END;
 use crate::job::Dedup;
-use crate::work::layout::{Item, Layout};
+use crate::work::layout::{Item, Placed};
 use crate::work::segment::Reason;
 
 /// A document or a part of one. Of those with one hash, any that came as validation sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Hashed {
-    pub hash: [u64; 2],
+struct HashedItem {
+    hash: [u64; 2],
     /// 0 or 1.
     is_train: u64,
     origin: u64,
@@ -24,98 +25,75 @@ pub(crate) struct Hashed {
     number: u64,
 }
 
-impl Hashed {
+impl HashedItem {
     /// The parts of a document that was cut have its hash, file and line.
     fn is_other_part_of(&self, other: &Self) -> bool {
         (self.origin, self.line) == (other.origin, other.line) && self.offset != other.offset
     }
+
+    /// Whether this is left out, given the last item with its hash that was kept.
+    fn is_copy_of(&self, kept: &Self, dedup: Dedup) -> bool {
+        let (is_across_splits, is_other_part) =
+            (kept.is_train != self.is_train, self.is_other_part_of(kept));
+        match dedup {
+            // A tail split or a split of rows may have put the parts of one document on both sides.
+            // Another program's padding can stand as a document with no text, which leaks nothing.
+            Dedup::None => is_across_splits && !is_other_part && self.hash != hash::of_text(""),
+            Dedup::Exact => is_across_splits || !is_other_part,
+        }
+    }
 }
 
-pub(crate) fn each_hashed(
-    all: &Arrangement,
-    mut visit: impl FnMut(Hashed) -> Result<()>,
-) -> Result<()> {
-    [(&all.val, 0), (&all.train, 1)].into_iter().try_for_each(|(layout, is_train)| {
+/// Sends each document's hash to the partition that compares that range of hashes.
+pub(super) fn send_hashes(partition: &mut Partition) -> Result<()> {
+    let mut outbox = partition.outbox()?;
+    for (layout, is_train) in partition.state.splits.iter().zip([1, 0]) {
         layout.each(|placed| {
             let Item { hash, origin, line, offset, number, .. } = placed.item;
-            visit(Hashed { hash, is_train, origin, line, offset: offset.into(), number })
-        })
-    })
-}
-
-/// Is shown documents in sorted order, and finds the copies.
-pub(crate) struct Duplicates {
-    dedup: Dedup,
-    last_kept: Option<Hashed>,
-}
-
-impl Duplicates {
-    pub fn new(dedup: Dedup) -> Self {
-        Self { dedup, last_kept: None }
+            let hashed = HashedItem { hash, is_train, origin, line, offset: offset.into(), number };
+            outbox.push(partition.owner_of(hash[0], HASH_END), hashed)
+        })?;
     }
-
-    /// The document's number, if it is to be left out.
-    pub fn copy(&mut self, next: Hashed) -> Option<u64> {
-        let Some(kept) = self.last_kept.filter(|kept| kept.hash == next.hash) else {
-            self.last_kept = Some(next);
-            return None;
-        };
-        let is_across_splits = kept.is_train != next.is_train;
-        if self.dedup == Dedup::None {
-            // A tail split or a split of rows has put the parts of one document on both sides.
-            let is_leak = is_across_splits && !next.is_other_part_of(&kept);
-            // Another program's padding can stand as a document with no text, and gives nothing away.
-            return (is_leak && next.hash != hash::of_text("")).then_some(next.number);
-        }
-        if is_across_splits || !next.is_other_part_of(&kept) {
-            return Some(next.number);
-        }
-        self.last_kept = Some(next);
-        None
-    }
+    partition.send(outbox)
 }
 
-pub(crate) fn dedup(
-    all: Arrangement,
-    how: Dedup,
-    scratch: &Scratch,
-    recount: Recount,
-) -> Result<Arrangement> {
-    let (half, count) = (&scratch.with_memory(scratch.room / 2), all.train.parts + all.val.parts);
-    let (mut by_hash, mut copies) = (Sorter::new(half, count)?, Sorter::new(half, count)?);
-    each_hashed(&all, |hashed| by_hash.push(hashed))?;
-    let mut duplicates = Duplicates::new(how);
-    by_hash.each(|hashed| duplicates.copy(hashed).map_or(Ok(()), |number| copies.push(number)))?;
-    without_copies(all, &copies.into_list()?, how, scratch, recount)
-}
-
-/// `copies` are numbers, in order.
-pub(crate) fn without_copies(
-    all: Arrangement,
-    copies: &SpillVec<u64>,
-    how: Dedup,
-    scratch: &Scratch,
-    recount: Recount,
-) -> Result<Arrangement> {
-    if copies.len() == 0 {
-        return Ok(all);
-    }
-    let reason = if how == Dedup::None { Reason::InValidation } else { Reason::Duplicate };
-    let mut copies = copies.all();
-    let mut next = copies.next().transpose()?;
-    let mut without = |layout: Layout| {
-        let mut kept = Layout::new(scratch)?;
-        for placed in layout.items.all() {
-            let item = placed?.item;
-            if next == Some(item.number) {
-                next = copies.next().transpose()?;
-                recount(&item, 0, reason)?;
-            } else {
-                kept.push(item)?;
+/// Sends the number of each copy to the partition that has it.
+pub(super) fn find_copies(partition: &mut Partition) -> Result<()> {
+    let (dedup, mut outbox) = (partition.job.settings.dedup, partition.outbox()?);
+    let mut last_kept = None::<HashedItem>;
+    partition.receive()?.each(|next: HashedItem| {
+        match last_kept.filter(|kept| kept.hash == next.hash) {
+            Some(kept) if next.is_copy_of(&kept, dedup) => {
+                return outbox.push(partition.overview.home_of(next.number), next.number);
             }
+            // With no dedup, all that have one hash are compared with the first.
+            Some(_) if dedup == Dedup::None => {}
+            _ => last_kept = Some(next),
         }
-        Ok(kept)
-    };
-    let train: Result<_> = without(all.train);
-    Ok(Arrangement { train: train?, val: without(all.val)? })
+        Ok(())
+    })?;
+    partition.send(outbox)
+}
+
+pub(super) fn drop_copies(partition: &mut Partition) -> Result<()> {
+    let copies = partition.receive::<u64>()?.into_list()?;
+    if copies.len() == 0 {
+        return Ok(());
+    }
+    let is_dedup = partition.job.settings.dedup != Dedup::None;
+    let reason = if is_dedup { Reason::Duplicate } else { Reason::InValidation };
+    let (all, mut copies) = (partition.take_splits()?, copies.all());
+    let mut next_copy = copies.next().transpose()?;
+    let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
+    let mut recounter = Recounter::new(ledger, &state.facts, partition.overview, partition.number);
+    for (layout, kept) in all.iter().zip(&mut state.splits) {
+        layout.each(|Placed { item, .. }| {
+            if next_copy != Some(item.number) {
+                return kept.push(item);
+            }
+            next_copy = copies.next().transpose()?;
+            recounter.recount(&item, 0, reason)
+        })?;
+    }
+    Ok(())
 }

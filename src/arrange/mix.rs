@@ -3,13 +3,14 @@
 //! A source is used whole for each full epoch. For the rest, its documents are taken in an order that
 //! the seed gives, each one that still fits.
 
-use std::ops::Range;
-
-use super::{Numbering, Ordered, Recount, Sink};
+use super::ledger::Recounter;
+use super::numbering::Numbering;
+use super::partition::{KeyedItem, Partition};
+use super::ranking::{Rank, RankedItem, Selection};
+use crate::base::ranges::{HASH_END, range_of};
 use crate::base::words::{counted, grouped, quoted};
-use crate::io::spill::{Scratch, Sorter, SpillVec};
 use crate::job::{Settings, Source};
-use crate::work::layout::{Item, Layout, Placed};
+use crate::work::layout::{Item, Placed};
 use crate::work::segment::Reason;
 use crate::{Error, Result};
 
@@ -17,7 +18,7 @@ const MAX_EPOCHS: f64 = 1000.0;
 /// Stands for the copy in the key that samples, so that it is unrelated to the shuffle's.
 const SAMPLING: u64 = u64::MAX;
 
-/// The tokens that each source is to give, if they have so many.
+/// The tokens that each source is to give, when each has `available` for training.
 pub(crate) fn targets(settings: &Settings, available: &[u64]) -> Result<Vec<u64>> {
     let sources = || settings.sources.iter().zip(available.iter().map(|&tokens| tokens as f64));
     if let Some((source, _)) = sources().find(|&(_, tokens)| tokens == 0.0) {
@@ -58,143 +59,102 @@ pub(crate) fn targets(settings: &Settings, available: &[u64]) -> Result<Vec<u64>
     sources().map(target).collect()
 }
 
-/// Where each source's documents are among all, and their tokens.
-fn stretches(
-    train: &Layout,
-    numbering: &Numbering,
-    count: usize,
-) -> Result<Vec<(Range<u64>, u64)>> {
-    let mut stretches = vec![(0..0, 0); count];
-    for (placed, at) in train.items.all().zip(0..) {
-        let item = placed?.item;
-        if let Some((places, tokens)) =
-            numbering.source_of(&item).map(|source| &mut stretches[source])
-        {
-            *places = if places.start == places.end { at } else { places.start }..at + 1;
-            *tokens += item.length;
-        }
-    }
-    Ok(stretches)
+/// The source of a training document, and the rank by which that source is sampled.
+fn sampling_rank(numbering: &Numbering, seed: u64, item: &Item) -> (usize, Rank) {
+    let source = numbering.source_of(item).expect("a mix trains on its sources alone");
+    (source, [numbering.sort_key(seed, item, SAMPLING), item.number])
 }
 
-pub(crate) fn sampling_key(numbering: &Numbering, settings: &Settings, item: &Item) -> u64 {
-    numbering.key(settings.seed, item, SAMPLING)
-}
-
-/// What each source is to give.
-pub(crate) struct Mix<'a> {
-    numbering: &'a Numbering,
-    settings: &'a Settings,
-    /// Its full epochs, and the tokens that are sampled besides.
-    pub amounts: Vec<(u64, u64)>,
-}
-
-impl<'a> Mix<'a> {
-    pub fn new(
-        available: &[u64],
-        numbering: &'a Numbering,
-        settings: &'a Settings,
-    ) -> Result<Self> {
-        let targets = targets(settings, available)?.into_iter().zip(available);
-        let amounts = targets.map(|(target, tokens)| (target / tokens, target % tokens)).collect();
-        Ok(Self { numbering, settings, amounts })
-    }
-
-    /// Refuses a source that would give nothing.
-    pub fn check_sample(&self, source: usize, is_empty: bool) -> Result<()> {
-        let ((0, tokens), true) = (self.amounts[source], is_empty) else {
-            return Ok(());
-        };
-        let message = format!(
-            "source {} is to give {}, but each of its documents is longer",
-            quoted(&self.settings.sources[source].name),
-            counted(tokens, "token")
-        );
-        Err(Error::Empty { message, hint: "raise its share, or --total-tokens".into() })
-    }
-
-    /// Hands out each copy of each document. `is_sampled` is given its source too.
-    pub fn copy(
-        &self,
-        train: &Layout,
-        mut is_sampled: impl FnMut(usize, &Item) -> Result<bool>,
-        recount: Recount,
-        sink: Sink,
-    ) -> Result<()> {
-        let Self { numbering, settings, amounts } = self;
-        train.each(|Placed { item, .. }| {
-            let source = numbering.source_of(&item).expect("a mix trains on its sources alone");
-            let copies = amounts[source].0 + u64::from(is_sampled(source, &item)?);
-            recount(&item, copies, Reason::Unsampled)?;
-            (0..copies).try_for_each(|copy| {
-                let key = match settings.shuffle.has_documents() {
-                    true => numbering.key(settings.seed, &item, copy),
-                    false => (source as u64) << 32 | copy,
-                };
-                sink(key, Item { number: item.number + copy * numbering.count, ..item })
-            })
-        })
-    }
-}
-
-/// `train` is in input order. Returns the copies in their order, and the tokens that each source has.
-pub(super) fn mix(
-    train: Layout,
-    numbering: &Numbering,
-    settings: &Settings,
-    scratch: &Scratch,
-    recount: Recount,
-) -> Result<(Layout, Vec<u64>)> {
-    let stretches = stretches(&train, numbering, settings.sources.len())?;
-    let available = Vec::from_iter(stretches.iter().map(|&(_, tokens)| tokens));
-    let mix = Mix::new(&available, numbering, settings)?;
-    // Each choice is made before the shuffle takes its memory.
-    let (mut chosen, mut expected) = (SpillVec::new(&scratch.with_memory(scratch.room / 4))?, 0);
-    for (source, ((places, _), &(epochs, rest))) in stretches.iter().zip(&mix.amounts).enumerate() {
-        let (before, key) = (chosen.len(), |item: &_| sampling_key(numbering, settings, item));
-        sample(&train, places.clone(), rest, key, scratch, &mut chosen)?;
-        mix.check_sample(source, chosen.len() == before)?;
-        expected += epochs * (places.end - places.start);
-    }
-    let (mut mixed, mut chosen) =
-        (Ordered::new(true, expected + chosen.len(), scratch)?, chosen.all());
-    let mut next = chosen.next().transpose()?;
-    let is_sampled = |_, item: &Item| {
-        let is_next = next == Some(item.number);
-        if is_next {
-            next = chosen.next().transpose()?;
-        }
-        Ok(is_next)
-    };
-    mix.copy(&train, is_sampled, recount, &mut |key, item| mixed.push(key, item))?;
-    drop(train);
-    Ok((mixed.finish()?, available))
-}
-
-/// Appends the numbers, in order, of documents that have up to `room` tokens between them.
-fn sample(
-    train: &Layout,
-    places: Range<u64>,
-    mut room: u64,
-    key: impl Fn(&Item) -> u64,
-    scratch: &Scratch,
-    out: &mut SpillVec<u64>,
-) -> Result<()> {
-    if room == 0 {
-        return Ok(());
-    }
-    let (half, count) = (&scratch.with_memory(scratch.room / 2), places.end - places.start);
-    let (mut by_key, mut chosen) = (Sorter::new(half, count)?, Sorter::new(half, count)?);
-    for placed in train.items.values(places) {
-        let item = placed?.item;
-        by_key.push([key(&item), item.number, item.length])?;
-    }
-    by_key.each(|[_, number, length]| match room.checked_sub(length) {
-        Some(left) => {
-            room = left;
-            chosen.push(number)
-        }
-        None => Ok(()),
+pub(super) fn send_for_ranking(partition: &mut Partition) -> Result<()> {
+    let (seed, mut outbox) = (partition.job.settings.seed, partition.outbox()?);
+    partition.state.splits[0].each(|Placed { item, .. }| {
+        let (source, rank) = sampling_rank(&partition.overview.numbering, seed, &item);
+        let ranked = RankedItem { list: source as u64, rank, weight: item.length };
+        outbox.push(partition.owner_of(rank[0], HASH_END), ranked)
     })?;
-    chosen.each(|number| out.push(number))
+    partition.send(outbox)
+}
+
+/// What one source gives to the mix.
+struct Contribution {
+    full_epochs: u64,
+    /// The documents that are used once more.
+    sample: Selection,
+    /// In a mix that is not shuffled, each source has a run of places, an epoch at a time. These
+    /// are its first place, and how many an epoch has.
+    first_place: u64,
+    epoch_places: u64,
+}
+
+/// Also returns how many places all sources have.
+fn contributions(partition: &Partition) -> Result<(Vec<Contribution>, u64)> {
+    let (settings, numbering) = (partition.job.settings, &partition.overview.numbering);
+    let available = partition.overview.ledger.available_tokens();
+    // The groups for training come first, one for each source.
+    let first_number =
+        |source: usize| numbering.groups.get(source).map_or(numbering.count, |group| group.0);
+    let (mut all, mut places) = (Vec::new(), 0);
+    for (source, (target, tokens)) in
+        targets(settings, &available)?.into_iter().zip(available).enumerate()
+    {
+        let (full_epochs, sampled_tokens) = (target / tokens, target % tokens);
+        let sample = Selection::new(partition, source, sampled_tokens)?;
+        if full_epochs == 0 && sample.is_empty {
+            let message = format!(
+                "source {} is to give {}, but each of its documents is longer",
+                quoted(&settings.sources[source].name),
+                counted(target, "token")
+            );
+            return Err(Error::Empty {
+                message,
+                hint: "raise its share, or --total-tokens".into(),
+            });
+        }
+        let epoch_places = first_number(source + 1) - first_number(source);
+        all.push(Contribution { full_epochs, sample, first_place: places, epoch_places });
+        places += epoch_places * target.div_ceil(tokens);
+    }
+    Ok((all, places))
+}
+
+/// Sends each copy of each document to the partition that has its place in the order.
+pub(super) fn send_copies(partition: &mut Partition) -> Result<()> {
+    let (Settings { seed, shuffle, .. }, numbering) =
+        (partition.job.settings, &partition.overview.numbering);
+    let ((contributions, places), count) = (contributions(partition)?, partition.count());
+    let ([train, val], mut outbox) = (partition.take_splits()?, partition.outbox()?);
+    let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
+    let mut recounter = Recounter::new(ledger, &state.facts, partition.overview, partition.number);
+    train.each(|Placed { item, .. }| {
+        let (source, rank) = sampling_rank(numbering, *seed, &item);
+        let Contribution { full_epochs, sample, first_place, epoch_places } =
+            &contributions[source];
+        let copies = full_epochs + u64::from(sample.has(rank, item.length));
+        recounter.recount(&item, copies, Reason::Unsampled)?;
+        recounter.ledger.source(source).mixed_tokens += copies * item.length;
+        (0..copies).try_for_each(|copy| {
+            let (key, end) = match shuffle.has_documents() {
+                true => (numbering.sort_key(*seed, &item, copy), HASH_END),
+                false => (
+                    first_place + copy * epoch_places + numbering.place_in_group(&item),
+                    places.into(),
+                ),
+            };
+            let (tie_breaker, number) = (item.number, item.number + copy * numbering.count);
+            let keyed = KeyedItem { split: 0, key, tie_breaker, item: Item { number, ..item } };
+            outbox.push(range_of(key, end, count), keyed)
+        })
+    })?;
+    if shuffle.has_documents() {
+        val.each(|Placed { item, .. }| {
+            let key = numbering.sort_key(*seed, &item, 0);
+            outbox.push(
+                range_of(key, HASH_END, count),
+                KeyedItem { split: 1, key, tie_breaker: item.number, item },
+            )
+        })?;
+    } else {
+        partition.state.splits[1] = val;
+    }
+    partition.send(outbox)
 }

@@ -1,97 +1,153 @@
-//! Splits and shuffles rows, as documents were before they were packed.
+//! Packs the documents into rows, and then splits and shuffles those as documents were before.
 
-use super::{Arrangement, Ordered};
-use crate::Result;
+use super::pack::{self, WINDOW_DOCUMENTS};
+use super::partition::{KeyedItem, Partition};
+use super::ranking::{self, Rank, RankedItem};
 use crate::base::hash;
-use crate::base::ranges::cut_at_multiples;
-use crate::io::spill::{Scratch, Sorter};
-use crate::job::{Settings, SplitBy, Val};
-use crate::work::layout::{Layout, Placed};
+use crate::base::ranges::{HASH_END, cut_at_multiples};
+use crate::base::words::counted;
+use crate::job::{SplitBy, Tail, Val};
+use crate::work::layout::Placed;
+use crate::{Error, Result, Split};
 
 /// Stands for the source in the key of a row, so that it is unrelated to any document's.
 const ROWS: u64 = u64::MAX;
 
-/// Whether rows are shuffled or held out.
-pub(crate) fn moves_rows(settings: &Settings) -> bool {
-    settings.shuffle.has_sequences() || settings.split_by == SplitBy::Sequence
+fn row_tokens(partition: &Partition) -> u64 {
+    partition.job.settings.seq_len.expect("these steps are for rows")
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Rows<'a> {
-    pub settings: &'a Settings,
-    /// In each.
-    pub tokens: u64,
-}
-
-impl Rows<'_> {
-    /// How many of so many are held out.
-    pub fn to_hold_out(self, rows: u64) -> u64 {
-        match self.settings.val {
-            _ if self.settings.split_by != SplitBy::Sequence => 0,
-            Val::Fraction(share) => (share * rows as f64) as u64,
-            Val::Tokens(tokens) => tokens.div_ceil(self.tokens).min(rows),
-        }
-    }
-
-    /// Rows are held out in the order of this.
-    pub fn place(self, row: u64) -> [u64; 2] {
-        [hash::of_words([self.settings.seed, ROWS, row, 1]), row]
-    }
-
-    /// Calls `visit` with each part of a row that is held out, or else with each other, and with
-    /// the row's sort key.
-    pub fn choose(
-        self,
-        packed: &Layout,
-        last_held_out: Option<[u64; 2]>,
-        is_val: bool,
-        mut visit: impl FnMut(u64, Placed) -> Result<()>,
-    ) -> Result<()> {
-        packed.each(|placed| {
-            let start = placed.place().start;
-            for part in cut_at_multiples(placed.place(), self.tokens) {
-                let row = part.start / self.tokens;
-                let is_held_out = last_held_out.is_some_and(|last| self.place(row) <= last);
-                if is_held_out == is_val && !part.is_empty() {
-                    let item = placed.item.slice(part.start - start..part.end - start);
-                    let key = hash::of_words([self.settings.seed, ROWS, row, 0]);
-                    visit(key, Placed { end: part.end, item })?;
-                }
-            }
-            Ok(())
-        })
-    }
-}
-
-/// Shuffles the rows of `packed`, if the settings say so. With `may_split`, also holds some out.
-pub(crate) fn arrange_rows(
-    packed: Layout,
-    row_tokens: u64,
-    settings: &Settings,
-    may_split: bool,
-    scratch: &Scratch,
-) -> Result<Arrangement> {
-    let (rows, count) = (Rows { settings, tokens: row_tokens }, packed.end / row_tokens);
-    let (mut to_hold_out, mut last_held_out) =
-        (u64::from(may_split) * rows.to_hold_out(count), None);
-    if to_hold_out > 0 {
-        let mut by_place = Sorter::new(scratch, count)?;
-        (0..count).try_for_each(|row| by_place.push(rows.place(row)))?;
-        by_place.each(|place| {
-            if to_hold_out > 0 {
-                (last_held_out, to_hold_out) = (Some(place), to_hold_out - 1);
+/// Gives each partition whole windows of best-fit.
+pub(super) fn send_windows(partition: &mut Partition) -> Result<()> {
+    let (mut outbox, window) = (partition.outbox()?, WINDOW_DOCUMENTS as u64);
+    for (split, layout) in partition.take_splits()?.iter().enumerate() {
+        let windows = partition.whole[split].size.filled_items.div_ceil(window);
+        let mut key = partition.earlier[split].size.filled_items;
+        layout.each(|Placed { item, .. }| {
+            if item.length > 0 {
+                let keyed = KeyedItem { split: split as u64, key, tie_breaker: 0, item };
+                outbox.push(partition.owner_of(key / window, windows.into()), keyed)?;
+                key += 1;
             }
             Ok(())
         })?;
     }
-    let chosen = |is_val: bool| {
-        let shuffles = settings.shuffle.has_sequences();
-        let mut split = Ordered::new(shuffles, packed.items.len() + count, scratch)?;
-        let push = |key, part: Placed| split.push(key, part.item);
-        rows.choose(&packed, last_held_out, is_val, push).map(|()| split)
+    partition.send(outbox)
+}
+
+pub(super) fn pack(partition: &mut Partition) -> Result<()> {
+    let (job, scratch, row) = (partition.job, partition.scratch, row_tokens(partition));
+    for (split, documents) in partition.take_splits()?.into_iter().enumerate() {
+        partition.state.splits[split] = match job.outline.keeps_rows {
+            true => pack::restore(documents, scratch)?,
+            false => pack::pack(documents, row, job.settings.pack.unwrap_or_default(), scratch)?,
+        };
+    }
+    Ok(())
+}
+
+/// Makes the tokens of each whole split a multiple of `size`.
+fn end_with_multiple(partition: &mut Partition, size: u64, tail: Tail) -> Result<()> {
+    let is_last = partition.number + 1 == partition.count();
+    for (layout, whole) in partition.state.splits.iter_mut().zip(&mut partition.whole) {
+        let tokens = &mut whole.size.tokens;
+        if tail == Tail::Drop {
+            *tokens = *tokens / size * size;
+            layout.truncate(*tokens)?;
+        } else {
+            *tokens = tokens.next_multiple_of(size);
+            layout.pad(if is_last { *tokens - layout.end() } else { 0 })?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn end_with_whole_row(partition: &mut Partition) -> Result<()> {
+    end_with_multiple(partition, row_tokens(partition), partition.job.row_tail())
+}
+
+pub(super) fn end_with_whole_chunk(partition: &mut Partition) -> Result<()> {
+    let Some(chunk) = partition.job.settings.chunk_tokens() else {
+        return Ok(());
     };
-    let val = if last_held_out.is_some() { chosen(true)?.finish() } else { Layout::new(scratch) }?;
-    let train = chosen(false)?;
-    drop(packed);
-    Ok(Arrangement { train: train.finish()?, val })
+    end_with_multiple(partition, chunk, partition.job.settings.tail)?;
+    refuse_empty_split(partition, "chunk", chunk, "--shard-tokens")
+}
+
+pub(super) fn check_rows(partition: &mut Partition) -> Result<()> {
+    refuse_empty_split(partition, "row", row_tokens(partition), "--seq-len")
+}
+
+/// Refuses a split that is too short for one `unit` of so many tokens, which `flag` has set.
+fn refuse_empty_split(partition: &Partition, unit: &str, tokens: u64, flag: &str) -> Result<()> {
+    let has_val = partition.job.outline.has_val;
+    let split = match partition.whole.map(|split| split.size.tokens) {
+        [0, _] => Split::Train,
+        [_, 0] if has_val => Split::Val,
+        _ => return Ok(()),
+    };
+    let (tokens, more) = (counted(tokens, "token"), if has_val { "change --val, " } else { "" });
+    Err(Error::Empty {
+        message: format!("the {split} split would be empty: it has no whole {unit} of {tokens}"),
+        hint: format!("{more}lower {flag}, or pass --tail pad"),
+    })
+}
+
+/// Rows are held out in the order of this rank.
+fn holdout_rank(seed: u64, row: u64) -> Rank {
+    [hash::of_words([seed, ROWS, row, 1]), row]
+}
+
+/// Sends the rank of each row that begins in this partition.
+pub(super) fn send_for_ranking(partition: &mut Partition) -> Result<()> {
+    let (tokens, train) = (row_tokens(partition), &partition.state.splits[0]);
+    let mut outbox = partition.outbox()?;
+    for row in train.start.div_ceil(tokens)..train.end().div_ceil(tokens) {
+        let rank = holdout_rank(partition.job.settings.seed, row);
+        outbox
+            .push(partition.owner_of(rank[0], HASH_END), RankedItem { list: 0, rank, weight: 1 })?;
+    }
+    partition.send(outbox)
+}
+
+/// The rank of the last row that is held out, if any is.
+fn last_held_out(partition: &Partition) -> Result<Option<Rank>> {
+    let (settings, tokens) = (partition.job.settings, row_tokens(partition));
+    let rows = partition.whole[0].size.tokens / tokens;
+    let count = match settings.val {
+        _ if settings.split_by != SplitBy::Sequence => 0,
+        Val::Fraction(share) => (share * rows as f64) as u64,
+        Val::Tokens(wanted) => wanted.div_ceil(tokens).min(rows),
+    };
+    if count == 0 { Ok(None) } else { ranking::first_reaching(partition, count) }
+}
+
+/// Holds rows out, and sends the rows of both splits to be shuffled.
+pub(super) fn split_rows(partition: &mut Partition) -> Result<()> {
+    let (settings, tokens) = (partition.job.settings, row_tokens(partition));
+    let (last_held_out, shuffles) = (last_held_out(partition)?, settings.shuffle.has_sequences());
+    let (mut outbox, packed) = (partition.outbox()?, partition.take_splits()?);
+    // Validation comes as documents or is held out as rows, and never both.
+    let splits = if last_held_out.is_some() { 1 } else { 2 };
+    for (layout, from_split) in packed.iter().zip(0..splits) {
+        layout.each(|placed| {
+            let start = placed.place().start;
+            for part in cut_at_multiples(placed.place(), tokens).filter(|part| !part.is_empty()) {
+                let (row, item) =
+                    (part.start / tokens, placed.item.slice(part.start - start..part.end - start));
+                let is_held_out =
+                    last_held_out.is_some_and(|last| holdout_rank(settings.seed, row) <= last);
+                let split = if is_held_out { 1 } else { from_split };
+                if shuffles {
+                    let key = hash::of_words([settings.seed, ROWS, row, 0]);
+                    let keyed = KeyedItem { split, key, tie_breaker: part.end, item };
+                    outbox.push(partition.owner_of(key, HASH_END), keyed)?;
+                } else {
+                    partition.state.splits[split as usize].push(item)?;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    if shuffles { partition.send(outbox) } else { Ok(()) }
 }

@@ -1,18 +1,81 @@
-use super::*;
-use crate::job::Shuffle;
+use std::cell::RefCell;
+use std::ops::Range;
 
-/// The train and val split. Tokens have their positions for addresses.
+use super::partition::Exchange;
+use super::partition::{Partition, State};
+use super::ranking::RankedItem;
+use super::report::{Overview, Report};
+use super::steps::steps;
+use super::survey::{ReadPosition, Survey};
+use crate::base::hash;
+use crate::base::progress::Progress;
+use crate::io::memory::Budget;
+use crate::io::spill::{Mail, Scratch};
+use crate::job::{Amount, InputGroup, Job, Outline, Settings, Shuffle, SplitBy, Val};
+use crate::work::LoggedSegment;
+use crate::work::layout::Item;
+use crate::work::segment::{Record, Segment};
+use crate::{Config, Result, Split};
+
+/// The items of the train and val split, for documents of these lengths.
 fn arranged(lengths: impl IntoIterator<Item = u64>, settings: &Settings) -> [Vec<Item>; 2] {
-    let scratch = Scratch::of_system().with_memory(1 << 20);
-    let [mut train, val] = [(); 2].map(|()| Layout::new(&scratch).unwrap());
-    for (length, number) in lengths.into_iter().zip(0..) {
-        let (hash, address) = (hash::of_text(&format!("text {number}")), train.end);
-        train.push(Item { hash, number, address, length, ..Item::default() }).unwrap();
+    let records = lengths.into_iter().zip(0..).map(|(length, number)| Record {
+        hash: hash::of_text(&format!("text {number}")),
+        length,
+        ..Record::default()
+    });
+    let records = Vec::from_iter(records);
+    let (config, budget, progress) =
+        (Config::new([""; 0], ""), Budget::unlimited(), Progress::default());
+    let outline =
+        Outline { groups: vec![InputGroup::new(Split::Train, 0..1)], ..Outline::default() };
+    let job =
+        Job { config: &config, settings, outline: &outline, budget: &budget, progress: &progress };
+    let (scratch, exchange) =
+        (Scratch::of_system(), OnePartition { records, mail: RefCell::default() });
+    let position = ReadPosition::new(Amount::UNLIMITED);
+    let survey = Survey::new(0, false, position, |visit| exchange.each_segment(0, visit)).unwrap();
+    let (mut state, mut report) = (State::new(&scratch).unwrap(), Report::default());
+    report.surveys.push(survey);
+    for step in steps(settings, &outline) {
+        let mut overview = Overview::default();
+        overview.update(&job, vec![report]);
+        let mut partition = Partition::begin(&job, &scratch, &overview, &exchange, 0, state);
+        step.run(&mut partition).unwrap();
+        let outgoing;
+        (state, report, outgoing) = partition.end().unwrap();
+        exchange.mail.replace(outgoing.mail);
     }
-    let (all, numbering) = (Arrangement { train, val }, Numbering::default());
-    let (Arrangement { train, val }, _) =
-        arrange(all, &numbering, settings, &scratch, &mut |_, _, _| Ok(())).unwrap();
-    [train, val].map(|split| split.items.all().map(|placed| placed.unwrap().item).collect())
+    state.splits.map(|split| split.iter().map(|placed| placed.unwrap().item).collect())
+}
+
+/// Has one segment, whose tokens have their positions for addresses.
+struct OnePartition {
+    records: Vec<Record>,
+    mail: RefCell<Option<Mail>>,
+}
+
+impl Exchange for OnePartition {
+    fn each_segment(
+        &self,
+        _: usize,
+        visit: &mut dyn FnMut(LoggedSegment) -> Result<bool>,
+    ) -> Result<()> {
+        let segment = Segment { records: self.records.clone(), ..Segment::default() };
+        visit(LoggedSegment { segment, input: 0, address: 0, is_from_earlier_run: false }).map(drop)
+    }
+
+    fn mail_bytes(&self) -> u64 {
+        self.mail.borrow().iter().map(|mail| mail.bytes_for(0)).sum()
+    }
+
+    fn read_mail(&self, _: usize, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.mail.borrow().iter().try_for_each(|mail| mail.each_block(0, visit))
+    }
+
+    fn each_ranked(&self, _: usize, _: Range<u64>, _: &mut dyn FnMut(RankedItem)) -> Result<()> {
+        unreachable!("no test here holds out a count of tokens")
+    }
 }
 
 fn numbers(items: &[Item]) -> Vec<usize> {

@@ -62,13 +62,16 @@ impl Error {
             | Self::Memory { hint, .. }
             | Self::Dataset { hint, .. } => hint,
             Self::Interrupted => "run the same command again to go on",
-            Self::Io { source, .. } => match source.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    "make room on that disk, or write to another, and run the command again"
-                }
-                _ => "check the path and its permissions, and run the command again",
-            },
+            Self::Io { .. } if self.is_full_disk() => {
+                "make room on that disk, or write to another, and run the command again"
+            }
+            Self::Io { .. } => "check the path and its permissions, and run the command again",
         }
+    }
+
+    pub(crate) fn is_full_disk(&self) -> bool {
+        let Self::Io { source, .. } = self else { return false };
+        matches!(source.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
     }
 
     /// For an error whose line was counted from within its file.

@@ -13,3 +13,14 @@ pub(crate) fn cut_at_multiples(tokens: Range<u64>, size: u64) -> impl Iterator<I
     ranges(tokens.start / size * size..tokens.end, size)
         .map(move |part| part.start.max(tokens.start)..part.end)
 }
+
+/// The end of the values that a 64-bit hash can have.
+pub(crate) const HASH_END: u128 = 1 << 64;
+
+/// Which of `count` equal ranges of the values below `end` holds `value`.
+pub(crate) fn range_of(value: u64, end: u128, count: usize) -> usize {
+    let product = u128::from(value) * count as u128;
+    // A shift is much quicker than a division, and most values are hashes.
+    let number = if end == HASH_END { product >> 64 } else { product / end.max(1) };
+    (number as usize).min(count - 1)
+}

@@ -9,10 +9,12 @@ use super::cluster::args::Engine;
 use super::output_args::Request;
 use super::{cluster, summary};
 use crate::base::progress::Progress;
-use crate::base::terminal;
 use crate::base::words::counted;
+use crate::base::{parallel, terminal};
 use crate::dataset::Unrecorded;
+use crate::encode::recheck::against_source;
 use crate::engine::Work;
+use crate::engine::estimate::estimate;
 use crate::io::memory::Budget;
 use crate::job::Val;
 use crate::{Config, Dataset, Error, Result, Summary, Tokenizer, engine};
@@ -31,7 +33,7 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
     cluster.check()?;
     check_val(config)?;
     match cluster.engine {
-        _ if request.is_dry => Ok(summary::of_estimate(&engine::estimate(work, config, progress)?)),
+        _ if request.is_dry => Ok(summary::of_estimate(&estimate(work, config, progress)?)),
         Some(Engine::Ray | Engine::Slurm) => cluster::run(cluster.engine, request, progress),
         _ => Ok(of_summary(work, &engine::run(work, config, progress)?, &config.output)),
     }
@@ -88,7 +90,7 @@ pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
 
 pub(crate) fn report(args: &ReportArgs, progress: &Progress) -> Result<Report> {
     let dataset = open(&args.dataset, progress)?;
-    engine::in_pool(0, || {
+    parallel::in_pool(0, || {
         crate::dataset::report::write(&dataset, &args.output, &progress.interrupt)
     })?;
     let text = format!("Wrote {}\n", terminal::line(&args.output.to_string_lossy()));
@@ -97,11 +99,11 @@ pub(crate) fn report(args: &ReportArgs, progress: &Progress) -> Result<Report> {
 
 pub(crate) fn verify(args: &VerifyArgs, progress: &Progress) -> Result<Report> {
     let dataset = &open(&args.dataset, progress)?;
-    let compared = engine::in_pool(0, || {
+    let compared = parallel::in_pool(0, || {
         dataset.verify_with(progress)?;
         // The build has given its notices about the inputs.
         let silent = Progress::stopped_by(&progress.interrupt);
-        args.source.then(|| engine::against_source(dataset, &silent)).transpose()
+        args.source.then(|| against_source(dataset, &silent)).transpose()
     })?;
     let manifest = dataset.manifest();
     let (files, documents, tokens) =

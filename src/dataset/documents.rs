@@ -128,19 +128,15 @@ impl Dataset {
         Ok(checked)
     }
 
-    /// Appends the names that its entries point to, and returns where they begin.
-    pub(crate) fn copy_origins(&self, to: &mut Origins) -> Result<u64> {
+    /// Appends the names that its entries point to.
+    pub(crate) fn copy_origins(&self, to: &mut Origins) -> Result<()> {
         let (path, start) = (self.root.join(ORIGINS_PATH), to.bytes.len());
         let conversations = self.manifest.conversations.iter();
         to.conversations.extend(conversations.map(|ends| ends.map(|at| at.saturating_add(start))));
         if let Some(foreign) = &self.foreign {
-            return foreign
-                .origins
-                .bytes
-                .each_block(|bytes| to.bytes.extend(bytes), |error| error)
-                .map(|()| start);
+            return to.bytes.extend_from(&foreign.origins.bytes, 0..self.origins_bytes());
         }
-        each_block(&path, |bytes| to.bytes.extend(bytes)).map(|()| start)
+        each_block(&path, |bytes| to.bytes.extend(bytes))
     }
 
     /// Calls `visit` with each name that its entries can point to, and the offset of that name.

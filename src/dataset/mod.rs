@@ -25,7 +25,7 @@ use crate::base::words::{counted, grouped};
 use crate::io::spill::SpillVec;
 use crate::io::stored::{self, Stored};
 use crate::job::Dtype;
-use crate::job::files::{MANIFEST_PATH, ORIGINS_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
+use crate::job::files::{MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
 use crate::job::manifest::{SplitInfo, TokenizerInfo};
 use crate::output::format::IdType;
 use crate::work::index::{Entry, Origins};
@@ -176,8 +176,8 @@ impl Dataset {
 
     /// The size of `.tokmill/origins`.
     pub(crate) fn origins_bytes(&self) -> u64 {
-        let file = self.manifest.side_files.iter().find(|file| file.path == ORIGINS_PATH);
-        file.map_or(0, |file| file.bytes)
+        let of_foreign = self.foreign.as_ref().map(|foreign| foreign.origins.bytes.len());
+        of_foreign.or(self.manifest.origins_bytes()).unwrap_or(0)
     }
 
     pub(crate) fn is_foreign(&self) -> bool {

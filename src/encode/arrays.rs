@@ -1,71 +1,101 @@
 //! From arrays of ids that the calling program [hands over](crate::io::feed) to a dataset.
 
+use std::sync::Arc;
+
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
-use crate::arrange::Arrangement;
-use crate::arrange::ledger::Ledger;
+use super::{Identity, Job, Listing, Remarks, SegmentSource, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::base::words::grouped;
-use crate::engine::destination::Destination;
-use crate::engine::identity::Identity;
-use crate::engine::publish::Goal;
-use crate::engine::{Job, Summary, Vocabulary};
 use crate::input::DOCUMENT;
 use crate::io::feed::{Fed, Feed, IdArray};
-use crate::io::memory::Process;
+use crate::io::memory::{Budget, Process};
 use crate::io::stored::Stored;
-use crate::job::{Config, Settings};
-use crate::output::finish::{self, Content};
-use crate::work::index::Origins;
-use crate::work::segment::{Amount, Extent, Reason, Record, Segment, Unit};
-use crate::{Error, Result, Tokenizer};
+use crate::job::{Config, InputGroup, Outline, Settings};
+use crate::manifest::TokenizerInfo;
+use crate::output::format::Target;
+use crate::work::segment::{Extent, Reason, Record, Segment, Unit};
+use crate::{Error, Result, Split, Tokenizer};
 
-pub(crate) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
-    let (mut config, mut process) = (config.clone(), Process::now());
-    config.settings.fit_rows(false)?;
-    let (config, settings) = (&config, &config.settings);
-    check(config)?;
-    let tokenizer = &Tokenizer::load_with(
-        &settings.tokenizer,
-        settings.pattern.as_deref(),
-        Default::default(),
-    )?;
-    let pad = settings.pad.as_ref().map(|pad| tokenizer.named_id("--pad", pad));
-    let info = &tokenizer.info_with_frame(&[], &[], pad.transpose()?.or(tokenizer.declared_pad()));
-    let (vocabulary, target) = (Vocabulary { tokenizer, info }, finish::target(settings, info)?);
-
-    let destination = Destination::open(config)?;
-    let mut identity = Identity::new(settings, Some(vocabulary), Default::default());
-    for feed in &config.feeds {
-        identity.add_input(&feed.name, &Stored::Fed(feed.clone()));
-    }
-    let (budget, has_val) = (&config.budget(&mut process)?, settings.has_val());
-    let job =
-        Job { config, settings, has_val, keeps_rows: false, has_bare_ids: true, budget, progress };
-    let unit = Unit::new(tokenizer.engine.width(), settings);
-    job.publish(destination, &Goal { identity, target, unit }, |log, forecast, folder| {
-        progress.begin(Phase::Loading, None);
-        let extents = [0..1, 1..config.feeds.len()].map(Extent::of_inputs);
-        for (feed, extent) in config.feeds.iter().zip(&extents) {
-            let collector =
-                Collector::new(log, extent, Amount::UNLIMITED, Some(forecast), progress)?;
-            let hasher = DecodedHasher::new(tokenizer);
-            Loader { job: &job, tokenizer, hasher, unit, feed }.load(extent, &collector)?;
-            collector.finish()?;
-        }
-        progress.begin(Phase::Arranging, None);
-        let scratch = log.scratch(progress);
-        let mut ledger = Ledger::new(settings, Origins::new(&scratch)?, scratch)?;
-        let [train, val] = extents.map(|all| ledger.resolve(log, &all, Amount::UNLIMITED, None));
-        let documents = Arrangement { train: train?, val: val? };
-        let content = Content { documents, ledger, vocabulary, alphabet: None };
-        Ok((job.write(content, log, Some(folder))?, 0))
-    })
+pub(crate) struct Arrays<'a> {
+    config: &'a Config,
+    progress: &'a Progress,
+    process: Process,
+    budget: Arc<Budget>,
+    settings: Settings,
+    outline: Outline,
+    tokenizer: Tokenizer,
+    info: TokenizerInfo,
 }
 
-fn check(Config { settings, feeds, .. }: &Config) -> Result<()> {
+impl<'a> Arrays<'a> {
+    pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let (mut settings, process) = (config.settings.clone(), Process::now());
+        settings.fit_rows(false)?;
+        check(&settings, config.feeds.len())?;
+        let tokenizer = Tokenizer::load_with(
+            &settings.tokenizer,
+            settings.pattern.as_deref(),
+            Default::default(),
+        )?;
+        let pad = settings.pad.as_ref().map(|pad| tokenizer.named_id("--pad", pad)).transpose()?;
+        let info = tokenizer.info_with_frame(&[], &[], pad.or(tokenizer.declared_pad()));
+        Target::new(&settings, &info)?;
+        let groups =
+            (0..config.feeds.len()).map(|feed| InputGroup::new(Split::ALL[feed], feed..feed + 1));
+        let (has_val, groups) = (settings.has_val(), groups.collect());
+        let outline =
+            Outline { groups, has_val, may_leak: true, has_bare_ids: true, ..Outline::default() };
+        Ok(Self {
+            config,
+            progress,
+            process,
+            budget: Budget::unlimited(),
+            settings,
+            outline,
+            tokenizer,
+            info,
+        })
+    }
+}
+
+impl SegmentSource for Arrays<'_> {
+    fn list(&mut self, _: Listing) -> Result<()> {
+        self.config.budget(&mut self.process).map(|budget| self.budget = budget)
+    }
+
+    fn job(&self) -> Job<'_> {
+        let Self { config, ref settings, ref outline, ref budget, progress, .. } = *self;
+        Job { config, settings, outline, budget, progress }
+    }
+
+    fn vocabulary(&self) -> Option<Vocabulary<'_>> {
+        Some(Vocabulary { tokenizer: &self.tokenizer, info: &self.info })
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        let mut identity = Identity::new(&self.settings, self.vocabulary(), Default::default());
+        for feed in &self.config.feeds {
+            identity.add_input(&feed.name, &Stored::Fed(feed.clone()));
+        }
+        identity
+    }
+
+    fn fill(&self, collector: &Collector) -> Result<Remarks> {
+        self.progress.begin(Phase::Loading, None);
+        let (job, tokenizer, unit) = (collector.job, &self.tokenizer, self.unit());
+        for (number, feed) in self.config.feeds.iter().enumerate() {
+            let loader =
+                Loader { job, tokenizer, hasher: DecodedHasher::new(tokenizer), unit, feed };
+            loader.load(&Extent::of_inputs(number..number + 1), collector)?;
+        }
+        Ok(Remarks::default())
+    }
+}
+
+fn check(settings: &Settings, feeds: usize) -> Result<()> {
     let Settings { inputs, val_input, tokenizer, format, .. } = settings;
-    let (message, hint) = if inputs.len() + val_input.len() > feeds.len() {
+    let (message, hint) = if inputs.len() + val_input.len() > feeds {
         ("arrays and datasets cannot be converted together", "convert the arrays first")
     } else if tokenizer.is_empty() {
         (

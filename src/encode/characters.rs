@@ -1,7 +1,7 @@
 //! `-t char`. Texts are encoded as code points, which become ids once all of them are known.
 
+use super::{Job, Vocabulary};
 use crate::arrange::ledger::Ledger;
-use crate::engine::{Job, Vocabulary};
 use crate::job::manifest::TokenizerInfo;
 use crate::work::segment::{Segment, Unit};
 use crate::{Result, Tokenizer};
@@ -36,25 +36,23 @@ pub(crate) struct Characters {
 }
 
 impl Characters {
-    pub fn of(ledger: &Ledger, &Job { settings, progress, .. }: &Job) -> Result<Self> {
-        ledger.refuse_no_documents()?;
+    /// `None` unless the job encodes code points.
+    pub fn of(ledger: &Ledger, job: &Job) -> Result<Option<Self>> {
+        let Job { settings, progress, .. } = *job;
+        if !job.outline.has_code_points {
+            return Ok(None);
+        }
+        ledger.refuse_no_documents(settings)?;
         // An untokenized format has only counted them, and still needs some tokenizer.
         let filler = if settings.format.is_tokenized() { "" } else { " " };
         let mut used = ledger.characters.clone();
         used.extend(settings.pad.as_deref().unwrap_or(filler).chars().take(1));
         let alphabet = Vec::from_iter(used);
         let tokenizer = Tokenizer::of_characters(&alphabet)?;
-        Ok(Self { info: tokenizer.info(settings, progress)?, alphabet, tokenizer })
+        Ok(Some(Self { info: tokenizer.info(settings, progress)?, alphabet, tokenizer }))
     }
 
     pub fn vocabulary(&self) -> Vocabulary<'_> {
         Vocabulary { tokenizer: &self.tokenizer, info: &self.info }
     }
-}
-
-/// The id of each code point.
-pub(crate) fn ids_of_codes(alphabet: &[char]) -> Vec<u32> {
-    let mut ids = vec![0; alphabet.last().map_or(0, |&last| last as usize) + 1];
-    alphabet.iter().zip(0..).for_each(|(&character, id)| ids[character as usize] = id);
-    ids
 }

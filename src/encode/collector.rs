@@ -8,90 +8,138 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::base::progress::Progress;
-use crate::engine::forecast::Forecast;
+use super::Job;
+use crate::job::Amount;
 use crate::work::Log;
-use crate::work::segment::{Amount, Extent, Position, Segment};
+use crate::work::segment::{Extent, Position, Segment};
 use crate::{Error, Result};
 
+/// Is told of what has been encoded so far, and of the most that the job reads.
+pub(crate) type Watch<'a> = &'a (dyn Fn(Amount, Amount) + Sync);
+
 pub(crate) struct Collector<'a> {
-    log: &'a Log,
-    progress: &'a Progress,
-    forecast: Option<&'a Forecast<'a>>,
-    prefix: Mutex<Prefix>,
+    pub log: &'a Log,
+    pub job: &'a Job<'a>,
+    watch: Watch<'a>,
+    /// The sum of the groups' limits.
+    limit: Amount,
+    state: Mutex<State>,
 }
 
+struct State {
+    /// One for each input group.
+    groups: Vec<Prefix>,
+    encoded: Amount,
+    /// No group is needed from this position on, since a failure before it is sure to count.
+    horizon: Position,
+    /// A failure of the log itself, which stops the run wherever in the input it comes.
+    breakdown: Option<Error>,
+}
+
+/// What is done of one input group.
 struct Prefix {
     limit: Amount,
     /// Each stretch of finished segments by its start, with its end and what it holds.
     done: BTreeMap<Position, (Position, Amount)>,
     total: Amount,
-    /// Nothing is needed from here on.
+    /// Nothing of the group is needed from this position on.
     horizon: Position,
     failure: Option<Error>,
-    /// What stops the run, wherever in the input it comes.
-    breakdown: Option<Error>,
 }
 
 impl<'a> Collector<'a> {
-    /// Counts what the log has of `inputs` as done.
-    pub fn new(
-        log: &'a Log,
-        inputs: &Extent,
-        limit: Amount,
-        forecast: Option<&'a Forecast<'a>>,
-        progress: &'a Progress,
-    ) -> Result<Self> {
-        let (done, total, failure, breakdown) = Default::default();
-        let horizon = if log.is_complete() { inputs.positions.start } else { inputs.positions.end };
-        let mut prefix = Prefix { limit, done, total, horizon, failure, breakdown };
+    /// Counts what the log has already as done.
+    pub fn new(log: &'a Log, job: &'a Job, watch: Watch<'a>) -> Result<Self> {
+        let groups = job.outline.groups.iter().map(|group| {
+            let Range { start, end } = Extent::of_inputs(group.inputs.clone()).positions;
+            let (limit, horizon) = (group.limit, if log.is_complete() { start } else { end });
+            Prefix {
+                limit,
+                done: BTreeMap::new(),
+                total: Amount::default(),
+                horizon,
+                failure: None,
+            }
+        });
+        let mut groups = Vec::from_iter(groups);
         log.each_done(|positions, amount| {
-            if inputs.positions.contains(&positions.start) {
+            if let Some(prefix) = groups.get_mut(group_of(job, &positions.start)) {
                 prefix.add(positions, amount);
             }
         })?;
-        Ok(Self { log, progress, forecast, prefix: Mutex::new(prefix) })
+        let limit = groups.iter().fold(Amount::default(), |sum, prefix| sum.plus(prefix.limit));
+        let state =
+            State { groups, encoded: Amount::default(), horizon: [u32::MAX; _], breakdown: None };
+        Ok(Self { log, job, watch, limit, state: Mutex::new(state) })
     }
 
-    /// Whether anything from this position on may be needed.
+    /// Whether anything from this position to the end of its group may be needed.
     pub fn goes_on_to(&self, position: &Position) -> bool {
-        self.progress.interrupt.check().is_ok() && *position < self.prefix.lock().unwrap().horizon
+        let (group, state) = (group_of(self.job, position), self.state.lock().unwrap());
+        self.job.progress.interrupt.check().is_ok()
+            && state
+                .groups
+                .get(group)
+                .is_some_and(|prefix| *position < prefix.horizon.min(state.horizon))
     }
 
+    /// Whether some of an extent, which lies within one group, is needed and not yet done.
     pub fn wants(&self, Extent { positions, .. }: &Extent) -> bool {
+        let group = group_of(self.job, &positions.start);
         self.goes_on_to(&positions.start)
-            && self.prefix.lock().unwrap().end_of_done(&positions.start) < positions.end
+            && self.state.lock().unwrap().groups[group].end_of_done(&positions.start)
+                < positions.end
     }
 
     pub fn add(&self, extent: &Extent, mut segment: Segment) {
-        let positions = extent.positions.clone();
+        let (positions, amount) = (extent.positions.clone(), segment.amount());
         if !self.wants(extent) && segment.failure.is_none() {
             return;
         }
         let appended = self.log.append(positions.clone(), &segment);
-        let mut prefix = self.prefix.lock().unwrap();
+        let mut state = self.state.lock().unwrap();
+        let State { groups, encoded, horizon, breakdown } = &mut *state;
+        let prefix = &mut groups[group_of(self.job, &positions.start)];
         match (appended, segment.failure.take()) {
             (Err(error), _) => {
-                prefix.horizon = Position::default();
-                prefix.breakdown.get_or_insert(error);
+                *horizon = Position::default();
+                breakdown.get_or_insert(error);
             }
             (Ok(()), Some(failure)) if positions.start < prefix.horizon => {
                 (prefix.horizon, prefix.failure) = (positions.start, Some(failure));
+                if prefix.limit == Amount::UNLIMITED {
+                    *horizon = positions.start.min(*horizon);
+                }
             }
             (Ok(()), Some(_)) => {}
-            (Ok(()), None) => prefix.add(positions, segment.amount()),
+            (Ok(()), None) => prefix.add(positions, amount),
         }
-        let (total, limit) = (prefix.total, prefix.limit);
-        drop(prefix);
-        self.forecast.inspect(|forecast| forecast.check(self.log, total, limit));
+        *encoded = encoded.plus(amount);
+        let encoded = *encoded;
+        drop(state);
+        (self.watch)(encoded, self.limit);
     }
 
-    /// Returns the first failure, which counts only if no limit is met before it.
-    pub fn finish(self) -> Result<Option<Error>> {
-        let Prefix { failure, breakdown, .. } = self.prefix.into_inner().unwrap();
-        self.progress.interrupt.check()?;
-        breakdown.map_or(Ok(failure), Err)
+    /// Ends an extent with an error, as if a record had met it.
+    pub fn fail(&self, extent: &Extent, error: Error) {
+        self.add(extent, Segment { failure: Some(error), ..Segment::default() });
     }
+
+    /// Whether the job is sure to fail.
+    pub fn has_failed(&self) -> bool {
+        self.state.lock().unwrap().horizon != [u32::MAX; _]
+    }
+
+    /// Returns the first failure in each group, which counts only if no limit is met before it.
+    pub fn finish(self) -> Result<Vec<Option<Error>>> {
+        let State { groups, breakdown, .. } = self.state.into_inner().unwrap();
+        self.job.progress.interrupt.check()?;
+        breakdown.map_or(Ok(groups.into_iter().map(|prefix| prefix.failure).collect()), Err)
+    }
+}
+
+fn group_of(job: &Job, position: &Position) -> usize {
+    job.outline.groups.partition_point(|group| group.inputs.end <= position[0] as usize)
 }
 
 impl Prefix {

@@ -3,80 +3,50 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::collector::Collector;
 use super::inherit::{Framing, check_framings, common_tokenizer, inherited};
-use super::load::{Source, load};
-use crate::arrange::Arrangement;
-use crate::arrange::ledger::Ledger;
+use super::load::TokenizedInput;
+use super::schedule::{self, Work};
+use super::source::with_first_origins;
+use super::{Identity, Job, Listing, Remarks, SegmentSource, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::dataset::Unrecorded;
-use crate::engine::destination::Destination;
-use crate::engine::forecast::Forecast;
-use crate::engine::identity::Identity;
-use crate::engine::publish::Goal;
-use crate::engine::{Job, Summary, Vocabulary};
 use crate::io::memory::{Budget, Process};
 use crate::io::stored::Stored;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, Dedup, Settings, SplitBy, TrainOn};
-use crate::output::finish::{self, Content};
-use crate::output::folder::Folder;
-use crate::work::Log;
-use crate::work::index::Origins;
-use crate::work::segment::{Amount, Extent, Unit};
-use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer};
-
-pub(crate) fn convert(config: &Config, progress: &Progress) -> Result<Summary> {
-    let mut process = Process::now();
-    let convert = Convert::new(config, &mut process, progress)?;
-    let (vocabulary, settings) = (convert.vocabulary()?, &convert.settings);
-    let (target, unit) = (finish::target(settings, vocabulary.info)?, convert.unit()?);
-
-    let mut destination = Destination::open(config)?;
-    let paths: Vec<_> = convert.datasets.iter().flat_map(Dataset::paths).collect();
-    destination.folder.protect(paths.iter().map(PathBuf::as_path))?;
-    destination.protect_in_bucket(&paths)?;
-    let revisions =
-        convert.datasets.iter().flat_map(|dataset| dataset.manifest().revisions.clone());
-    let mut identity = Identity::new(settings, target.map(|_| vocabulary), revisions.collect());
-    for path in &paths {
-        // One that is missing is named once it is read.
-        identity.add_input(&path.to_string_lossy(), &Stored::at(path).unwrap_or(Stored::Stdin));
-    }
-    identity.join_inputs(convert.parts.len());
-
-    let budget = config.budget(&mut process)?;
-    let job = convert.job(&budget);
-    job.publish(destination, &Goal { identity, target, unit }, |log, forecast, folder| {
-        progress.begin(
-            Phase::Loading,
-            Some(
-                convert.tokens().saturating_mul(vocabulary.tokenizer.engine.width().bytes() as u64),
-            ),
-        );
-        if !log.is_complete() {
-            convert.datasets.iter().try_for_each(|dataset| dataset.verify_checksums(progress))?;
-        }
-        convert.write(&job, log, Amount::UNLIMITED, Some(forecast), Some(folder))
-    })
-}
+use crate::job::{Config, Dedup, InputGroup, Outline, Settings, SplitBy, TrainOn};
+use crate::output::format::Target;
+use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 pub(crate) struct Convert<'a> {
     config: &'a Config,
     progress: &'a Progress,
-    pub datasets: Vec<Dataset>,
-    /// The number of a dataset, a split of it, and the split that this becomes. Train comes first.
-    pub parts: Vec<(usize, Split, Split)>,
+    process: Process,
+    budget: Arc<Budget>,
+    datasets: Vec<Dataset>,
+    /// The inputs of the job, those for training first.
+    inputs: Vec<DatasetSplit>,
+    /// The tokenizer that the user has named, for inputs that have no manifest.
     given: Option<Tokenizer>,
-    pub info: TokenizerInfo,
+    info: TokenizerInfo,
     settings: Settings,
-    keeps_rows: bool,
+    outline: Outline,
+}
+
+/// A split of the dataset with this number, and the split that it becomes.
+#[derive(Clone, Copy, Serialize)]
+struct DatasetSplit {
+    dataset: usize,
+    split: Split,
+    becomes: Split,
 }
 
 impl<'a> Convert<'a> {
     /// Checks the settings, and opens the inputs.
-    pub fn new(config: &'a Config, process: &mut Process, progress: &'a Progress) -> Result<Self> {
-        let asked = &config.settings;
+    pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let (asked, mut process) = (&config.settings, Process::now());
         asked.check_for_convert()?;
         let given = (!asked.tokenizer.is_empty())
             .then(|| {
@@ -89,7 +59,7 @@ impl<'a> Convert<'a> {
             .transpose()?;
         let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
         // Files with no manifest are read whole here, in the memory that is left by then.
-        let mut budget_left = || config.budget(process);
+        let mut budget_left = || config.budget(&mut process);
         let mut datasets =
             Dataset::open_all(&asked.inputs, unrecorded, &mut budget_left, progress)?;
         let first_val_input = datasets.len();
@@ -146,24 +116,44 @@ impl<'a> Convert<'a> {
             _ if asked.holds_out() || !has_train => Split::Train,
             _ => split,
         };
-        let parts = datasets.iter().enumerate().flat_map(|(number, dataset)| {
-            dataset.splits().map(move |split| (number, split, becomes(number, split)))
+        let inputs = datasets.iter().enumerate().flat_map(|(dataset, opened)| {
+            opened.splits().map(move |split| DatasetSplit {
+                dataset,
+                split,
+                becomes: becomes(dataset, split),
+            })
         });
-        let mut parts: Vec<_> = parts.collect();
-        parts.sort_by_key(|&(.., to)| to);
-        Ok(Self { config, progress, datasets, parts, given, info, settings, keeps_rows })
+        let mut inputs = Vec::from_iter(inputs);
+        inputs.sort_by_key(|input| input.becomes);
+        Target::new(&settings, &info)?;
+        let (outline, budget) =
+            (outline(&settings, &datasets, &inputs, keeps_rows), Budget::unlimited());
+        Ok(Self {
+            config,
+            progress,
+            process,
+            budget,
+            datasets,
+            inputs,
+            given,
+            info,
+            settings,
+            outline,
+        })
     }
 
-    fn vocabulary(&self) -> Result<Vocabulary<'_>> {
-        let tokenizer = self.given.as_ref().map_or_else(|| self.datasets[0].tokenizer(), Ok)?;
-        Ok(Vocabulary { tokenizer, info: &self.info })
+    fn tokenizer(&self) -> &Tokenizer {
+        let own =
+            || self.datasets[0].tokenizer().expect("it was loaded when the inputs were opened");
+        self.given.as_ref().unwrap_or_else(own)
     }
 
-    pub fn unit(&self) -> Result<Unit> {
-        Ok(Unit::new(self.vocabulary()?.tokenizer.engine.width(), &self.settings))
+    /// Each input, with its split and the split that this becomes.
+    pub fn splits(&self) -> impl Iterator<Item = (&Dataset, Split, Split)> {
+        self.inputs.iter().map(|input| (&self.datasets[input.dataset], input.split, input.becomes))
     }
 
-    /// In all inputs, with no padding.
+    /// The tokens of all inputs, with no padding.
     pub fn tokens(&self) -> u64 {
         let counts = self.datasets.iter().map(|dataset| &dataset.manifest().tokens);
         counts.fold(0, |sum, tokens| {
@@ -171,79 +161,117 @@ impl<'a> Convert<'a> {
         })
     }
 
-    pub fn job<'j>(&'j self, budget: &'j Arc<Budget>) -> Job<'j> {
-        let Self { config, progress, keeps_rows, ref settings, .. } = *self;
-        let has_val = settings.has_val() || self.parts.iter().any(|&(.., to)| to == Split::Val);
-        let has_bare_ids = self.datasets.iter().any(Dataset::has_bare_ids);
-        Job { config, settings, has_val, keeps_rows, has_bare_ids, budget, progress }
-    }
-
-    /// Loads each split up to `limit`, and writes them. Also returns how many documents an earlier
-    /// run loaded.
-    pub fn write(
-        &self,
-        job: &Job,
-        log: &Log,
-        limit: Amount,
-        forecast: Option<&Forecast>,
-        folder: Option<&Folder>,
-    ) -> Result<(Manifest, u64)> {
-        let (vocabulary, progress) = (self.vocabulary()?, job.progress);
-        let mut origins = Origins::new(&log.scratch(progress).with_memory(16 << 20))?;
-        let first_origins = self.datasets.iter().map(|dataset| dataset.copy_origins(&mut origins));
-        let first_origins = first_origins.collect::<Result<Vec<_>>>()?;
-        let first_val = self.parts.partition_point(|&(.., to)| to == Split::Train);
-        let splits =
-            [0..first_val, first_val..if job.has_val { self.parts.len() } else { first_val }];
-        for numbers in splits.clone() {
-            let collector = Collector::new(
-                log,
-                &Extent::of_inputs(numbers.clone()),
-                limit,
-                forecast,
-                progress,
-            )?;
+    /// Gives `collector` the segments that it wants, with no look at the files' checksums.
+    pub fn load(&self, collector: &Collector) -> Result<()> {
+        let first_origins =
+            Vec::from_iter(with_first_origins(&self.datasets).map(|(_, offset)| offset));
+        let mut inputs = Vec::new();
+        for group in &self.outline.groups {
             let mut padding_owed = 0;
-            for number in numbers {
-                let ((at, split, _), extent) =
-                    (self.parts[number], Extent::of_inputs(number..number + 1));
-                let (dataset, first_origin) = (&self.datasets[at], first_origins[at]);
-                if collector.wants(&extent) {
-                    let keeps_mask = self.settings.reading.train_on != TrainOn::All;
-                    let source = Source { dataset, split, first_origin, padding_owed, keeps_mask };
-                    load(job, vocabulary.tokenizer, source, &extent, &collector)?;
-                }
+            for &DatasetSplit { dataset: number, split, .. } in &self.inputs[group.inputs.clone()] {
+                let (dataset, first_origin) = (&self.datasets[number], first_origins[number]);
+                let (tokenizer, keeps_mask) =
+                    (self.tokenizer(), self.settings.reading.train_on != TrainOn::All);
+                inputs.push(TokenizedInput {
+                    dataset,
+                    split,
+                    tokenizer,
+                    first_origin,
+                    padding_owed,
+                    keeps_mask,
+                });
                 padding_owed = self.padding_at_end(dataset, split)?;
             }
-            collector.finish()?;
         }
-
-        progress.begin(Phase::Arranging, None);
-        let mut ledger = Ledger::new(job.settings, origins, log.scratch(progress))?;
-        if job.has_val && self.datasets.len() > 1 {
-            ledger.expect_leaks()?;
-        }
-        let [train, val] =
-            splits.map(|numbers| ledger.resolve(log, &Extent::of_inputs(numbers), limit, None));
-        if job.settings.format.is_tokenized() {
-            let counts =
-                self.datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
-            ledger.documents.text_bytes = counts.fold(0, u64::saturating_add);
-        }
-        let (documents, resumed) = (Arrangement { train: train?, val: val? }, ledger.resumed);
-        Ok((
-            job.write(Content { documents, ledger, vocabulary, alphabet: None }, log, folder)?,
-            resumed,
-        ))
+        schedule::run(&Vec::from_iter(inputs.iter().map(Work::Tokenized).enumerate()), collector);
+        Ok(())
     }
 
     fn padding_at_end(&self, dataset: &Dataset, split: Split) -> Result<u32> {
         let last = dataset.split(split)?.documents.checked_sub(1);
-        let Some((row, last)) = self.settings.seq_len.filter(|_| self.keeps_rows).zip(last) else {
+        let Some((row, last)) = self.settings.seq_len.filter(|_| self.outline.keeps_rows).zip(last)
+        else {
             return Ok(0);
         };
         let end = dataset.document(split, last)?.tokens.end;
         Ok((end.next_multiple_of(row) - end) as u32)
+    }
+}
+
+fn outline(
+    settings: &Settings,
+    datasets: &[Dataset],
+    inputs: &[DatasetSplit],
+    keeps_rows: bool,
+) -> Outline {
+    let first_val = inputs.partition_point(|input| input.becomes == Split::Train);
+    let copied_origins_bytes = datasets.iter().map(Dataset::origins_bytes).sum();
+    let mut groups =
+        vec![InputGroup { copied_origins_bytes, ..InputGroup::new(Split::Train, 0..first_val) }];
+    if first_val < inputs.len() {
+        groups.push(InputGroup::new(Split::Val, first_val..inputs.len()));
+    }
+    let text_bytes = datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
+    Outline {
+        has_val: settings.has_val() || groups.len() > 1,
+        groups,
+        may_leak: datasets.len() > 1,
+        keeps_rows,
+        has_bare_ids: datasets.iter().any(Dataset::has_bare_ids),
+        has_code_points: false,
+        recorded_text_bytes: Some(text_bytes.fold(0, u64::saturating_add)),
+    }
+}
+
+impl SegmentSource for Convert<'_> {
+    fn list(&mut self, _: Listing) -> Result<()> {
+        self.config.budget(&mut self.process).map(|budget| self.budget = budget)
+    }
+
+    fn job(&self) -> Job<'_> {
+        let Self { config, ref settings, ref outline, ref budget, progress, .. } = *self;
+        Job { config, settings, outline, budget, progress }
+    }
+
+    fn vocabulary(&self) -> Option<Vocabulary<'_>> {
+        Some(Vocabulary { tokenizer: self.tokenizer(), info: &self.info })
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        let manifests = || self.datasets.iter().map(Dataset::manifest);
+        let revisions = manifests().flat_map(|manifest| manifest.revisions.clone()).collect();
+        let used = self.vocabulary().filter(|_| self.settings.format.is_tokenized());
+        let mut identity = Identity::new(&self.settings, used, revisions);
+        identity.has_conversations = manifests().any(|manifest| !manifest.conversations.is_empty());
+        for path in self.paths() {
+            // A file that is missing is named once it is read.
+            identity
+                .add_input(&path.to_string_lossy(), &Stored::at(&path).unwrap_or(Stored::Stdin));
+        }
+        // Rows that are kept take padding from the input before them, so they depend on all inputs.
+        let kept_rows = self.outline.keeps_rows.then_some((self.settings.seq_len, &self.inputs));
+        identity.restamp_inputs(
+            self.inputs.iter().map(|input| (input.dataset, input.split)),
+            kept_rows,
+        );
+        identity
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.datasets.iter().flat_map(Dataset::paths).collect()
+    }
+
+    fn datasets_of(&self, group: usize) -> &[Dataset] {
+        if group == 0 { &self.datasets } else { &[] }
+    }
+
+    fn fill(&self, collector: &Collector) -> Result<Remarks> {
+        if !collector.log.is_complete() {
+            self.datasets.iter().try_for_each(|dataset| dataset.verify_checksums(self.progress))?;
+        }
+        let id_bytes = self.tokenizer().engine.width().bytes() as u64;
+        self.progress.begin(Phase::Loading, Some(self.tokens().saturating_mul(id_bytes)));
+        self.load(collector).map(|()| Remarks::default())
     }
 }
 
@@ -257,11 +285,14 @@ fn bare_files_that_are_edited_after_their_survey_stop_the_run() {
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
     let mut config = Config::new([path.to_str().unwrap()], folder.path().join("out"));
     config.settings.dtype = Some(crate::job::Dtype::Uint16);
-    let convert = Convert::new(&config, &mut Process::now(), &progress).unwrap();
+    let convert = Convert::new(&config, &progress).unwrap();
 
     std::fs::write(&path, [3, 0, 4, 0]).unwrap();
-    let (budget, unit) = (Budget::unlimited(), convert.unit().unwrap());
-    let log = Log::temporary(&folder.path().join("log"), 1, unit, &budget, &progress).unwrap();
-    let outcome = convert.write(&convert.job(&budget), &log, Amount::UNLIMITED, None, None);
-    assert!(outcome.unwrap_err().to_string().contains("changed while it was being read"));
+    let job = convert.job();
+    let log =
+        crate::work::Log::temporary(&folder.path().join("log"), convert.unit(), &job).unwrap();
+    let collector = Collector::new(&log, &job, &|_, _| ()).unwrap();
+    convert.load(&collector).unwrap();
+    let failure = collector.finish().unwrap().remove(0).unwrap();
+    assert!(failure.to_string().contains("changed while it was being read"));
 }

@@ -2,7 +2,7 @@
 
 use crate::base::progress::Progress;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{FrameToken, Pack, Settings, SplitBy, TrainOn};
+use crate::job::{Dedup, FrameToken, Pack, Settings, SplitBy, TrainOn};
 use crate::{Dataset, Error, Result, Tokenizer};
 
 /// The settings, with the rows, masks and tokenizer that the inputs have where none are asked for;
@@ -49,7 +49,7 @@ pub(crate) fn inherited(
     }
     let keeps_rows = has_same_rows
         && !moves_documents
-        && !asked.selects()
+        && asked.dedup == Dedup::None
         && (asked.pack.is_none() || are_all(asked.pack));
     Ok((settings, keeps_rows))
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use tokmill_encode::Width;
 
+use super::Job;
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
-use crate::engine::Job;
 use crate::input::DOCUMENT;
 use crate::io::memory::Claim;
 use crate::job::LongChats;
@@ -15,69 +15,77 @@ use crate::work::index::Entry;
 use crate::work::segment::{Extent, Reason, Record, Segment, Unit};
 use crate::{Dataset, Result, Split, Tokenizer};
 
-/// A split of an input.
-pub(crate) struct Source<'a> {
+/// One split of a tokenized dataset.
+#[derive(Clone, Copy)]
+pub(super) struct TokenizedInput<'a> {
     pub dataset: &'a Dataset,
     pub split: Split,
-    /// Where the dataset's origins begin among all.
+    pub tokenizer: &'a Tokenizer,
+    /// Where the dataset's origins begin among those that are copied with them.
     pub first_origin: u64,
-    /// What the last row of the source before it lacks.
+    /// The padding that the last row of the input before it lacks.
     pub padding_owed: u32,
     /// False under `--train-on all`.
     pub keeps_mask: bool,
 }
 
-pub(crate) fn load(
-    job: &Job,
-    tokenizer: &Tokenizer,
-    source: Source,
-    extent: &Extent,
-    collector: &Collector,
-) -> Result<()> {
-    let (dataset, split, width) = (source.dataset, source.split, tokenizer.engine.width());
-    let info = dataset.tokenizer_info()?;
-    let frame = [&info.before, &info.after].map(|tokens| {
-        let mut bytes = Vec::new();
-        tokens.iter().for_each(|token| width.push(token.id, &mut bytes));
-        bytes
-    });
-    let (segment, segments, open, ids, mask, place, position) = Default::default();
-    let mut loader = Loader {
-        job,
-        tokenizer,
-        width,
-        unit: Unit::new(width, job.settings),
-        frame,
-        hasher: (job.has_bare_ids && !dataset.manifest().has_bare_ids)
-            .then(|| DecodedHasher::new(tokenizer)),
-        claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
-        entries: Box::new(dataset.entries(split)?),
-        source,
-        extent,
-        collector,
-        segment,
-        segments,
-        open,
-        ids,
-        mask,
-        place,
-        position,
-    };
-    let mut outcome = loader.take(&[], None);
-    let scanned = dataset.scan_all(split, job.budget, &mut |ids, mask| {
-        job.progress.advance((ids.len() * width.bytes()) as u64);
-        if matches!(outcome, Ok(true)) {
-            outcome = loader.take(ids, mask);
+impl TokenizedInput<'_> {
+    pub fn load(&self, extent: &Extent, collector: &Collector) {
+        let mut segments = 0;
+        if collector.wants(extent)
+            && let Err(error) = self.read(extent, collector, &mut segments)
+        {
+            collector.fail(&extent.part(segments, true), error);
         }
-        matches!(outcome, Ok(true))
-    });
-    dataset.check_unchanged()?;
-    // A scan that is broken off finds its file short.
-    if outcome? {
-        scanned.and_then(|()| loader.close())?;
-        collector.add(&extent.part(loader.segments, true), loader.segment);
     }
-    Ok(())
+
+    /// Counts the segments that it has given to `collector` in `segments`.
+    fn read(&self, extent: &Extent, collector: &Collector, segments: &mut u32) -> Result<()> {
+        let (Self { dataset, split, tokenizer, padding_owed, .. }, job) = (*self, collector.job);
+        let (info, width) = (dataset.tokenizer_info()?, tokenizer.engine.width());
+        let frame = [&info.before, &info.after].map(|tokens| {
+            let mut bytes = Vec::new();
+            tokens.iter().for_each(|token| width.push(token.id, &mut bytes));
+            bytes
+        });
+        let mut loader = Loader {
+            job,
+            tokenizer,
+            width,
+            unit: collector.log.unit,
+            frame,
+            hasher: (job.outline.has_bare_ids && !dataset.manifest().has_bare_ids)
+                .then(|| DecodedHasher::new(tokenizer)),
+            claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
+            entries: Box::new(dataset.entries(split)?),
+            source: self,
+            padding_owed,
+            extent,
+            collector,
+            segment: Segment::default(),
+            segments,
+            open: None,
+            ids: Vec::new(),
+            mask: Vec::new(),
+            place: 0..0,
+            position: 0,
+        };
+        let mut outcome = loader.take(&[], None);
+        let scanned = dataset.scan_all(split, job.budget, &mut |ids, mask| {
+            job.progress.advance((ids.len() * width.bytes()) as u64);
+            if matches!(outcome, Ok(true)) {
+                outcome = loader.take(ids, mask);
+            }
+            matches!(outcome, Ok(true))
+        });
+        dataset.check_unchanged()?;
+        // A scan that is broken off finds its file short, so its error counts only otherwise.
+        if outcome? {
+            scanned.and_then(|()| loader.close())?;
+            collector.add(&extent.part(*loader.segments, true), loader.segment);
+        }
+        Ok(())
+    }
 }
 
 struct Loader<'a> {
@@ -91,17 +99,18 @@ struct Loader<'a> {
     hasher: Option<DecodedHasher>,
     claim: Claim,
     entries: Box<dyn Iterator<Item = Result<(Range<u64>, Entry)>> + 'a>,
-    source: Source<'a>,
+    source: &'a TokenizedInput<'a>,
+    padding_owed: u32,
     extent: &'a Extent,
     collector: &'a Collector<'a>,
     segment: Segment,
-    /// How many came before it.
-    segments: u32,
+    /// How many segments came before that one.
+    segments: &'a mut u32,
     /// The document that is being read, with its ids and mask so far. The next entry may add to it.
     open: Option<Record>,
     ids: Vec<u8>,
     mask: Vec<u8>,
-    /// Of its last entry.
+    /// The tokens of the last entry that was read, and the token of the split that comes next.
     place: Range<u64>,
     position: u64,
 }
@@ -119,7 +128,7 @@ impl Loader<'_> {
             if ids.is_empty() {
                 return Ok(self
                     .collector
-                    .goes_on_to(&self.extent.part(self.segments, false).positions.start));
+                    .goes_on_to(&self.extent.part(*self.segments, false).positions.start));
             }
             let [start, end] = [self.place.start, self.place.end]
                 .map(|bound| bound.saturating_sub(self.position).min(ids.len() as u64) as usize);
@@ -144,7 +153,7 @@ impl Loader<'_> {
     fn begin(&mut self, entry: Entry) -> Result<()> {
         let Entry { padding_before, offset, origin, line, hash, .. } = entry;
         let (origin, keeps_rows) =
-            (origin.saturating_add(self.source.first_origin), self.job.keeps_rows);
+            (origin.saturating_add(self.source.first_origin), self.job.outline.keeps_rows);
         let held = (self.ids.len() / self.width.bytes()) as u64;
         let goes_on = |last: &Record| {
             (last.hash, last.origin, last.line, u64::from(last.offset) + held)
@@ -154,8 +163,7 @@ impl Loader<'_> {
             return Ok(());
         }
         self.close()?;
-        let padding_before =
-            padding_before.saturating_add(std::mem::take(&mut self.source.padding_owed));
+        let padding_before = padding_before.saturating_add(std::mem::take(&mut self.padding_owed));
         let padding_before = if keeps_rows { padding_before } else { 0 };
         self.open =
             Some(Record { hash, origin, line, offset, padding_before, ..Record::default() });
@@ -183,8 +191,8 @@ impl Loader<'_> {
         }
         if self.segment.is_full() {
             self.collector
-                .add(&self.extent.part(self.segments, false), std::mem::take(&mut self.segment));
-            self.segments += 1;
+                .add(&self.extent.part(*self.segments, false), std::mem::take(&mut self.segment));
+            *self.segments += 1;
         }
         Ok(())
     }

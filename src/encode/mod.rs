@@ -1,21 +1,87 @@
-//! Encode.
+//! From inputs to segments in the log: clean, filter, tokenize and frame each document.
+//!
+//! `build`, `convert` and ids from a calling program differ only in their [`SegmentSource`].
 
 pub(crate) mod arrays;
 pub(crate) mod build;
 pub(crate) mod characters;
 pub(crate) mod chat;
 pub(crate) mod collector;
-pub(crate) mod conversation;
+mod conversation;
 pub(crate) mod convert;
-pub(crate) mod decoded;
-pub(crate) mod document;
+mod decoded;
+mod document;
+pub(crate) mod identity;
 pub(crate) mod idle;
-pub(crate) mod inherit;
-pub(crate) mod load;
-pub(crate) mod mask;
+mod inherit;
+mod load;
+mod mask;
 pub(crate) mod recheck;
-pub(crate) mod schedule;
+mod schedule;
 pub(crate) mod segments;
-pub(crate) mod self_check;
+mod self_check;
 pub(crate) mod source;
-pub(crate) mod tokenize;
+mod tokenize;
+
+use std::path::PathBuf;
+
+use tokmill_encode::Width;
+
+use self::collector::Collector;
+use self::identity::Identity;
+use self::idle::IdleSettings;
+use crate::input::Listing;
+use crate::job::Job;
+use crate::output::format::Target;
+use crate::tokenizer::Vocabulary;
+use crate::work::segment::Unit;
+use crate::{Dataset, Result};
+
+/// Where the documents of a job come from. Making one checks the settings and loads the tokenizer.
+pub(crate) trait SegmentSource: Sync {
+    /// Finds the inputs, and divides the memory that is left then. It comes before all else.
+    fn list(&mut self, listing: Listing) -> Result<()>;
+
+    fn job(&self) -> Job<'_>;
+
+    /// `None` for `-t char`, whose characters are known only once all is read.
+    fn vocabulary(&self) -> Option<Vocabulary<'_>>;
+
+    fn identity(&self) -> Identity<'_>;
+
+    /// The paths of the input files, which the output must not replace.
+    fn paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// The tokenized inputs whose origins are copied for an input group.
+    fn datasets_of(&self, _group: usize) -> &[Dataset] {
+        &[]
+    }
+
+    /// Gives `collector` each segment that it wants.
+    fn fill(&self, collector: &Collector) -> Result<Remarks>;
+
+    /// What the format is asked to write; `None` for text, and so far for `-t char`.
+    fn target(&self) -> Result<Option<Target<'_>>> {
+        self.vocabulary().map_or(Ok(None), |used| Target::new(self.job().settings, used.info))
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::new(width_of(self.vocabulary()), self.job().settings)
+    }
+}
+
+/// What encoding has found besides the segments.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Remarks {
+    /// How many samples the self-check has compared with the reference.
+    pub checked_samples: u64,
+    pub slow_engine_reason: Option<String>,
+    pub idle_settings: IdleSettings,
+}
+
+/// The width of ids in the log. With no vocabulary they are code points.
+fn width_of(vocabulary: Option<Vocabulary>) -> Width {
+    vocabulary.map_or(Width::Four, |used| used.tokenizer.engine.width())
+}

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rayon::ScopeFifo;
 
 use super::collector::Collector;
+use super::load::TokenizedInput;
 use super::segments::SegmentEncoder;
-use crate::base::progress::Progress;
-use crate::input::{Input, Piece, Reader, Stop, Task};
+use crate::input::{Input, Piece, Stop, Task};
 use crate::work::segment::Extent;
 
 /// Jobs that may wait for each idle thread, so that none runs dry while the reader does one.
@@ -21,27 +21,17 @@ const MIN_JOB_BYTES: usize = 128 << 10;
 /// What a file costs besides its text, so that empty ones add up too.
 const PIECE_BYTES: usize = 256;
 
-/// Gives `collector` the segments that it wants of `inputs`, whose numbers begin at `first`.
-pub(crate) fn encode(
-    encoder: &SegmentEncoder,
-    inputs: &[Input],
-    first: usize,
-    collector: &Collector,
-    progress: &Progress,
-) {
+/// One input, and what turns it into segments.
+#[derive(Clone, Copy)]
+pub(super) enum Work<'a> {
+    Text(&'a SegmentEncoder<'a>, &'a Input),
+    Tokenized(&'a TokenizedInput<'a>),
+}
+
+/// Gives `collector` the segments that it wants of `inputs`, each of which comes with its number.
+pub(super) fn run(inputs: &[(usize, Work)], collector: &Collector) {
     let [next_input, helpers, handed_over] = Default::default();
-    let reader = encoder.reader;
-    let schedule = Schedule {
-        reader,
-        inputs,
-        first,
-        encoder,
-        collector,
-        progress,
-        next_input,
-        helpers,
-        handed_over,
-    };
+    let schedule = Schedule { inputs, collector, next_input, helpers, handed_over };
     rayon::scope_fifo(|scope| {
         for _ in 0..rayon::current_num_threads() {
             scope.spawn_fifo(|scope| schedule.take_inputs(scope));
@@ -50,25 +40,21 @@ pub(crate) fn encode(
 }
 
 struct Schedule<'a> {
-    reader: &'a Reader<'a>,
-    inputs: &'a [Input],
-    first: usize,
-    encoder: &'a SegmentEncoder<'a>,
+    inputs: &'a [(usize, Work<'a>)],
     collector: &'a Collector<'a>,
-    progress: &'a Progress,
     next_input: AtomicUsize,
-    /// Threads that found no input left.
+    /// How many threads have found no input left.
     helpers: AtomicUsize,
-    /// Jobs that were given to helpers and are not done yet.
+    /// How many jobs were given to helpers and are not done yet.
     handed_over: AtomicUsize,
 }
 
-enum Job {
+enum WorkItem {
     Read(Task),
     Encode(Vec<Piece>),
 }
 
-impl Job {
+impl WorkItem {
     fn held_bytes(&self) -> u64 {
         let of_piece =
             |piece: &Piece| if let Piece::Batch(batch) = piece { batch.bytes() as u64 } else { 0 };
@@ -81,44 +67,59 @@ impl Job {
 
 impl Schedule<'_> {
     fn take_inputs<'s>(&'s self, scope: &ScopeFifo<'s>) {
-        loop {
-            let at = self.next_input.fetch_add(1, Relaxed);
-            let extent = Extent::of_inputs(self.first + at..self.first + at + 1);
-            match self.inputs.get(at).filter(|_| self.collector.goes_on_to(&extent.positions.start))
-            {
-                Some(input) => self.run(Job::Read(input.into()), &extent, scope),
-                None => break,
+        while let Some(&(number, work)) = self.inputs.get(self.next_input.fetch_add(1, Relaxed)) {
+            let extent = Extent::of_inputs(number..number + 1);
+            match work {
+                _ if !self.collector.goes_on_to(&extent.positions.start) => {}
+                Work::Text(encoder, input) => {
+                    self.run(encoder, WorkItem::Read(input.into()), &extent, scope)
+                }
+                Work::Tokenized(input) => input.load(&extent, self.collector),
             }
         }
         self.helpers.fetch_add(1, Relaxed);
     }
 
-    fn run<'s>(&'s self, job: Job, extent: &Extent, scope: &ScopeFifo<'s>) {
+    fn run<'s>(
+        &'s self,
+        encoder: &'s SegmentEncoder,
+        job: WorkItem,
+        extent: &Extent,
+        scope: &ScopeFifo<'s>,
+    ) {
         match (job, self.collector.wants(extent)) {
-            (Job::Read(task), true) => self.read(task, extent, scope),
-            (Job::Read(task), false) => self.progress.advance(task.counted_bytes()),
-            (Job::Encode(pieces), true) => {
+            (WorkItem::Read(task), true) => self.read(encoder, task, extent, scope),
+            (WorkItem::Read(task), false) => {
+                self.collector.job.progress.advance(task.counted_bytes())
+            }
+            (WorkItem::Encode(pieces), true) => {
                 let mut numbers = 0..;
-                self.encoder.encode(pieces, &mut |segment, is_last| {
+                encoder.encode(pieces, &mut |segment, is_last| {
                     let number = numbers.next().expect("a job is small");
                     self.collector.add(&extent.part(number, is_last), segment);
                 });
             }
-            (Job::Encode(_), false) => {}
+            (WorkItem::Encode(_), false) => {}
         }
     }
 
-    fn read<'s>(&'s self, task: Task, extent: &Extent, scope: &ScopeFifo<'s>) {
+    fn read<'s>(
+        &'s self,
+        encoder: &'s SegmentEncoder,
+        task: Task,
+        extent: &Extent,
+        scope: &ScopeFifo<'s>,
+    ) {
         let mut jobs = 0;
-        let mut start = |job: Job, is_last: bool| {
+        let mut start = |job: WorkItem, is_last: bool| {
             let part = extent.part(jobs, is_last);
             let next = part.positions.end;
             jobs += 1;
-            self.run_or_hand_over(job, part, scope);
+            self.run_or_hand_over(encoder, job, part, scope);
             if self.collector.goes_on_to(&next) { Ok(()) } else { Err(Stop::Unwanted) }
         };
         let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
-        let read = self.reader.read(task, &mut |piece| {
+        let read = encoder.reader.read(task, &mut |piece| {
             let task = match piece {
                 Piece::Task(task) => Some(task),
                 piece => {
@@ -134,29 +135,35 @@ impl Schedule<'_> {
             };
             if (task.is_some() && !waiting.is_empty()) || waiting_bytes >= MIN_JOB_BYTES {
                 waiting_bytes = 0;
-                start(Job::Encode(std::mem::take(&mut waiting)), false)?;
+                start(WorkItem::Encode(std::mem::take(&mut waiting)), false)?;
             }
-            task.map_or(Ok(()), |task| start(Job::Read(task), false))
+            task.map_or(Ok(()), |task| start(WorkItem::Read(task), false))
         });
         match read {
             Ok(()) => {}
             Err(Stop::Fault(fault)) => waiting.push(Piece::Fault(fault)),
             Err(Stop::Unwanted) => return,
         }
-        // Even an empty one, which says that the task is done.
-        let _nothing_follows = start(Job::Encode(waiting), true);
+        // The last job is started even if it is empty, since its segment says that the task is done.
+        let _nothing_follows = start(WorkItem::Encode(waiting), true);
     }
 
-    fn run_or_hand_over<'s>(&'s self, job: Job, extent: Extent, scope: &ScopeFifo<'s>) {
+    fn run_or_hand_over<'s>(
+        &'s self,
+        encoder: &'s SegmentEncoder,
+        job: WorkItem,
+        extent: Extent,
+        scope: &ScopeFifo<'s>,
+    ) {
         // A large job stays with the thread that has claimed its memory.
         if self.handed_over.load(Relaxed) >= JOBS_PER_HELPER * self.helpers.load(Relaxed)
-            || job.held_bytes() > self.reader.budget.handover_bytes()
+            || job.held_bytes() > encoder.reader.budget.handover_bytes()
         {
-            return self.run(job, &extent, scope);
+            return self.run(encoder, job, &extent, scope);
         }
         self.handed_over.fetch_add(1, Relaxed);
         scope.spawn_fifo(move |scope| {
-            self.run(job, &extent, scope);
+            self.run(encoder, job, &extent, scope);
             self.handed_over.fetch_sub(1, Relaxed);
         });
     }

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use tokmill_encode::Width;
-
 use super::characters::Seen;
 use super::document::{Claims, DocumentEncoder, Verdict};
 use super::source::PreparedSource;
 use super::tokenize::Encoders;
-use crate::engine::{Job, Vocabulary};
+use super::{Job, Vocabulary, width_of};
 use crate::input::{DOCUMENT, Fault, Outcome, Piece, RawRecord, Reader};
 use crate::job::OnError;
 use crate::work::segment::{Record, Segment, Skipped, Unit};
@@ -18,10 +16,6 @@ pub(crate) struct SegmentEncoder<'a> {
     pub reader: &'a Reader<'a>,
     documents: DocumentEncoder<'a>,
     unit: Unit,
-}
-
-pub(crate) fn width_of(vocabulary: Option<Vocabulary>) -> Width {
-    vocabulary.map_or(Width::Four, |used| used.tokenizer.engine.width())
 }
 
 impl<'a> SegmentEncoder<'a> {

@@ -7,11 +7,10 @@ use super::decoded::DecodedHasher;
 use super::inherit::{Framing, check_framings, common_tokenizer};
 use crate::base::progress::Progress;
 use crate::base::url::{BUCKET_SCHEMES, scheme};
-use crate::input::{Input, Reader};
+use crate::input::Reader;
 use crate::io::paths::is_pattern;
 use crate::job::files::SIDE_FOLDER;
-use crate::job::{Cleaning, Reading, Settings, Source, TrainOn};
-use crate::work::segment::{Amount, Extent};
+use crate::job::{Amount, Cleaning, Reading, Settings, Source, TrainOn};
 use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 /// A source; or the inputs of a job that has none, and those of `--val-input`.
@@ -22,21 +21,10 @@ pub(crate) struct PreparedSource<'a> {
     pub chat: Option<Chat>,
     /// The ids before each document, and those after.
     pub frame: [Vec<u32>; 2],
-    /// If its inputs are tokenized.
+    /// Its inputs, if they are tokenized.
     pub datasets: Vec<Dataset>,
-    /// If its texts are compared with documents that came as ids.
+    /// It has one if its texts are compared with documents that came as ids.
     pub hasher: Option<DecodedHasher>,
-}
-
-/// What a prepared gives to one split, or to be split.
-pub(crate) struct Part {
-    /// Its place among the sources, if it is of one.
-    pub source: Option<usize>,
-    pub split: Split,
-    /// Empty if it is of datasets.
-    pub inputs: Vec<Input>,
-    pub extent: Extent,
-    pub limit: Amount,
 }
 
 impl<'a> PreparedSource<'a> {
@@ -132,9 +120,9 @@ impl<'a> PreparedSource<'a> {
         }
     }
 
-    /// Those of its datasets that have this split, each with its place among them.
-    pub fn datasets_with(&self, split: Split) -> impl Iterator<Item = (usize, &Dataset)> {
-        self.datasets.iter().enumerate().filter(move |(_, dataset)| dataset.split(split).is_ok())
+    /// Those of its datasets that have this split, each with the offset of its origins among theirs.
+    pub fn datasets_with(&self, split: Split) -> impl Iterator<Item = (&Dataset, u64)> {
+        with_first_origins(&self.datasets).filter(move |(dataset, _)| dataset.split(split).is_ok())
     }
 
     pub fn limit(&self) -> Amount {
@@ -144,22 +132,28 @@ impl<'a> PreparedSource<'a> {
     }
 }
 
-/// Makes sure that the documents of all prepared_sources can be compared, and can stand side by side.
+/// Each dataset, with where its origins begin once those of all are copied one after the other.
+pub(super) fn with_first_origins(datasets: &[Dataset]) -> impl Iterator<Item = (&Dataset, u64)> {
+    datasets.iter().scan(0, |end, dataset| {
+        Some((dataset, std::mem::replace(end, *end + dataset.origins_bytes())))
+    })
+}
+
+/// Makes sure that the documents of all sources can be compared, and can stand side by side.
 pub(crate) fn agree(
-    prepared_sources: &mut [PreparedSource],
+    sources: &mut [PreparedSource],
     tokenizer: &Tokenizer,
     settings: &Settings,
 ) -> Result<()> {
-    let datasets = || prepared_sources.iter().flat_map(|prepared| &prepared.datasets);
-    let of_texts =
-        prepared_sources.iter().map(|PreparedSource { frame: [before, after], .. }| Framing {
-            name: "the text".into(),
-            has_before: !before.is_empty(),
-            has_after: !after.is_empty(),
-        });
+    let datasets = || sources.iter().flat_map(|prepared| &prepared.datasets);
+    let of_texts = sources.iter().map(|PreparedSource { frame: [before, after], .. }| Framing {
+        name: "the text".into(),
+        has_before: !before.is_empty(),
+        has_after: !after.is_empty(),
+    });
     check_framings(datasets().map(Framing::of).chain(of_texts), settings)?;
     if datasets().any(Dataset::has_bare_ids) {
-        for prepared in prepared_sources {
+        for prepared in sources {
             prepared.hasher = Some(DecodedHasher::new(tokenizer));
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokmill_encode::{Encoder, Tokenizer};
 
 use super::self_check::{SAMPLE_BYTES, Sample, SelfCheck};
+use crate::base::parallel;
 use crate::base::progress::{Interrupt, Progress};
 use crate::input::Fault;
 use crate::io::memory::{Budget, Claim};
@@ -22,7 +23,7 @@ pub(crate) struct Encoders<'a> {
     workers: Vec<OwnCacheLine<Mutex<Worker>>>,
     cache_bytes: usize,
     report_bytes: u64,
-    pub check: SelfCheck<'a>,
+    check: SelfCheck<'a>,
     interrupt: &'a Interrupt,
 }
 
@@ -65,6 +66,12 @@ impl<'a> Encoders<'a> {
             check,
             interrupt: &progress.interrupt,
         }
+    }
+
+    /// Frees the caches. Returns how many samples the self-check has compared, unless it has failed.
+    pub fn finish(self) -> Result<u64> {
+        parallel::drop_all(self.workers);
+        self.check.finish()
     }
 
     /// Appends the ids of `text`. `claim` is for this alone.

@@ -6,9 +6,13 @@ use super::cluster::shared::SharedStore;
 use crate::base::error::IoContext;
 use crate::base::hash::Checksum;
 use crate::base::progress::Progress;
+use crate::encode::SegmentSource;
+use crate::encode::identity::Identity;
+use crate::input::Listing;
 use crate::io::paths::shown;
 use crate::job::files::SIDE_FOLDER;
 use crate::output::folder::{Folder, Upload};
+use crate::output::write::Writer;
 use crate::{Config, Error, Manifest, Result};
 
 pub(crate) struct Destination {
@@ -92,7 +96,7 @@ impl Destination {
             return Err(Error::output(&self.output, message, hint));
         }
         reservation.end(&plan)?;
-        // A plan's path is `SHELF/JOB/plan.json`.
+        // A plan's path is `STORE/JOB/plan.json`.
         match Path::new(&plan).ancestors().nth(2) {
             Some(root) => self.take_claims(&SharedStore::open(root)?),
             None => Ok(()),
@@ -133,20 +137,53 @@ impl Destination {
         self.upload.as_ref().map_or(self.folder.old_manifest(), |upload| upload.old.as_ref())
     }
 
-    /// A bucket cannot swap files, so a dataset there would be gone once the upload begins.
-    pub fn protect_in_bucket(&self, inputs: &[PathBuf]) -> Result<()> {
+    /// Finds inputs, and passes over this destination's own files and those in `work`.
+    pub fn listing(&self, work: &Path) -> Listing {
+        Listing::new(
+            self.folder.root(),
+            work,
+            self.upload.as_ref().map(Upload::urls).unwrap_or_default(),
+        )
+    }
+
+    /// Keeps these input files from being replaced or removed.
+    pub fn protect(&mut self, inputs: &[PathBuf]) -> Result<()> {
+        // A bucket cannot swap files, so a dataset there would be gone once the upload begins.
         let side_folder = self.output.join(SIDE_FOLDER);
         if self.upload.is_some() && inputs.iter().any(|path| path.starts_with(&side_folder)) {
             let (message, hint) = ("is an input, and would be lost", "write to another folder");
             return Err(Error::output(&self.output, message, hint));
         }
-        Ok(())
+        self.folder.protect(inputs.iter().map(PathBuf::as_path))
     }
 
-    /// Refuses, before any work, to replace somebody else's files.
-    pub fn check_free(&self, paths: &[String]) -> Result<()> {
+    /// The dataset that is there, if it has this identity. A different one needs `overwrite`.
+    pub fn finished_dataset(
+        &self,
+        identity: &Identity,
+        overwrite: bool,
+    ) -> Result<Option<Manifest>> {
+        let Some(old) = self.old_manifest().filter(|_| !overwrite || self.is_just_built()) else {
+            return Ok(None);
+        };
+        let hint =
+            "a folder holds one dataset: write to another, or pass --overwrite to remove this one";
+        match identity.difference(&self.output, old)? {
+            None => Ok(Some(old.clone())),
+            Some(_) if overwrite => Ok(None),
+            Some(how) => {
+                Err(Error::output(&self.output, format!("holds a dataset that {how}"), hint))
+            }
+        }
+    }
+
+    /// Refuses, before any work, to replace somebody else's files with the job's first ones.
+    pub fn check_free(&self, source: &dyn SegmentSource) -> Result<()> {
+        let job = &source.job();
+        let paths =
+            Writer { job, target: source.target()?, alphabet: None, folder: None }.first_paths();
         match &self.upload {
-            Some(upload) => upload.check(paths),
+            Some(upload) => upload.check(&paths),
             None => paths.iter().try_for_each(|path| self.folder.check_free(path)),
         }
     }

@@ -4,27 +4,31 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Job;
-use super::publish::Goal;
+use crate::Result;
 use crate::base::failpoint::or_tiny;
 use crate::base::progress::Progress;
 use crate::base::words::sized;
+use crate::encode::SegmentSource;
+use crate::encode::identity::Identity;
+use crate::io::disk::free_bytes;
 use crate::io::memory::Evict;
 use crate::io::paths::shown;
-use crate::job::Format;
+use crate::job::{Amount, Format};
+use crate::output::format::Target;
 use crate::work::Log;
 use crate::work::index::ENTRY_BYTES;
-use crate::work::segment::Amount;
 
-/// Either is enough to go by.
+/// A forecast is made once the log has so many bytes, or the run has taken so long.
 const SAMPLE_BYTES: u64 = 8 << 20;
 const SAMPLE_TIME: Duration = Duration::from_secs(3);
 /// The disk that sorting takes for each document, while it lasts.
-const SORT_BYTES: u64 = 232;
+const SORT_BYTES: u64 = 272;
 
 pub(crate) struct Forecast<'a> {
-    job: &'a Job<'a>,
-    goal: &'a Goal<'a>,
+    progress: &'a Progress,
+    identity: &'a Identity<'a>,
+    target: Option<Target<'a>>,
+    log: &'a Log,
     output: &'a Path,
     is_made: AtomicBool,
 }
@@ -60,26 +64,27 @@ impl Needs {
     }
 }
 
-/// On the disk that has this folder, or will have it.
-fn free_bytes(folder: &Path) -> Option<u64> {
-    let folder = std::path::absolute(folder).ok()?;
-    folder.ancestors().find_map(|folder| fs4::available_space(folder).ok())
-}
-
 impl<'a> Forecast<'a> {
-    pub fn new(job: &'a Job, goal: &'a Goal, output: &'a Path) -> Self {
-        Self { job, goal, output, is_made: AtomicBool::new(false) }
+    pub fn new(
+        source: &'a dyn SegmentSource,
+        identity: &'a Identity,
+        log: &'a Log,
+        output: &'a Path,
+    ) -> Result<Self> {
+        let (progress, target) = (source.job().progress, source.target()?);
+        Ok(Self { progress, identity, target, log, output, is_made: AtomicBool::new(false) })
     }
 
-    /// `so_far` is in the log.
-    pub fn check(&self, log: &Log, so_far: Amount, limit: Amount) {
+    /// The log has `so_far`, and the job reads no more than `limit`.
+    pub fn check(&self, so_far: Amount, limit: Amount) {
+        let log = self.log;
         let is_slow = log.started.elapsed() > SAMPLE_TIME;
         let has_sample = is_slow || log.bytes() > or_tiny(SAMPLE_BYTES, 1000);
         if !has_sample || self.is_made.swap(true, Relaxed) {
             return;
         }
-        self.job.tell_unversioned(&self.goal.identity);
-        let (_, done @ 1.., Some(total)) = self.job.progress.position() else { return };
+        self.identity.tell_unversioned(self.progress);
+        let (_, done @ 1.., Some(total)) = self.progress.position() else { return };
         // An earlier run's share of the disk would count twice.
         if log.is_resumed() {
             return;
@@ -89,7 +94,7 @@ impl<'a> Forecast<'a> {
         let scale =
             ratios.map(|(all, part)| all as f64 / part as f64).into_iter().fold(f64::MAX, f64::min);
         let scaled = |count: u64| (count as f64 * scale) as u64;
-        let ids = match self.goal.target {
+        let ids = match self.target {
             // These compress ids to about the size that they have in the log.
             Some(target)
                 if !matches!(
@@ -103,7 +108,7 @@ impl<'a> Forecast<'a> {
         };
         let output = scaled(ids + so_far.documents * ENTRY_BYTES as u64);
         let needs = Needs { output, log: scaled(log.bytes()), documents: scaled(so_far.documents) };
-        needs.warn(self.output, log.folder.path(), self.job.progress);
+        needs.warn(self.output, log.folder.path(), self.progress);
         // A log that is on disk alone shrinks as the files grow. A copy of one in memory does not.
         if free_bytes(log.folder.path()).is_some_and(|free| free < needs.work() + needs.output) {
             let _the_next_segment_fails_too = log.evict();

@@ -1,26 +1,25 @@
-//! Wires the phases together. `build` gets its segments by encoding text, and `convert` by loading
-//! datasets. From there they are one: arrange, pack, write, publish.
+//! Runs a job from its inputs to a published dataset, and takes up what an earlier run has left.
+//!
+//! [`run`] does so on this machine's threads. A [cluster] runs the same steps as separate tasks.
 
 pub(crate) mod cluster;
-pub(crate) mod destination;
+mod destination;
 pub(crate) mod estimate;
-pub(crate) mod forecast;
-pub(crate) mod identity;
-pub(crate) mod publish;
+mod finish;
+mod forecast;
+mod local;
+mod resume;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use crate::encode::recheck::against_source;
-pub(crate) use estimate::{Estimate, estimate};
-
+use self::destination::Destination;
+use self::forecast::Forecast;
 use crate::base::progress::Progress;
-use crate::base::words::counted;
-use crate::encode::{arrays, build, convert};
-use crate::io::memory::Budget;
-use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, Settings};
-use crate::{Error, Manifest, Result, Tokenizer};
+use crate::encode::arrays::Arrays;
+use crate::encode::build::Build;
+use crate::encode::convert::Convert;
+use crate::encode::{Remarks, SegmentSource};
+use crate::{Config, Manifest, Result};
 
 /// What [`build`] or [`convert`] did.
 #[derive(Clone, Debug)]
@@ -45,12 +44,16 @@ pub struct Summary {
 
 impl Summary {
     fn of(manifest: Manifest) -> Self {
+        Self::with_remarks(manifest, Remarks::default())
+    }
+
+    fn with_remarks(manifest: Manifest, remarks: Remarks) -> Self {
         Self {
             manifest,
             already_built: false,
             resumed_documents: 0,
-            slow_engine_reason: None,
-            checked_samples: 0,
+            slow_engine_reason: remarks.slow_engine_reason,
+            checked_samples: remarks.checked_samples,
             notices: Vec::new(),
             elapsed: Duration::ZERO,
         }
@@ -80,56 +83,20 @@ pub(crate) enum Work {
 pub(crate) fn run(work: Work, config: &Config, progress: &Progress) -> Result<Summary> {
     let started = Instant::now();
     config.check()?;
-    let summary = match work {
-        Work::Build => build::build(config, progress),
-        Work::Convert if !config.feeds.is_empty() => arrays::convert(config, progress),
-        Work::Convert => convert::convert(config, progress),
-    }?;
-    Ok(Summary { notices: progress.notices(), elapsed: started.elapsed(), ..summary })
-}
+    let mut source: Box<dyn SegmentSource> = match work {
+        Work::Build => Box::new(Build::new(config, progress)?),
+        Work::Convert if config.feeds.is_empty() => Box::new(Convert::new(config, progress)?),
+        Work::Convert => Box::new(Arrays::new(config, progress)?),
+    };
+    let destination = Destination::open(config)?;
+    source.list(destination.listing(destination.unfinished()))?;
+    let (source, job) = (&*source, &source.job());
 
-/// What is to be written.
-#[derive(Clone, Copy)]
-pub(crate) struct Job<'a> {
-    pub config: &'a Config,
-    /// The configuration's, with whatever `convert` takes over from its inputs.
-    pub settings: &'a Settings,
-    pub has_val: bool,
-    /// Whether the documents bring their rows and padding along, and are not packed again.
-    pub keeps_rows: bool,
-    /// Whether some documents come as ids with no text, so that all are [identified](decoded) by ids.
-    pub has_bare_ids: bool,
-    pub budget: &'a Arc<Budget>,
-    pub progress: &'a Progress,
-}
-
-impl Job<'_> {
-    pub fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let threads = self.budget.threads();
-        if self.config.threads.is_some_and(|asked| asked.get() > threads) {
-            let threads = counted(threads as u64, "thread");
-            self.progress.notice(format!(
-                "using {threads}, since --memory or the limit on open files allows no more"
-            ));
-        }
-        in_pool(threads, work)
-    }
-}
-
-/// On threads of its own, or one for each core if 0. Rayon's global ones do not outlive a fork.
-pub(crate) fn in_pool<T: Send>(
-    threads: usize,
-    work: impl FnOnce() -> Result<T> + Send,
-) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
-        Error::usage(format!("cannot start {threads} threads: {error}"), "ask for fewer with -j")
+    let summary = resume::publish(source, destination, |log, folder, identity| {
+        let forecast = Forecast::new(source, identity, log, folder.root())?;
+        let encoded =
+            local::encode(source, job, log, &|so_far, limit| forecast.check(so_far, limit))?;
+        local::arrange_and_write(source, job, log, encoded, Some(folder))
     })?;
-    pool.install(work)
-}
-
-/// A tokenizer, with the frame and pad token that a dataset uses.
-#[derive(Clone, Copy)]
-pub(crate) struct Vocabulary<'a> {
-    pub tokenizer: &'a Tokenizer,
-    pub info: &'a TokenizerInfo,
+    Ok(Summary { notices: progress.notices(), elapsed: started.elapsed(), ..summary })
 }

@@ -179,7 +179,7 @@ pub(crate) struct Reader<'a> {
     pub budget: Arc<Budget>,
     /// What the inputs that have their names stand for.
     pub feeds: &'a [Arc<Feed>],
-    buffers: Buffers,
+    buffers: Arc<Buffers>,
     separator_seen: AtomicBool,
     records_seen: AtomicBool,
 }
@@ -196,10 +196,15 @@ impl<'a> Reader<'a> {
             progress,
             budget: Budget::unlimited(),
             feeds: &[],
-            buffers: Buffers::default(),
+            buffers: Arc::default(),
             separator_seen: AtomicBool::new(false),
             records_seen: AtomicBool::new(false),
         })
+    }
+
+    /// Gives the reader the run's budget, and the buffers that all its readers share.
+    pub fn join_run(&mut self, budget: &Arc<Budget>, buffers: &Arc<Buffers>) {
+        (self.budget, self.buffers) = (budget.clone(), buffers.clone());
     }
 
     /// Hands out the task's pieces in order, until `emit` fails.

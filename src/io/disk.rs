@@ -3,11 +3,12 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::base::error::IoContext;
 use crate::base::failpoint::before_change;
+use crate::base::parallel;
 
 /// Less is not worth a call of [`let_go`].
 pub(crate) const LET_GO_BYTES: u64 = 8 << 20;
@@ -28,6 +29,12 @@ impl Output {
         Ok(Self(file))
     }
 
+    /// Several threads can write to different ranges of one file so.
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        before_change(|| drop(write_all_at(&self.0, offset, &bytes[..bytes.len() / 2])))?;
+        write_all_at(&self.0, offset, bytes)
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         before_change(|| ())?;
         self.0.sync_all()
@@ -41,6 +48,29 @@ impl Write for Output {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes to a file, which is made if it is missing, and closes it. So any number can be in use.
+pub(crate) fn write_at(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path);
+    file.and_then(|file| Output(file).write_at(offset, bytes)).context("write it", path)
+}
+
+fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::write_all_at(file, bytes, offset);
+    #[cfg(windows)]
+    {
+        let mut done = 0;
+        while done < bytes.len() {
+            let at = offset + done as u64;
+            match std::os::windows::fs::FileExt::seek_write(file, &bytes[done..], at)? {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                written => done += written,
+            }
+        }
         Ok(())
     }
 }
@@ -130,6 +160,17 @@ fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
 pub(crate) fn remove_if_present(path: &Path) -> Result<()> {
     unless_missing(before_change(|| ()).and_then(|()| fs::remove_file(path)))
         .context("remove it", path)
+}
+
+/// Removes files on all threads of the pool, since freeing their cached pages takes a while.
+pub(crate) fn remove_all(paths: &[PathBuf]) -> Result<()> {
+    parallel::map(paths, |path| remove_if_present(path)).map(drop)
+}
+
+/// The free bytes on the disk that has this folder, or will have it.
+pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
+    let folder = std::path::absolute(folder).ok()?;
+    folder.ancestors().find_map(|folder| fs4::available_space(folder).ok())
 }
 
 pub(crate) fn remove_folder(path: &Path) -> Result<()> {

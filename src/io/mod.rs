@@ -1,6 +1,7 @@
 //! Bytes, wherever they are: local and remote files, memory within a budget, and what spills from
 //! memory to disk. Nothing here knows what a document is.
 
+pub(crate) mod direct;
 pub(crate) mod disk;
 pub(crate) mod feed;
 pub(crate) mod memory;

@@ -207,7 +207,22 @@ impl Settings {
         self.name.as_ref().map_or(stem.to_string(), |name| format!("{name}_{stem}"))
     }
 
-    /// As the manifest has them.
+    /// These settings with all that only arranges or writes documents, or names inputs, set to its
+    /// default. A setting that is not listed here counts as one that decides encoding.
+    pub(crate) fn for_encoding(&self) -> Self {
+        let mut own = self.clone();
+        (own.inputs, own.val_input, own.reading.on_error) = Default::default();
+        (own.dedup, own.total_tokens, own.split_by, own.shuffle, own.seed) = Default::default();
+        (own.trainer, own.context, own.seq_len, own.pack, own.long_chats) = Default::default();
+        (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
+        own.val = Val::Fraction(0.0);
+        for source in &mut own.sources {
+            (source.reading.on_error, source.weight, source.epochs) = Default::default();
+        }
+        own
+    }
+
+    /// The settings as a manifest has them.
     pub(crate) fn without_credentials(&self) -> Self {
         let shown =
             |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();

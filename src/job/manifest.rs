@@ -254,13 +254,21 @@ impl Manifest {
     pub(crate) fn has_only_conversations(&self) -> bool {
         let covered: u64 =
             self.conversations.iter().map(|[start, end]| end.saturating_sub(*start)).sum();
-        let origins =
-            self.side_files.iter().find(|file| file.path == crate::job::files::ORIGINS_PATH);
-        origins.is_some_and(|file| covered >= file.bytes.max(1))
+        self.origins_bytes().is_some_and(|bytes| covered >= bytes.max(1))
+    }
+
+    /// The size of `.tokmill/origins`, which a dataset of another program lacks.
+    pub(crate) fn origins_bytes(&self) -> Option<u64> {
+        Some(self.side_files.iter().find(|file| file.path == super::files::ORIGINS_PATH)?.bytes)
     }
 
     pub(crate) fn source_of(&self, origin: u64) -> Option<usize> {
         let has = |SourceInfo { origins: [start, end], .. }: &_| (*start..*end).contains(&origin);
         self.sources.iter().position(has)
     }
+}
+
+impl Split {
+    /// Arrays with a value for each split are in this order.
+    pub(crate) const ALL: [Self; 2] = [Self::Train, Self::Val];
 }

@@ -6,6 +6,7 @@ mod field_names;
 pub(crate) mod files;
 mod format;
 pub mod manifest;
+mod outline;
 mod preset;
 mod source;
 mod trainer;
@@ -22,6 +23,7 @@ pub use choices::{
 };
 pub use field_names::FieldNames;
 pub use format::Format;
+pub(crate) use outline::{Amount, InputGroup, Job, Outline};
 pub use preset::Preset;
 pub use source::Source;
 pub use trainer::Trainer;

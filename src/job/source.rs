@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Cleaning, Dedup, Pack, Reading, Settings, SplitBy, TEXT_FIELD, Tail, TrainOn, Trainer,
-};
+use super::{Cleaning, Pack, Reading, Settings, SplitBy, TEXT_FIELD, Tail, TrainOn, Trainer};
 use crate::base::words::quoted;
 use crate::{Error, Result};
 
@@ -142,9 +140,9 @@ impl Settings {
         self.sources.iter().any(|source| source.weight.or(source.epochs).is_some())
     }
 
-    /// Whether a document that passed the filters may yet be left out or repeated.
-    pub(crate) fn selects(&self) -> bool {
-        self.has_amounts() || self.dedup != Dedup::None
+    /// Whether a document may be divided into parts, or lose its tokens at the end of a split.
+    pub(crate) fn may_cut_documents(&self) -> bool {
+        self.seq_len.is_some() || self.format.has_full_chunks() || self.split_by == SplitBy::Tail
     }
 
     /// Gives rows that have conversations the packing that cuts none.

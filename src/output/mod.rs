@@ -1,6 +1,6 @@
-//! Output.
+//! From arranged tokens to a dataset's files: the formats, their shards, and the folder that they
+//! are staged and published in.
 
-pub(crate) mod finish;
 pub(crate) mod folder;
 pub(crate) mod format;
 pub(crate) mod write;

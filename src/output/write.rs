@@ -1,50 +1,56 @@
 //! Divides each split into shards, has the format write them, and adds our own index.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use rayon::prelude::*;
-
 use super::folder::{self, Folder};
-use super::format::{Cut, Files, Kind, Place, Shard, Stream, Target};
+use super::format::{Cut, Files, Kind, Place, Records, Run, Shard, Stream, Target};
+use crate::base::parallel;
 use crate::base::progress::Phase;
 use crate::base::words::{counted, grouped};
-use crate::engine::Job;
-use crate::job::Settings;
+use crate::job::Job;
 use crate::job::manifest::{FileInfo, SplitInfo};
 use crate::work::Tokens;
 use crate::work::index::{self, Entry, FILE_ENTRIES, Origins};
-use crate::work::layout::Size;
+use crate::work::layout::{JoinedLayout, Size};
+use crate::work::segment::Unit;
 use crate::{Error, Result, Split};
 
 /// The memory for a shard's entries in the manifest and the journal.
 const SHARD_ENTRY_BYTES: u64 = 3 << 10;
-/// The least memory for each file that is written beside others.
-const FILE_ROOM: u64 = 256 << 20;
+/// A file that is written beside others gets the least of these two amounts of memory.
+const FILE_BYTES: u64 = 256 << 20;
+const FILE_BYTES_PER_TOKEN: u64 = 256;
 /// Most formats number shards with five digits, and loaders sort them by name.
-pub(crate) const MAX_SHARDS: usize = 100_000;
-pub(crate) const SPLITS: [Split; 2] = [Split::Train, Split::Val];
+const MAX_SHARDS: usize = 100_000;
+
+/// For each split, the files of each shard. A shard's data file is its first.
+pub(crate) type ShardFiles = [Vec<Vec<FileInfo>>; 2];
 
 /// Writes the data files of a job.
 #[derive(Clone, Copy)]
 pub(crate) struct Writer<'a> {
     pub job: &'a Job<'a>,
-    /// `None` for text.
+    /// `None` for a format of text.
     pub target: Option<Target<'a>>,
-    /// With none, the files are only measured.
+    /// For `-t char`, where the log has code points: the character of each id.
+    pub alphabet: Option<&'a [char]>,
+    /// With no folder, the files are only measured.
     pub folder: Option<&'a Folder>,
 }
 
-/// Where shards end, and how many tokens each is to have.
-pub(crate) fn sharding(settings: &Settings, target: Option<Target>, split: Split) -> (Cut, u64) {
-    let (cut, size) = match settings.format.kind() {
-        Kind::Tokens(format) => (format.cut(), target.and_then(|target| target.shard_tokens())),
-        Kind::Text(format) => (Cut::Records, format.shard_bytes(settings, split)),
-    };
-    (cut, size.unwrap_or(u64::MAX))
-}
-
 impl<'a> Writer<'a> {
+    /// Where shards end, and how many tokens each is to have.
+    pub fn sharding(self, split: Split) -> (Cut, u64) {
+        let settings = self.job.settings;
+        let (cut, size) = match settings.format.kind() {
+            Kind::Tokens(format) => {
+                (format.cut(), self.target.and_then(|target| target.shard_tokens()))
+            }
+            Kind::Text(format) => (Cut::Records, format.shard_bytes(settings, split)),
+        };
+        (cut, size.unwrap_or(u64::MAX))
+    }
+
     fn path(self, place: Place) -> Option<String> {
         let settings = self.job.settings;
         match settings.format.kind() {
@@ -53,125 +59,132 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The first data file of each split.
+    /// The path of the first data file of each split.
     pub fn first_paths(self) -> Vec<String> {
-        let val_count = self.job.has_val.into();
+        let val_count = self.job.outline.has_val.into();
         let first = |&split| Place { split, number: 0, count: 1, val_count };
-        SPLITS[..1 + val_count].iter().filter_map(|split| self.path(first(split))).collect()
+        Split::ALL[..1 + val_count].iter().filter_map(|split| self.path(first(split))).collect()
     }
 
-    /// One for each layout.
-    pub fn streams<'s>(
-        self,
-        tokens: &'s Tokens,
-        origins: &'s Origins,
-        ids_of_codes: Option<&'s [u32]>,
-    ) -> Vec<Stream<'s>>
-    where
-        'a: 's,
-    {
-        let most_at_once = if tokens.are_on_disk() { 1 } else { rayon::current_num_threads() };
-        let files_at_once = (tokens.placing.scratch.room / FILE_ROOM) as usize;
-        let stream = |number| Stream {
-            tokens,
-            number,
-            seq_len: self.job.settings.seq_len,
-            origins,
-            ids_of_codes,
-            budget: self.job.budget,
-            files_at_once: files_at_once.clamp(1, most_at_once),
-        };
-        (0..tokens.placing.layouts.len()).map(stream).collect()
-    }
-
-    /// Stages each split's files. Returns the splits and the index files.
-    pub fn write_splits(
-        self,
-        streams: &[Stream],
-    ) -> Result<(BTreeMap<Split, SplitInfo>, Vec<FileInfo>)> {
-        let Tokens { placing, unit, .. } = streams[0].tokens;
-        let shards =
-            streams.iter().map(|stream| self.shards(stream)).collect::<Result<Vec<_>>>()?;
-        self.check_count(shards.iter().map(Vec::len).sum(), placing.scratch.room)?;
-        self.warn(shards.iter().map(|shards| shards.iter().map(Shard::len).collect()));
-        self.job.progress.begin(Phase::Writing, Some(placing.units() * unit.bytes() as u64));
-
-        let (mut splits, mut index_files) = (BTreeMap::new(), Vec::new());
-        let val_count = shards.get(1).map_or(0, Vec::len);
-        for ((split, layout), shards) in SPLITS.into_iter().zip(placing.layouts).zip(&shards) {
-            let place = Place { split, number: 0, count: shards.len(), val_count };
-            let (files, index) = rayon::join(
-                || self.write_shards(shards, place),
-                || self.write_index(split, 0.., index::entries(layout, 0)),
+    /// The unit for padding, as it would stand in the log.
+    pub fn padding(self, unit: Unit) -> Vec<u8> {
+        let pad = self.target.and_then(|target| target.tokenizer.pad).unwrap_or(0);
+        let mut bytes = Vec::new();
+        if let Some(width) = unit.width {
+            width.push(
+                self.alphabet.map_or(pad, |alphabet| alphabet[pad as usize].into()),
+                &mut bytes,
             );
-            splits.insert(split, self.close_split(layout.size(), files?)?);
-            index_files.extend(index?);
         }
-        Ok((splits, index_files))
+        bytes.resize(unit.bytes(), 0);
+        bytes
     }
 
-    /// One more than the limit at most.
-    pub fn shards<'s>(self, stream: &'s Stream) -> Result<Vec<Shard<'s>>> {
-        let (cut, size) = sharding(self.job.settings, self.target, SPLITS[stream.number]);
-        let runs = stream.records().shards(cut, size).take(MAX_SHARDS + 1);
-        runs.map(|run| run.map(|run| stream.shard(run))).collect()
+    /// The shards of each split that begin in these layouts. It stops once they are too many.
+    pub fn shards(self, layouts: &[JoinedLayout; 2]) -> Result<[Vec<Run>; 2]> {
+        let [train, val] = Split::ALL.map(|split| {
+            let records =
+                Records { layout: &layouts[split as usize], seq_len: self.job.settings.seq_len };
+            let (cut, size) = self.sharding(split);
+            records.shards(cut, size).take(MAX_SHARDS + 1).collect::<Result<_>>()
+        });
+        Ok([train?, val?])
     }
 
-    pub fn check_count(self, shards: usize, room: u64) -> Result<()> {
-        if shards > MAX_SHARDS {
-            let message = format!(
-                "--shard-tokens would make more files than the limit of {}",
-                grouped(MAX_SHARDS as u64)
-            );
+    /// Refuses a job whose splits have so many shards, if that is too many.
+    pub fn check_count(self, [train, val]: [usize; 2], free_bytes: u64) -> Result<()> {
+        if train + val > MAX_SHARDS {
+            let limit = grouped(MAX_SHARDS as u64);
+            let message = format!("--shard-tokens would make more files than the limit of {limit}");
             return Err(Error::usage(message, "give a larger count, such as 100M"));
         }
-        let what = format!("a list of {}", counted(shards as u64, "shard"));
-        self.job.budget.check_fits(room, &what, shards as u64 * SHARD_ENTRY_BYTES)
+        let shards = (train + val) as u64;
+        let what = format!("a list of {}", counted(shards, "shard"));
+        self.job.budget.check_fits(free_bytes, &what, shards * SHARD_ENTRY_BYTES)
     }
 
-    /// Takes the tokens in each shard of each split.
-    pub fn warn(self, splits: impl Iterator<Item = Vec<u64>>) {
-        let warning = |shards: Vec<_>| self.target?.format().warning(&self.target?, &shards);
-        splits.filter_map(warning).min().inspect(|words| self.job.progress.notice(words.clone()));
-    }
-
-    /// Returns the files of each. `place` is that of the first.
-    pub fn write_shards(self, shards: &[Shard], place: Place) -> Result<Vec<Vec<FileInfo>>> {
-        let mut written = Vec::new();
-        // A few at a time, since each holds a file open and some pieces in memory.
-        for group in shards.chunks(shards.first().map_or(1, |first| first.stream.files_at_once)) {
-            let first = place.number + written.len();
-            let write =
-                |(at, shard)| self.write_shard(shard, Place { number: first + at, ..place });
-            for files in group.par_iter().enumerate().map(write).collect::<Vec<_>>() {
-                written.push(files?);
+    /// Stages `shards`. In each split they are numbered from `first`, and the job has `count`.
+    pub fn write_shards(
+        self,
+        tokens: &Tokens,
+        origins: &Origins,
+        shards: [Vec<Run>; 2],
+        first: [usize; 2],
+        count: [usize; 2],
+    ) -> Result<ShardFiles> {
+        let placement = tokens.placement;
+        self.job
+            .progress
+            .begin(Phase::Writing, Some(placement.units() * placement.unit.bytes() as u64));
+        let ids_of_codes = self.alphabet.filter(|_| self.target.is_some()).map(ids_of_codes);
+        let mut written = ShardFiles::default();
+        for (split, runs) in shards.into_iter().enumerate() {
+            let stream = Stream {
+                tokens,
+                split,
+                seq_len: self.job.settings.seq_len,
+                origins,
+                ids_of_codes: ids_of_codes.as_deref(),
+                budget: self.job.budget,
+                files_at_once: files_at_once(tokens, &runs),
+                spare_buffers: Default::default(),
+            };
+            let shards = Vec::from_iter(runs.into_iter().map(|run| stream.shard(run)));
+            for group in shards.chunks(stream.files_at_once) {
+                let span = group[0].tokens.start..group[group.len() - 1].tokens.end;
+                if group.len() > 1 {
+                    tokens.prefetch(split, span.clone())?;
+                }
+                let numbered = group.iter().zip(first[split] + written[split].len()..);
+                written[split].extend(parallel::map(numbered, |(shard, number)| {
+                    let place = Place {
+                        split: Split::ALL[split],
+                        number,
+                        count: count[split],
+                        val_count: count[1],
+                    };
+                    self.write_shard(shard, place)
+                })?);
+                tokens.release(split, span.end)?;
             }
-            let Shard { stream, tokens, .. } = &group[group.len() - 1];
-            stream.tokens.release(stream.number, tokens.end)?;
+            parallel::drop_all(std::mem::take(&mut *stream.spare_buffers.lock().unwrap()));
         }
         Ok(written)
     }
 
     fn write_shard(self, shard: &Shard, place: Place) -> Result<Vec<FileInfo>> {
-        let (path, mut files) =
-            (self.path(place).expect("tokens have a target"), Files::new(self.folder));
+        let path = self.path(place).expect("tokens have a target");
         if let Kind::Text(format) = self.job.settings.format.kind() {
-            return format.write(shard, &path, &mut files).map(|()| files.written);
+            let mut files = Files::new(self.folder, None);
+            return format.write(shard, &path, &mut files).map(|()| files.into_list());
         }
         let target = self.target.expect("tokens have a target");
         let format = target.format();
+        let mut files =
+            Files::new(self.folder, format.mask_path(&path).filter(|_| target.settings.has_mask()));
         format.write(&target, shard, &path, &mut files)?;
-        if let Some(mask_path) = format.mask_path(&path).filter(|_| target.settings.has_mask()) {
-            files.add_mask(&mask_path, shard)?;
-        }
-        files.written[0].tokens = Some(shard.len());
-        files.written[0].records = (format.cut() == Cut::Records).then_some(shard.record_count());
-        Ok(files.written)
+        let mut files = files.into_list();
+        files[0].tokens = Some(shard.len());
+        files[0].records = (format.cut() == Cut::Records).then_some(shard.record_count());
+        Ok(files)
     }
 
-    /// Writes any list that the format has of these shards.
+    /// Gives the format's warning, if it has one, about shards of these sizes.
+    pub fn warn(self, splits: &[Vec<Vec<FileInfo>>]) {
+        let Some(target) = self.target else { return };
+        let sizes = |shards: &Vec<Vec<FileInfo>>| {
+            Vec::from_iter(shards.iter().filter_map(|files| files[0].tokens))
+        };
+        let warnings =
+            splits.iter().filter_map(|shards| target.format().warning(&target, &sizes(shards)));
+        if let Some(warning) = warnings.min() {
+            self.job.progress.notice(warning);
+        }
+    }
+
+    /// Writes any list that the format has of a split's shards.
     pub fn close_split(self, size: Size, shards: Vec<Vec<FileInfo>>) -> Result<SplitInfo> {
-        let mut list = Files::new(self.folder);
+        let mut list = Files::new(self.folder, None);
         if let Some(target) = self.target {
             let data_files = Vec::from_iter(shards.iter().map(|files| &files[0]));
             target.format().write_list(&target, &data_files, &mut list)?;
@@ -180,7 +193,7 @@ impl<'a> Writer<'a> {
             documents: size.parts,
             tokens: self.target.map_or(0, |_| size.tokens),
             rows: self.job.settings.seq_len.map(|row| size.tokens / row),
-            files: shards.into_iter().flatten().chain(list.written).collect(),
+            files: shards.into_iter().flatten().chain(list.into_list()).collect(),
         })
     }
 
@@ -206,9 +219,25 @@ impl<'a> Writer<'a> {
                     })
                 },
             )?);
-            // An earlier run may have written the file.
+            // The entries are still unread if an earlier run has written the file.
             own.try_for_each(|entry| entry.map(drop))?;
         }
         Ok(files)
     }
+}
+
+/// How many of these shards are written side by side. Each holds a file open and pieces in memory.
+fn files_at_once(tokens: &Tokens, shards: &[Run]) -> usize {
+    let longest = shards.iter().map(|run| run.tokens.end - run.tokens.start).max().unwrap_or(0);
+    let file_bytes = (longest * FILE_BYTES_PER_TOKEN).clamp(4 << 20, FILE_BYTES);
+    let fitting = (tokens.placement.scratch.budget_bytes / file_bytes)
+        .min(tokens.max_span() / longest.max(1));
+    (fitting as usize).min(shards.len()).clamp(1, rayon::current_num_threads())
+}
+
+/// The id of each code point.
+fn ids_of_codes(alphabet: &[char]) -> Vec<u32> {
+    let mut ids = vec![0; alphabet.last().map_or(0, |&last| last as usize) + 1];
+    alphabet.iter().zip(0..).for_each(|(&character, id)| ids[character as usize] = id);
+    ids
 }

@@ -53,6 +53,13 @@ struct Declared {
     pad: Option<DeclaredToken>,
 }
 
+/// A tokenizer, with the frame and the pad token that a dataset uses.
+#[derive(Clone, Copy)]
+pub(crate) struct Vocabulary<'a> {
+    pub tokenizer: &'a Tokenizer,
+    pub info: &'a TokenizerInfo,
+}
+
 impl Tokenizer {
     /// Loads `gpt2`, `cl100k_base` or `o200k_base`, which are built in; a tokenizer's file or its
     /// folder; or a Hugging Face Hub id, with an optional `@REVISION`.

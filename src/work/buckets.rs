@@ -7,16 +7,15 @@
 //! ```
 
 use std::fs::File;
-use std::io::{BufReader, Read, Write};
+use std::io::{BufReader, Read};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::WorkFolder;
 use crate::Result;
-use crate::base::error::IoContext;
 use crate::base::failpoint::or_tiny;
 use crate::base::hash;
-use crate::io::disk::{self, Output};
+use crate::io::disk::{self};
 use crate::io::memory::Slab;
 
 const FRAME_HEADER_BYTES: usize = 16;
@@ -26,17 +25,17 @@ const MAX_FRAME_BYTES: usize = 256 << 10;
 
 pub(super) struct Buckets {
     pub folder: PathBuf,
-    /// Of the output, in each bucket.
+    /// How many units of the output each bucket takes.
     pub units: u64,
     unit_bytes: usize,
-    /// Of each file. Whatever follows is left from a run that was stopped.
-    lengths: Vec<Mutex<u64>>,
+    /// The length of each file. Whatever follows that is left from a run that was stopped.
+    lengths: Vec<AtomicU64>,
 }
 
 impl Buckets {
     pub fn new(folder: PathBuf, units: u64, unit_bytes: usize, lengths: &[u64]) -> Result<Self> {
         disk::make_folder(&folder)?;
-        let lengths = lengths.iter().copied().map(Mutex::new).collect();
+        let lengths = lengths.iter().copied().map(AtomicU64::new).collect();
         Ok(Self { folder, units, unit_bytes, lengths })
     }
 
@@ -45,20 +44,24 @@ impl Buckets {
     }
 
     pub fn lengths(&self) -> Vec<u64> {
-        self.lengths.iter().map(|length| *length.lock().unwrap()).collect()
+        self.lengths.iter().map(|length| length.load(Relaxed)).collect()
     }
 
     pub fn path(&self, bucket: usize) -> PathBuf {
         self.folder.join(bucket.to_string())
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        (0..self.count()).map(|bucket| self.path(bucket))
+    }
+
     /// A writer that takes about so much memory. Several can work side by side.
-    pub fn writer(&self, memory: u64) -> Result<Writer<'_>> {
+    pub fn writer(&self, memory: u64) -> Result<BucketWriter<'_>> {
         let frame_bytes =
             (memory as usize / self.count()).clamp(256, or_tiny(MAX_FRAME_BYTES, 2000));
         let mut frames = Slab::new(frame_bytes * self.count())?;
         frames.set_len(frames.capacity());
-        Ok(Writer {
+        Ok(BucketWriter {
             buckets: self,
             frames,
             frame_bytes,
@@ -73,12 +76,12 @@ impl Buckets {
         work: &WorkFolder,
         mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (path, mut left) = (self.path(bucket), *self.lengths[bucket].lock().unwrap());
+        let (path, mut left) = (self.path(bucket), self.lengths[bucket].load(Relaxed));
         if left == 0 {
             return Ok(());
         }
         let unreadable = |error| work.unreadable(&path, error);
-        let mut file = BufReader::with_capacity(64 << 10, File::open(&path).map_err(unreadable)?);
+        let mut file = BufReader::with_capacity(4 << 10, File::open(&path).map_err(unreadable)?);
         let mut frame = Vec::new();
         while left > 0 {
             let mut header = [0_u64; 2];
@@ -101,7 +104,7 @@ impl Buckets {
     }
 }
 
-pub(super) struct Writer<'a> {
+pub(super) struct BucketWriter<'a> {
     buckets: &'a Buckets,
     /// The next frame of each bucket.
     frames: Slab<u8>,
@@ -109,15 +112,15 @@ pub(super) struct Writer<'a> {
     filled: Vec<usize>,
 }
 
-impl Writer<'_> {
+impl BucketWriter<'_> {
     /// Takes the units that go to `place` and on.
     pub fn write(&mut self, mut place: u64, mut units: &[u8]) -> Result<()> {
         let Buckets { units: bucket_units, unit_bytes, .. } = *self.buckets;
         while !units.is_empty() {
             let (bucket, within) = ((place / bucket_units) as usize, place % bucket_units);
             let at = self.filled[bucket];
-            let room = self.frame_bytes.saturating_sub(at + RUN_HEADER_BYTES);
-            let count = (units.len().min(room) / unit_bytes) as u64;
+            let free_bytes = self.frame_bytes.saturating_sub(at + RUN_HEADER_BYTES);
+            let count = (units.len().min(free_bytes) / unit_bytes) as u64;
             let count = count.min(bucket_units - within);
             if count == 0 {
                 self.flush(bucket)?;
@@ -135,7 +138,6 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The file is open only for this, so that any number of them can be written.
     fn flush(&mut self, bucket: usize) -> Result<()> {
         let filled = std::mem::replace(&mut self.filled[bucket], FRAME_HEADER_BYTES);
         let frame = &mut self.frames[bucket * self.frame_bytes..][..filled];
@@ -144,13 +146,11 @@ impl Writer<'_> {
             return Ok(());
         }
         header.copy_from_slice(bytemuck::bytes_of(&[hash::of_bytes(runs), runs.len() as u64]));
-        let (path, mut length) =
-            (self.buckets.path(bucket), self.buckets.lengths[bucket].lock().unwrap());
-        let written = Output::after(&path, *length).and_then(|mut file| file.write_all(frame));
-        written.context("write it", &path).map(|()| *length += filled as u64)
+        let offset = self.buckets.lengths[bucket].fetch_add(filled as u64, Relaxed);
+        disk::write_at(&self.buckets.path(bucket), offset, frame)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn flush_all(&mut self) -> Result<()> {
         (0..self.filled.len()).try_for_each(|bucket| self.flush(bucket))
     }
 }

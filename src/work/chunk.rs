@@ -13,17 +13,22 @@ use crate::base::error::IoContext;
 use crate::base::failpoint::or_tiny;
 use crate::base::hash;
 use crate::base::ranges::ranges;
-use crate::io::disk::{self, Output};
+use crate::io::disk::{self};
 use crate::io::memory::Slab;
 
 /// An address is a chunk's number, and then so many bits for a unit within it.
 pub(super) const OFFSET_BITS: u32 = 40;
 
+/// The chunk of an address, and the unit within it.
+pub(super) fn split_address(address: u64) -> (u64, u64) {
+    (address >> OFFSET_BITS, address % (1 << OFFSET_BITS))
+}
+
 /// Stands before the rest of a segment in `N.records`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
-    /// Of all that follows it, up to the next header.
+    /// The checksum of all that follows it, up to the next header.
     pub checksum: u64,
     pub body_bytes: u64,
     pub start: Position,
@@ -31,6 +36,7 @@ pub(super) struct Header {
     pub input_stamp: u64,
     pub documents: u64,
     pub tokens: u64,
+    pub line_breaks: u64,
     pub ids_at: u64,
     pub ids_bytes: u64,
     pub ids_checksum: u64,
@@ -50,7 +56,7 @@ impl Header {
     }
 }
 
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub number: u64,
     pub ids: Spool,
     pub records: Spool,
@@ -78,7 +84,6 @@ impl Chunk {
         let [ids, records] = ["ids", "records"].map(|extension| Spool {
             path: folder.join(format!("{number}.{extension}")),
             memory: None,
-            file: None,
             len: 0,
             saved: 0,
         });
@@ -90,7 +95,7 @@ impl Chunk {
         or_tiny([64 << 20, 16 << 20], [6000, 6000])
     }
 
-    pub fn has_room(&self, ids: &[u8], record: &[u8]) -> bool {
+    pub fn has_space_for(&self, ids: &[u8], record: &[u8]) -> bool {
         let [ids_bytes, records_bytes] = Self::usual_bytes().map(|bytes| bytes as u64);
         self.ids.len + ids.len() as u64 <= ids_bytes
             && self.records.len + record.len() as u64 <= records_bytes
@@ -102,7 +107,7 @@ impl Chunk {
     }
 
     /// The header and body at this offset, if they are whole.
-    pub fn record_at(&self, offset: u64) -> Result<Option<(Header, Vec<u8>)>> {
+    pub(super) fn record_at(&self, offset: u64) -> Result<Option<(Header, Vec<u8>)>> {
         let Some(left) = self.records.len.checked_sub(offset + Header::BYTES as u64) else {
             return Ok(None);
         };
@@ -116,10 +121,9 @@ impl Chunk {
 }
 
 /// Bytes that are in memory, in a file, or both.
-pub(super) struct Spool {
+pub(crate) struct Spool {
     pub path: PathBuf,
     pub memory: Option<Slab<u8>>,
-    file: Option<Output>,
     pub len: u64,
     saved: u64,
 }
@@ -128,20 +132,20 @@ impl Spool {
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         match &mut self.memory {
             Some(memory) => memory.extend(bytes),
-            None => write(&mut self.file, &self.path, &mut self.saved, bytes)?,
+            None if bytes.is_empty() => {}
+            None => disk::write_at(&self.path, self.len, bytes)?,
         }
         self.len += bytes.len() as u64;
         Ok(())
     }
 
-    /// Writes what is only in memory.
+    /// Writes the bytes that are only in memory to the file.
     pub fn save(&mut self) -> Result<()> {
-        let unsaved = self.memory.as_ref().map_or(&[][..], |memory| &memory[self.saved as usize..]);
-        write(&mut self.file, &self.path, &mut self.saved, unsaved)
-    }
-
-    pub fn close(&mut self) {
-        self.file = None;
+        if let Some(memory) = self.memory.as_ref().filter(|_| self.saved < self.len) {
+            disk::write_at(&self.path, self.saved, &memory[self.saved as usize..])?;
+            self.saved = self.len;
+        }
+        Ok(())
     }
 
     pub fn copy(&self, place: Range<u64>, out: &mut dyn Write) -> Result<()> {
@@ -165,16 +169,4 @@ impl Spool {
         bytes.copy_from_slice(&memory[offset as usize..][..bytes.len()]);
         Ok(())
     }
-}
-
-/// After a failure the file is opened anew, which cuts off whatever part was written.
-fn write(open: &mut Option<Output>, path: &Path, saved: &mut u64, bytes: &[u8]) -> Result<()> {
-    if bytes.is_empty() {
-        return Ok(());
-    }
-    let file = open.take().map_or_else(|| Output::after(path, *saved), Ok);
-    let file = file.and_then(|mut file| file.write_all(bytes).map(|()| file));
-    *open = Some(file.context("write it", path)?);
-    *saved += bytes.len() as u64;
-    Ok(())
 }

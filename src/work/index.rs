@@ -13,8 +13,9 @@
 //! `.tokmill/origins`, which holds each input file's name as a JSON string.
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
-use super::layout::{Item, Layout, Placed};
+use super::layout::{Item, Placed};
 use crate::io::spill::{Scratch, SpillVec};
 use crate::{Result, Split};
 
@@ -22,7 +23,7 @@ pub(crate) const ENTRY_BYTES: usize = 48;
 
 pub(crate) const FILE_ENTRIES: u64 = 1 << 20;
 
-/// Of the file that has this entry.
+/// The path of the file that has this entry.
 pub(crate) fn path(split: Split, entry: u64) -> String {
     match entry / FILE_ENTRIES {
         0 => format!(".tokmill/{split}.docs"),
@@ -30,10 +31,12 @@ pub(crate) fn path(split: Split, entry: u64) -> String {
     }
 }
 
-/// The entries of a layout. `last_end` is that of the entry before them.
-pub(crate) fn entries(layout: &Layout, mut last_end: u64) -> impl Iterator<Item = Result<Entry>> {
-    let parts =
-        layout.items.all().filter(|found| !found.as_ref().is_ok_and(|one| one.item.is_padding()));
+/// The entries for these items of a split. `last_end` is the end of the entry before them.
+pub(crate) fn entries(
+    items: impl Iterator<Item = Result<Placed>>,
+    mut last_end: u64,
+) -> impl Iterator<Item = Result<Entry>> {
+    let parts = items.filter(|found| !found.as_ref().is_ok_and(|one| one.item.is_padding()));
     parts.map(move |placed| {
         let Placed { end, item: Item { length, offset, origin, line, hash, .. } } = placed?;
         let padding_before = (end - length - std::mem::replace(&mut last_end, end)) as u32;
@@ -70,31 +73,42 @@ impl Entry {
 /// The content of `.tokmill/origins`.
 pub(crate) struct Origins {
     pub bytes: SpillVec<u8>,
-    /// As the manifest has them.
+    /// The ranges of it that name files of conversations, as the manifest has them.
     pub conversations: Vec<[u64; 2]>,
-    /// The offset of its first byte. On a cluster, other tasks have what comes before.
-    start: u64,
+    cursor: OriginsCursor,
+}
+
+/// The end of the origins so far, and the name that was added last, with its offset.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct OriginsCursor {
+    pub end: u64,
     pub last_name: Option<(String, u64)>,
+}
+
+impl OriginsCursor {
+    /// The offset of `name`. Unless it was the last name, `append` is given its new line.
+    pub fn offset_of(
+        &mut self,
+        name: &str,
+        append: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        if let Some((_, offset)) = self.last_name.as_ref().filter(|(last, _)| last == name) {
+            return Ok(*offset);
+        }
+        let (offset, line) = (self.end, format!("{}\n", serde_json::Value::from(name)));
+        append(line.as_bytes())?;
+        *self = Self { end: offset + line.len() as u64, last_name: Some((name.into(), offset)) };
+        Ok(offset)
+    }
 }
 
 impl Origins {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        Self::starting_at(0, None, scratch)
+        let bytes = SpillVec::new(scratch)?;
+        Ok(Self { bytes, conversations: Vec::new(), cursor: OriginsCursor::default() })
     }
 
-    pub fn starting_at(
-        start: u64,
-        last_name: Option<(String, u64)>,
-        scratch: &Scratch,
-    ) -> Result<Self> {
-        Ok(Self { bytes: SpillVec::new(scratch)?, conversations: Vec::new(), start, last_name })
-    }
-
-    pub fn end(&self) -> u64 {
-        self.start + self.bytes.len()
-    }
-
-    /// Empty if no name begins there.
+    /// The name that begins at this offset. It is empty if none does.
     pub fn name_at(&self, offset: u64) -> Result<String> {
         let rest = self.bytes.values(offset..self.bytes.len());
         let line =
@@ -102,20 +116,9 @@ impl Origins {
         Ok(serde_json::from_slice(&line).unwrap_or_default())
     }
 
-    /// Where the next name goes, even if it is the same as the last.
-    pub fn start_anew(&mut self) -> u64 {
-        self.last_name = None;
-        self.end()
-    }
-
     /// The offset of `name`, which is added unless it was the last one added.
     pub fn offset_of(&mut self, name: &str) -> Result<u64> {
-        if let Some((_, offset)) = self.last_name.as_ref().filter(|(last, _)| last == name) {
-            return Ok(*offset);
-        }
-        let offset = self.end();
-        self.bytes.extend(format!("{}\n", serde_json::Value::from(name)).as_bytes())?;
-        self.last_name = Some((name.into(), offset));
-        Ok(offset)
+        self.cursor.end = self.bytes.len();
+        self.cursor.offset_of(name, |line| self.bytes.extend(line))
     }
 }

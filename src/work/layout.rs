@@ -13,17 +13,17 @@ use crate::io::spill::{Scratch, SpillVec};
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Item {
-    /// Its document's place among all that were read.
+    /// The place of its document among all that were read.
     pub number: u64,
-    /// Where its first token is kept. The others follow.
+    /// Where its first token is in the log. Its other tokens follow that one.
     pub address: u64,
     pub length: u64,
     /// An offset into the origins.
     pub origin: u64,
     pub line: u64,
-    /// Of its document's text: the low half, and then the high one.
+    /// The hash of its document's text: the low half, and then the high one.
     pub hash: [u64; 2],
-    /// The tokens of its document before it.
+    /// How many tokens of its document come before it.
     pub offset: u32,
     /// For `convert`: the padding that stood before it.
     pub padding_before: u32,
@@ -65,97 +65,182 @@ impl Placed {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Size {
     pub tokens: u64,
+    /// The items that are not padding.
     pub parts: u64,
+    /// The items that have at least one token.
+    pub filled_items: u64,
+    /// The tokens of padding.
     pub padding: u64,
 }
 
 impl Size {
+    fn of(item: &Item) -> Self {
+        Self {
+            tokens: item.length,
+            parts: (!item.is_padding()).into(),
+            filled_items: (item.length > 0).into(),
+            padding: if item.is_padding() { item.length } else { 0 },
+        }
+    }
+
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            tokens: operation(self.tokens, other.tokens),
+            parts: operation(self.parts, other.parts),
+            filled_items: operation(self.filled_items, other.filled_items),
+            padding: operation(self.padding, other.padding),
+        }
+    }
+
     pub fn plus(self, other: Self) -> Self {
-        let (parts, padding) = (self.parts + other.parts, self.padding + other.padding);
-        Self { tokens: self.tokens + other.tokens, parts, padding }
+        self.combine(other, u64::strict_add)
     }
 }
 
+/// The stretch of a split that one partition holds.
 pub(crate) struct Layout {
-    pub items: SpillVec<Placed>,
-    /// Where its first item begins. On a cluster, other tasks have what comes before.
+    /// Their ends count from `start`, so that the stretch can move without touching them.
+    items: SpillVec<Placed>,
+    /// The tokens of the split that earlier partitions hold.
     pub start: u64,
-    pub end: u64,
-    /// The items that are no padding.
-    pub parts: u64,
-    /// The tokens of the others.
-    pub padding: u64,
-    /// No item is longer.
+    pub size: Size,
+    /// No item is longer than this.
     pub longest: u64,
 }
 
 impl Layout {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        Self::starting_at(0, scratch)
+        Ok(Self { items: SpillVec::new(scratch)?, start: 0, size: Size::default(), longest: 0 })
     }
 
-    pub fn starting_at(start: u64, scratch: &Scratch) -> Result<Self> {
-        Ok(Self {
-            items: SpillVec::new(scratch)?,
-            start,
-            end: start,
-            parts: 0,
-            padding: 0,
-            longest: 0,
-        })
+    pub fn end(&self) -> u64 {
+        self.start + self.size.tokens
     }
 
-    pub fn size(&self) -> Size {
-        Size { tokens: self.end - self.start, parts: self.parts, padding: self.padding }
+    pub fn item_count(&self) -> u64 {
+        self.items.len()
+    }
+
+    pub fn get(&self, number: u64) -> Result<Placed> {
+        self.items.get(number).map(|placed| Placed { end: self.start + placed.end, ..placed })
+    }
+
+    pub fn range(&self, numbers: Range<u64>) -> impl Iterator<Item = Result<Placed>> {
+        let moved = |placed: Placed| Placed { end: self.start + placed.end, ..placed };
+        self.items.values(numbers).map(move |placed| placed.map(moved))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Result<Placed>> {
+        self.range(0..self.item_count())
     }
 
     /// Calls `visit` with each item, in order.
     pub fn each(&self, mut visit: impl FnMut(Placed) -> Result<()>) -> Result<()> {
-        self.items.all().try_for_each(|placed| visit(placed?))
+        self.iter().try_for_each(|placed| visit(placed?))
     }
 
+    /// The last item that `is_wanted`.
+    pub fn find_last(&self, is_wanted: impl Fn(&Item) -> bool) -> Result<Option<Placed>> {
+        let mut backward = (0..self.item_count()).rev().map(|number| self.get(number));
+        backward.find(|found| found.as_ref().map_or(true, |one| is_wanted(&one.item))).transpose()
+    }
+
+    #[inline]
     pub fn push(&mut self, item: Item) -> Result<()> {
-        self.end += item.length;
+        self.size = self.size.plus(Size::of(&item));
         self.longest = self.longest.max(item.length);
-        self.parts += u64::from(!item.is_padding());
-        self.padding += if item.is_padding() { item.length } else { 0 };
-        self.items.push(Placed { end: self.end, item })
+        self.items.push(Placed { end: self.size.tokens, item })
     }
 
     pub fn pad(&mut self, tokens: u64) -> Result<()> {
         if tokens > 0 { self.push(Item::padding(tokens)) } else { Ok(()) }
     }
 
-    /// Keeps what lies before this token.
-    pub fn truncate(&mut self, tokens: u64) -> Result<()> {
-        if tokens < self.start {
+    /// Keeps what lies before this token of the split.
+    pub fn truncate(&mut self, end: u64) -> Result<()> {
+        if end < self.start {
             while self.items.pop()?.is_some() {}
-            (self.start, self.end, self.parts, self.padding) = (tokens, tokens, 0, 0);
+            (self.start, self.size) = (end, Size::default());
         }
-        while self.end > tokens {
+        while self.end() > end {
             let Placed { item, .. } = self.items.pop()?.expect("the tokens are in some item");
-            self.end -= item.length;
-            self.parts -= u64::from(!item.is_padding());
-            self.padding -= if item.is_padding() { item.length } else { 0 };
-            if self.end < tokens {
-                self.push(item.slice(0..tokens - self.end))?;
+            self.size = self.size.combine(Size::of(&item), u64::strict_sub);
+            if self.end() < end {
+                self.push(item.slice(0..end - self.end()))?;
             }
         }
         Ok(())
     }
+}
+
+/// The stretches of consecutive partitions, read as one layout. Nothing is copied to join them.
+pub(crate) struct JoinedLayout {
+    pub stretches: Vec<Layout>,
+    /// For each stretch, the number of its first item; and then the count of all items.
+    pub first_items: Vec<u64>,
+    pub tokens: Range<u64>,
+    pub longest: u64,
+}
+
+impl JoinedLayout {
+    /// There must be at least one stretch. Each is moved to the end of the one before.
+    pub fn new(mut stretches: Vec<Layout>) -> Self {
+        let (mut tokens, mut first_items) = (stretches[0].start..stretches[0].start, vec![0]);
+        for (number, stretch) in stretches.iter_mut().enumerate() {
+            stretch.start = tokens.end;
+            tokens.end = stretch.end();
+            first_items.push(first_items[number] + stretch.item_count());
+        }
+        let longest = stretches.iter().map(|stretch| stretch.longest).max().unwrap_or(0);
+        Self { stretches, first_items, tokens, longest }
+    }
+
+    pub fn token_count(&self) -> u64 {
+        self.tokens.end - self.tokens.start
+    }
+
+    pub fn item_count(&self) -> u64 {
+        self.first_items[self.stretches.len()]
+    }
+
+    fn stretch_with(&self, item: u64) -> usize {
+        self.first_items.partition_point(|&first| first <= item) - 1
+    }
+
+    pub fn get(&self, number: u64) -> Result<Placed> {
+        let stretch = self.stretch_with(number);
+        self.stretches[stretch].get(number - self.first_items[stretch])
+    }
+
+    pub fn range(&self, numbers: Range<u64>) -> impl Iterator<Item = Result<Placed>> {
+        let stretches = self.stretches.iter().zip(&self.first_items);
+        let wanted = stretches
+            .skip(self.stretch_with(numbers.start))
+            .take_while(move |&(_, &first)| first < numbers.end);
+        wanted.flat_map(move |(stretch, &first)| {
+            let end = (numbers.end - first).min(stretch.item_count());
+            stretch.range(numbers.start.saturating_sub(first)..end)
+        })
+    }
+
+    /// How many items end before this token.
+    pub fn count_ending_before(&self, token: u64) -> Result<u64> {
+        let number = self.stretches.partition_point(|stretch| stretch.end() < token);
+        let Some(Layout { items, start, .. }) = self.stretches.get(number) else {
+            return Ok(self.item_count());
+        };
+        Ok(self.first_items[number] + items.partition_point(|placed| start + placed.end < token)?)
+    }
 
     /// Each item that has some of these tokens, cut down to them.
     pub fn parts_of(&self, tokens: Range<u64>) -> Result<impl Iterator<Item = Result<Placed>>> {
-        let first = self.items.partition_point(|placed| placed.end <= tokens.start)?;
+        let items = self.range(self.count_ending_before(tokens.start + 1)?..self.item_count());
         let cut = move |placed: Placed| {
             let (start, end) = (placed.place().start, placed.end.min(tokens.end));
             let first = start.max(tokens.start);
             (first < tokens.end)
                 .then(|| Placed { end, item: placed.item.slice(first - start..end - start) })
         };
-        Ok(self
-            .items
-            .values(first..self.items.len())
-            .map_while(move |placed| placed.map(&cut).transpose()))
+        Ok(items.map_while(move |placed| placed.map(&cut).transpose()))
     }
 }

@@ -2,8 +2,8 @@
 //! take up of that.
 //!
 //! ```text
-//! key                 stands for the version, the tokenizer and the settings
-//! job                 stands for those and the inputs, as the last run had them
+//! key                 stands for the version, the tokenizer and the settings that decide encoding
+//! job                 stands for all settings and the inputs, as the last run had them
 //! N.ids, N.records    a chunk of the log: segments in the order that they were finished
 //! spread.json         which chunks have been moved to the buckets
 //! buckets/N           the tokens of one stretch of the output, in any order
@@ -17,7 +17,9 @@ mod chunk;
 pub(crate) mod index;
 pub(crate) mod layout;
 mod log;
+pub(crate) mod moves;
 mod recover;
+mod sealed;
 pub(crate) mod segment;
 mod spread;
 mod tokens;
@@ -27,8 +29,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub(crate) use log::{Log, Logged, Sources};
-pub(crate) use tokens::{Deliver, Placing, Tokens};
+pub(crate) use log::{Log, Provenance};
+pub(crate) use sealed::{InputOrder, LoggedSegment, SealedLog};
+pub(crate) use tokens::{Deliver, Placement, Tokens};
 
 use crate::base::progress::Progress;
 use crate::io::disk;
@@ -43,6 +46,9 @@ pub(crate) struct WorkFolder {
     path: PathBuf,
     is_kept: AtomicBool,
     is_damaged: AtomicBool,
+    /// Whether the log's ids may stay once they are in the buckets, and whether they do.
+    pub may_retain_ids: bool,
+    retains_ids: AtomicBool,
 }
 
 impl WorkFolder {
@@ -53,16 +59,21 @@ impl WorkFolder {
         if !is_kept {
             if is_ours.is_some() && !chunk::numbers_in(path)?.is_empty() {
                 progress.notice(
-                    "starting over: the unfinished work there has other settings, or another \
-                     tokenizer or version"
+                    "starting over: the unfinished work there was read or tokenized with other \
+                     settings, or by another version"
                         .into(),
                 );
             }
             disk::remove_folder(path)?;
         }
         disk::make_folder(path)?;
-        let folder =
-            Self { path: path.into(), is_kept: is_kept.into(), is_damaged: Default::default() };
+        let folder = Self {
+            path: path.into(),
+            is_kept: is_kept.into(),
+            is_damaged: false.into(),
+            may_retain_ids: false,
+            retains_ids: false.into(),
+        };
         if !is_kept {
             disk::replace(&path.join(KEY_NAME), key.as_bytes(), false)?;
         }
@@ -92,6 +103,19 @@ impl WorkFolder {
 
     pub fn keep(&self, is_kept: bool) {
         self.is_kept.store(is_kept, Relaxed);
+    }
+
+    /// Decides whether the log keeps its ids beside `buckets_bytes` of buckets. A later run can then
+    /// take the log up under another seed, split or format. The disk must have space to spare.
+    fn retain_ids_if_free(&self, buckets_bytes: u64) -> bool {
+        let has_space =
+            || disk::free_bytes(&self.path).is_some_and(|free| free / 3 > buckets_bytes);
+        self.retains_ids.store(self.may_retain_ids && self.is_kept() && has_space(), Relaxed);
+        self.retains_ids()
+    }
+
+    pub fn retains_ids(&self) -> bool {
+        self.retains_ids.load(Relaxed)
     }
 
     pub fn is_damaged(&self) -> bool {

@@ -1,13 +1,16 @@
 //! Finds what is sound in the log that an earlier run left.
 
 use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::WorkFolder;
 use super::chunk::{self, Chunk, Header};
-use super::log::{Found, Sources};
-use super::spread::State;
+use super::log::{Provenance, SegmentEntry};
+use super::spread::SpreadState;
 use crate::Result;
 use crate::base::hash::Checksum;
+use crate::base::parallel;
 use crate::base::progress::{Phase, Progress};
 use crate::base::ranges::ranges;
 use crate::io::disk;
@@ -15,60 +18,65 @@ use crate::io::spill::SpillVec;
 
 const BLOCK_BYTES: u64 = 1 << 20;
 
-/// Lists the segments that count in `found`, and returns their chunks. Removes all else.
+/// Lists the segments that count in `entries`, and returns their chunks. Removes all else.
 pub(super) fn recover(
     folder: &WorkFolder,
-    sources: &Sources,
-    found: &mut SpillVec<Found>,
+    provenance: &Provenance,
+    entries: &mut SpillVec<SegmentEntry>,
     progress: &Progress,
-) -> Result<(Vec<Chunk>, Option<State>)> {
+) -> Result<(Vec<Chunk>, Option<SpreadState>)> {
     let mut chunks = Vec::new();
     for number in chunk::numbers_in(folder.path())? {
         let mut chunk = Chunk::on_disk(folder.path(), number);
         chunk.spools().into_iter().for_each(|spool| spool.len = size(&spool.path));
         chunks.push(chunk);
     }
-    let mut spread = State::read(folder.path())?.filter(|state| state.identity == sources.identity);
+    let mut spread =
+        SpreadState::read(folder.path())?.filter(|state| state.job_key == provenance.job_key);
     if !chunks.is_empty() {
         progress.begin(Phase::Checking, Some(chunks.iter().map(|chunk| chunk.ids.len).sum()));
     }
-    let (mut sound, mut has_changed_input) = (Vec::new(), false);
-    for mut chunk in chunks {
+    let (shared_entries, has_changed_input) = (Mutex::new(&mut *entries), AtomicBool::new(false));
+    let checked = parallel::map(chunks, |mut chunk| {
         let is_moved = spread.as_ref().is_some_and(|state| chunk.number < state.moved_chunks);
-        let (mut offset, found_before) = (0, found.len());
+        let (mut offset, mut is_used) = (0, false);
         while let Some((header, _)) = chunk.record_at(offset)? {
             progress.interrupt.check()?;
             let is_same_input =
-                sources.stamps.get(header.start[0] as usize) == Some(&header.input_stamp);
-            has_changed_input |= !is_same_input;
+                provenance.input_stamps.get(header.start[0] as usize) == Some(&header.input_stamp);
+            has_changed_input.fetch_or(!is_same_input, Relaxed);
             if is_same_input
-                && (sources.skips_errors || header.has_skips == 0)
+                && (provenance.skips_errors || header.has_skips == 0)
                 && (is_moved || has_ids(&chunk, &header)?)
             {
-                found.push(Found::new(&header, chunk.number, offset))?;
+                shared_entries.lock().unwrap().push(SegmentEntry::new(
+                    &header,
+                    chunk.number,
+                    offset,
+                ))?;
+                is_used = true;
             }
-            progress.advance(if is_moved { 0 } else { header.ids_bytes });
+            progress.advance(header.ids_bytes.min(chunk.ids.len));
             offset += Header::BYTES as u64 + header.body_bytes;
         }
-        if found.len() > found_before {
-            sound.push(chunk);
-        } else {
+        if !is_used {
             chunk.spools().iter().try_for_each(|spool| disk::remove_if_present(&spool.path))?;
         }
-    }
-    if has_changed_input {
+        Ok::<_, crate::Error>(is_used.then_some(chunk))
+    })?;
+    if has_changed_input.into_inner() {
         progress.notice("inputs that have changed since the last run are read again".into());
     }
-    if spread.take_if(|state| state.segments != found.len()).is_some() {
-        // Segments that relied on the buckets no longer count.
-        State::remove(folder.path())?;
-        while found.pop()?.is_some() {}
-        return recover(folder, sources, found, progress);
+    if spread.take_if(|state| state.segments != entries.len()).is_some() {
+        // The buckets no longer fit the log, so each segment needs its own ids again.
+        SpreadState::remove(folder.path())?;
+        while entries.pop()?.is_some() {}
+        return recover(folder, provenance, entries, progress);
     }
     if spread.is_none() {
-        State::remove(folder.path())?;
+        SpreadState::remove(folder.path())?;
     }
-    Ok((sound, spread))
+    Ok((checked.into_iter().flatten().collect(), spread))
 }
 
 fn size(path: &Path) -> u64 {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokmill_encode::Width;
 
 use crate::Error;
-use crate::job::Settings;
+use crate::job::{Amount, Dtype, Settings};
 
 /// The number of an input, and then of a job within each task that leads further in; then zeros.
 /// Positions depend on the inputs alone, so they hold from one run to the next.
@@ -39,28 +39,6 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Amount {
-    pub documents: u64,
-    pub tokens: u64,
-}
-
-impl Amount {
-    pub const UNLIMITED: Self = Self { documents: u64::MAX, tokens: u64::MAX };
-
-    pub fn meets(self, limit: Self) -> bool {
-        self.documents >= limit.documents || self.tokens >= limit.tokens
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self { documents: self.documents + other.documents, tokens: self.tokens + other.tokens }
-    }
-
-    pub fn minus(self, other: Self) -> Self {
-        Self { documents: self.documents - other.documents, tokens: self.tokens - other.tokens }
-    }
-}
-
 /// What is kept for each token: its id, and then any byte of the loss mask, 1 to train on it.
 #[derive(Clone, Copy)]
 pub(crate) struct Unit {
@@ -79,6 +57,11 @@ impl Unit {
         self.width.map_or(1, Width::bytes) + usize::from(self.has_mask)
     }
 
+    /// Whether units are, as they stand, the bytes of an array of `dtype` or of a text.
+    pub fn is_array_of(self, dtype: Dtype) -> bool {
+        !self.has_mask && self.width.is_none_or(|width| width == dtype.width())
+    }
+
     /// Appends the units for ids of this width. With no `mask`, all are trained on.
     pub fn extend(self, ids: &[u8], mask: Option<&[u8]>, out: &mut Vec<u8>) {
         if !self.has_mask {
@@ -90,12 +73,12 @@ impl Unit {
         }
     }
 
-    /// There must be a mask.
+    /// The bytes of the mask in these units, which must have one.
     pub fn mask(self, units: &[u8]) -> impl Iterator<Item = u8> {
         units.chunks_exact(self.bytes()).map(|unit| unit[unit.len() - 1])
     }
 
-    /// How many of these the mask leaves out.
+    /// How many of these units the mask leaves out.
     pub fn masked(self, units: &[u8]) -> u64 {
         if self.has_mask { self.mask(units).filter(|&byte| byte == 0).count() as u64 } else { 0 }
     }
@@ -121,7 +104,7 @@ pub(crate) struct Segment {
 }
 
 /// All that later phases know of a document, besides its payload.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub hash: [u64; 2],
     /// An index into its segment's `origins`.

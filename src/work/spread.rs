@@ -1,48 +1,54 @@
-//! Moves the tokens from the log to the buckets, reading and writing each file straight through.
+//! Moves the tokens from the log's files to the buckets, on all threads.
 //!
 //! Every token's place in the output is known by now, so the buckets take no part in the shuffle:
 //! any size of them gives the same bytes.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::buckets::{Buckets, Writer};
-use super::chunk::{Chunk, OFFSET_BITS};
-use super::{Log, Placing};
+use super::buckets::{BucketWriter, Buckets};
+use super::chunk::{Chunk, OFFSET_BITS, split_address};
+use super::moves::{Move, MoveReader};
+use super::{Placement, SealedLog};
 use crate::Result;
-use crate::base::hash;
+use crate::base::failpoint::or_tiny;
 use crate::base::progress::Phase;
+use crate::base::ranges::ranges;
+use crate::base::{hash, parallel};
 use crate::io::disk;
-use crate::io::spill::{Sorter, SpillVec};
+use crate::io::spill::{Outbox, SpillVec, sorted_mail};
 use crate::io::stored::read_if_present;
 
 const STATE_NAME: &str = "spread.json";
 pub(super) const BUCKETS_NAME: &str = "buckets";
-const BLOCK_UNITS: u64 = 1 << 16;
+/// A thread takes so many units of a chunk at a time.
+const TASK_UNITS: u64 = 1 << 20;
+/// Fewer threads spread tokens if each would else write less than this to a bucket at a time.
 const MIN_FRAME_BYTES: u64 = 16 << 10;
-/// The log is removed in so many steps, so the disk holds at most that part of it twice.
+/// Progress is saved so many times. On a small disk, that part of the log is removed each time.
 const ROUNDS: usize = 16;
-/// The buckets replace the log, so a loss of power must spare them; unless that costs little.
+/// Buckets that replace the log are synced, unless the run so far is shorter than this.
 const UNSYNCED_TIME: Duration = Duration::from_secs(60);
 
+/// How far the log has been moved to the buckets.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct State {
-    pub identity: String,
-    /// In the log.
+pub(super) struct SpreadState {
+    pub job_key: String,
+    /// How many segments the log has.
     pub segments: u64,
-    /// Those with lower numbers are in the buckets.
+    /// The chunks with lower numbers are in the buckets.
     pub moved_chunks: u64,
     masked_tokens: u64,
     bucket_units: u64,
     bucket_lengths: Vec<u64>,
 }
 
-impl State {
+impl SpreadState {
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let json = read_if_present(&folder.join(STATE_NAME))?.unwrap_or_default();
         let saved = serde_json::from_slice::<(u64, Self)>(&json).ok();
@@ -67,114 +73,152 @@ impl State {
     }
 }
 
-/// An address in the log, a place in the output, and a length.
-type Move = [u64; 3];
-
-/// Returns the buckets, and how many of the tokens in them are masked.
-pub(super) fn spread(log: &Log, chunks: &[&Chunk], placing: &Placing) -> Result<(Buckets, u64)> {
-    let (folder, units) = (log.folder.path(), placing.units());
-    let mut state = log.spread.clone().unwrap_or_else(|| {
-        let bucket_units = placing.bucket_units(log.unit);
-        State {
-            identity: log.sources.identity.clone(),
-            segments: log.segments(),
-            moved_chunks: 0,
-            masked_tokens: 0,
-            bucket_units,
-            bucket_lengths: vec![0; units.div_ceil(bucket_units) as usize],
-        }
-    });
-    let State { bucket_units, ref bucket_lengths, moved_chunks, .. } = state;
-    let buckets =
-        Buckets::new(folder.join(BUCKETS_NAME), bucket_units, log.unit.bytes(), bucket_lengths)?;
-    let (moved, unmoved) =
-        chunks.split_at(chunks.partition_point(|chunk| chunk.number < moved_chunks));
-    let remove = |chunks: &[&Chunk]| {
-        chunks.iter().try_for_each(|chunk| disk::remove_if_present(&chunk.ids.path))
-    };
-    remove(moved)?;
-    if unmoved.is_empty() {
-        return Ok((buckets, state.masked_tokens));
-    }
-
-    let moves = moves(placing)?;
-    placing.progress.begin(Phase::Spreading, Some(unmoved.iter().map(|chunk| chunk.ids.len).sum()));
-    let memory = placing.scratch.room / 2;
-    let writers = (memory / MIN_FRAME_BYTES) as usize / buckets.count();
-    let writers = writers.clamp(1, rayon::current_num_threads());
-    for round in unmoved.chunks((chunks.len() / ROUNDS).max(1).next_multiple_of(writers)) {
-        let next = AtomicUsize::new(0);
-        let masked = (0..writers).into_par_iter().with_max_len(1).map(|_| {
-            let (mut writer, mut masked) = (buckets.writer(memory / writers as u64)?, 0);
-            while let Some(chunk) = round.get(next.fetch_add(1, Relaxed)) {
-                masked += spread_chunk(log, placing, chunk, &moves, &mut writer)?;
-                placing.progress.advance(chunk.ids.len);
+impl SealedLog<'_> {
+    /// Returns the buckets, and how many of the tokens in them are masked.
+    pub(super) fn spread(&self, placement: &Placement) -> Result<(Buckets, u64)> {
+        let (log, folder) = (self.log, self.log.folder.path());
+        let mut state = log.spread.clone().unwrap_or_else(|| {
+            let bucket_units = placement.bucket_units();
+            SpreadState {
+                job_key: log.provenance.job_key.clone(),
+                segments: log.segment_count(),
+                moved_chunks: 0,
+                masked_tokens: 0,
+                bucket_units,
+                bucket_lengths: vec![0; placement.units().div_ceil(bucket_units) as usize],
             }
-            writer.finish().map(|()| masked)
         });
-        state.masked_tokens += masked.sum::<Result<u64>>()?;
-        state.moved_chunks = round[round.len() - 1].number + 1;
-        state.bucket_lengths = buckets.lengths();
-        if log.folder.is_kept() {
-            let syncs = log.is_resumed() || log.started.elapsed() > UNSYNCED_TIME;
-            if syncs {
-                (0..buckets.count()).into_par_iter().try_for_each(|bucket| {
-                    placing.progress.interrupt.check()?;
-                    disk::sync_if_present(&buckets.path(bucket))
-                })?;
-                round.iter().try_for_each(|chunk| disk::sync_if_present(&chunk.records.path))?;
-                disk::sync_folder(&buckets.folder)?;
+        let buckets = Buckets::new(
+            folder.join(BUCKETS_NAME),
+            state.bucket_units,
+            log.unit.bytes(),
+            &state.bucket_lengths,
+        )?;
+        let keeps_ids = log.folder.retain_ids_if_free(placement.units() * log.unit.bytes() as u64);
+        let release = |chunks: &[&Chunk]| match keeps_ids {
+            true => Ok(()),
+            false => {
+                disk::remove_all(&Vec::from_iter(chunks.iter().map(|one| one.ids.path.clone())))
             }
-            state.save(folder, syncs)?;
+        };
+        let (moved, unmoved) = self
+            .chunks
+            .split_at(self.chunks.partition_point(|one| one.number < state.moved_chunks));
+        release(moved)?;
+        if unmoved.is_empty() {
+            return Ok((buckets, state.masked_tokens));
         }
-        remove(round)?;
+
+        let moves = sorted_moves(placement)?;
+        let unmoved_bytes = unmoved.iter().map(|chunk| chunk.ids.len).sum();
+        placement.progress.begin(Phase::Spreading, Some(unmoved_bytes));
+        let memory = placement.scratch.budget_bytes / 2;
+        let threads = (memory / MIN_FRAME_BYTES) as usize / buckets.count();
+        let threads = threads.clamp(1, rayon::current_num_threads());
+        let writers = (0..threads).map(|_| buckets.writer(memory / threads as u64));
+        let mut writers = writers.collect::<Result<Vec<_>>>()?;
+        for round in unmoved.chunks((self.chunks.len() / ROUNDS).max(1).next_multiple_of(threads)) {
+            state.masked_tokens += self.spread_round(round, &moves, &mut writers, placement)?;
+            state.moved_chunks = round[round.len() - 1].number + 1;
+            state.bucket_lengths = buckets.lengths();
+            if log.folder.is_kept() {
+                let syncs = log.is_resumed() || log.started.elapsed() > UNSYNCED_TIME;
+                if syncs {
+                    let records = round.iter().map(|chunk| chunk.records.path.clone());
+                    parallel::map(buckets.paths().chain(records), |path| {
+                        placement.progress.interrupt.check()?;
+                        disk::sync_if_present(&path)
+                    })?;
+                    disk::sync_folder(&buckets.folder)?;
+                }
+                state.save(folder, syncs)?;
+            }
+            release(round)?;
+        }
+        parallel::drop_all(writers);
+        Ok((buckets, state.masked_tokens))
     }
-    Ok((buckets, state.masked_tokens))
+
+    /// Returns how many of the moved tokens are masked.
+    fn spread_round(
+        &self,
+        chunks: &[&Chunk],
+        moves: &[SpillVec<Move>],
+        writers: &mut [BucketWriter],
+        placement: &Placement,
+    ) -> Result<u64> {
+        let unit_bytes = self.log.unit.bytes() as u64;
+        let tasks = Mutex::new(chunks.iter().flat_map(|&chunk| {
+            // A chunk whose file is gone has a task too, which finds any move that needs it.
+            let units = (chunk.ids.len / unit_bytes).max(1);
+            let last = move |own: Range<u64>| {
+                if own.end == units { own.start..1 << OFFSET_BITS } else { own }
+            };
+            ranges(0..units, or_tiny(TASK_UNITS, 1000)).map(move |own| (chunk, last(own)))
+        }));
+        let masked = parallel::map(writers, |writer| {
+            let mut masked = 0;
+            while let Some((chunk, units)) = { tasks.lock().unwrap().next() } {
+                let moves = &moves[chunk.number as usize % moves.len()];
+                masked += self.spread_range(chunk, units, moves, writer, placement)?;
+            }
+            writer.flush_all().map(|()| masked)
+        })?;
+        Ok(masked.into_iter().sum())
+    }
+
+    /// Carries out the moves that begin in these units of a chunk. Returns their masked tokens.
+    fn spread_range(
+        &self,
+        chunk: &Chunk,
+        units: Range<u64>,
+        moves: &SpillVec<Move>,
+        writer: &mut BucketWriter,
+        placement: &Placement,
+    ) -> Result<u64> {
+        let (unit, base) = (self.log.unit, chunk.number << OFFSET_BITS);
+        let (unit_bytes, mut masked) = (unit.bytes() as u64, 0);
+        let first_from = |unit| moves.partition_point(|next| next.address < base + unit);
+        let numbers = first_from(units.start)?..first_from(units.end)?;
+        let end = units.end.min(chunk.ids.len / unit_bytes);
+        placement.progress.advance(end.saturating_sub(units.start) * unit_bytes);
+        if numbers.is_empty() {
+            return Ok(0);
+        }
+        let unreadable = |error| self.log.folder.unreadable(&chunk.ids.path, error);
+        let file = File::open(&chunk.ids.path).map_err(unreadable)?;
+        let mut read = |address, block: &mut [u8]| {
+            placement.progress.interrupt.check()?;
+            disk::read_at(&file, split_address(address).1 * unit_bytes, block).map_err(unreadable)
+        };
+        let mut reader = MoveReader::new(unit.bytes());
+        for next in moves.values(numbers) {
+            let next = next?;
+            reader.read(&next, base + end, &mut read, |place, run| {
+                masked += unit.masked(run);
+                writer.write(placement.place_of(next.split as usize, place), run)
+            })?;
+        }
+        Ok(masked)
+    }
 }
 
-/// In the order of the log.
-fn moves(placing: &Placing) -> Result<SpillVec<Move>> {
-    let expected = placing.layouts.iter().map(|layout| layout.parts).sum();
-    let mut moves = Sorter::new(placing.scratch, expected)?;
-    placing.each_part(|place, item| moves.push([item.address, place, item.length]))?;
-    moves.into_list()
-}
-
-/// Returns how many of the moved tokens are masked.
-fn spread_chunk(
-    log: &Log,
-    placing: &Placing,
-    chunk: &Chunk,
-    moves: &SpillVec<Move>,
-    writer: &mut Writer,
-) -> Result<u64> {
-    let first_in = |number| moves.partition_point(|[address, ..]| address >> OFFSET_BITS < number);
-    let (numbers, path) = (first_in(chunk.number)?..first_in(chunk.number + 1)?, &chunk.ids.path);
-    if numbers.is_empty() {
-        return Ok(0);
-    }
-    let unreadable = |error| log.folder.unreadable(path, error);
-    let unit_bytes = log.unit.bytes();
-    let file = File::open(path).map_err(unreadable)?;
-    let (mut block, mut held, mut masked) = (vec![0; BLOCK_UNITS as usize * unit_bytes], 0..0, 0);
-    for found in moves.values(numbers) {
-        let [address, mut place, length] = found?;
-        let mut left = address % (1 << OFFSET_BITS)..address % (1 << OFFSET_BITS) + length;
-        while !left.is_empty() {
-            if !held.contains(&left.start) {
-                placing.progress.interrupt.check()?;
-                held =
-                    left.start..(left.start + BLOCK_UNITS).min(chunk.ids.len / unit_bytes as u64);
-                let block = &mut block[..(held.end - held.start) as usize * unit_bytes];
-                disk::read_at(&file, held.start * unit_bytes as u64, block).map_err(unreadable)?;
-            }
-            let count = left.end.min(held.end) - left.start;
-            let units = &block[(left.start - held.start) as usize * unit_bytes..];
-            let units = &units[..count as usize * unit_bytes];
-            masked += log.unit.masked(units);
-            writer.write(place, units)?;
-            (place, left.start) = (place + count, left.start + count);
-        }
-    }
-    Ok(masked)
+/// The moves in the order of the log. Those of chunk n are in list n modulo the count of lists.
+fn sorted_moves(placement: &Placement) -> Result<Vec<SpillVec<Move>>> {
+    let count = placement.layouts[0].stretches.len();
+    let scratch = &placement.scratch.divided_by(count);
+    let all_mail = parallel::map(0..count, |partition| {
+        let mut outbox = Outbox::new(count, scratch)?;
+        placement.each_move(partition, |next| {
+            outbox.push(split_address(next.address).0 as usize % count, next)
+        })?;
+        Ok::<_, crate::Error>(outbox.into_mail())
+    })?;
+    parallel::map(0..count, |list| {
+        let bytes = all_mail.iter().map(|mail| mail.bytes_for(list)).sum();
+        let each_block = |visit: &mut dyn FnMut(&[u8]) -> _| {
+            all_mail.iter().try_for_each(|mail| mail.each_block(list, visit))
+        };
+        sorted_mail(bytes, scratch, each_block)?.into_list()
+    })
 }

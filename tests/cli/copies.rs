@@ -1,6 +1,6 @@
 //! Copies of a text are found whether they come as text, in another program's files, or as ids.
 
-use tokmill::host::{Call, Event, Fed, IdArray, Input, Value};
+use tokmill::bindings::{Call, Event, Fed, IdArray, Input, Value};
 
 use crate::support::*;
 

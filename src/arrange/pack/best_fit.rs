@@ -10,7 +10,6 @@ use std::collections::BTreeSet;
 
 use crate::Result;
 use crate::base::ranges::ranges;
-use crate::job::Tail;
 use crate::work::layout::{Item, Layout};
 
 /// Documents are packed so many at a time, which bounds memory and keeps the order roughly as it
@@ -45,7 +44,7 @@ pub(super) fn pack(window: &[Item], row: u64, packed: &mut Layout) -> Result<()>
             .try_for_each(|tokens| packed.push(document.slice(tokens)))?;
         members.sort_unstable();
         members.into_iter().try_for_each(|member| packed.push(rest(member)))?;
-        super::end(packed, row, Tail::Pad)?;
+        super::pad_row(packed, row)?;
     }
     Ok(())
 }

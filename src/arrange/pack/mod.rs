@@ -9,20 +9,20 @@ pub(crate) use best_fit::WINDOW_DOCUMENTS;
 
 use crate::Result;
 use crate::io::spill::Scratch;
-use crate::job::{Pack, Tail};
+use crate::job::Pack;
 use crate::work::layout::Layout;
 
 /// With `Concat` the last row may be short. A document with no tokens is in no row.
 pub(crate) fn pack(documents: Layout, row: u64, how: Pack, scratch: &Scratch) -> Result<Layout> {
     let (mut packed, mut window) = (Layout::new(scratch)?, Vec::new());
-    for placed in documents.items.all() {
+    for placed in documents.iter() {
         let document = placed?.item;
         match how {
             _ if document.length == 0 => {}
             Pack::Concat => packed.push(document)?,
             Pack::Pad => {
                 packed.push(document)?;
-                end(&mut packed, row, Tail::Pad)?;
+                pad_row(&mut packed, row)?;
             }
             Pack::BestFit => window.push(document),
         }
@@ -37,7 +37,7 @@ pub(crate) fn pack(documents: Layout, row: u64, how: Pack, scratch: &Scratch) ->
 /// Puts back the padding that converted documents had before them.
 pub(crate) fn restore(documents: Layout, scratch: &Scratch) -> Result<Layout> {
     let mut packed = Layout::new(scratch)?;
-    for placed in documents.items.all() {
+    for placed in documents.iter() {
         let document = placed?.item;
         packed.pad(document.padding_before.into())?;
         packed.push(document)?;
@@ -45,10 +45,7 @@ pub(crate) fn restore(documents: Layout, scratch: &Scratch) -> Result<Layout> {
     Ok(packed)
 }
 
-/// Makes the tokens a multiple of `size`.
-pub(crate) fn end(layout: &mut Layout, size: u64, tail: Tail) -> Result<()> {
-    match tail {
-        Tail::Pad => layout.pad(layout.end.next_multiple_of(size) - layout.end),
-        Tail::Drop => layout.truncate(layout.end / size * size),
-    }
+/// Fills the last row with padding.
+fn pad_row(layout: &mut Layout, row: u64) -> Result<()> {
+    layout.pad(layout.end().next_multiple_of(row) - layout.end())
 }

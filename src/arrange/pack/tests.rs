@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::base::testing::seeded;
+use crate::job::Tail;
 use crate::work::layout::Item;
 
 /// Rows of text, from documents that are each one letter repeated.
@@ -12,8 +13,11 @@ fn packed(lengths: &[usize], row: usize, how: Pack, tail: Tail) -> Vec<String> {
         documents.push(Item { number, length: length as u64, ..Item::default() }).unwrap();
     }
     let mut packed = pack(documents, row as u64, how, &scratch).unwrap();
-    end(&mut packed, row as u64, tail).unwrap();
-    let letters = packed.items.all().map(|placed| placed.unwrap().item).flat_map(|item| {
+    match tail {
+        Tail::Pad => pad_row(&mut packed, row as u64).unwrap(),
+        Tail::Drop => packed.truncate(packed.end() / row as u64 * row as u64).unwrap(),
+    }
+    let letters = packed.iter().map(|placed| placed.unwrap().item).flat_map(|item| {
         vec![
             if item.is_padding() { '.' } else { (b'a' + item.number as u8).into() };
             item.length as usize
@@ -63,7 +67,7 @@ fn best_fit_leaves_no_stretch_short_of_a_length() {
         documents.push(Item { number, length, ..Item::default() }).unwrap();
     }
     let packed = pack(documents, 10, Pack::BestFit, &scratch).unwrap();
-    let lengths = Vec::from_iter(packed.items.all().map(|placed| placed.unwrap().item.length));
+    let lengths = Vec::from_iter(packed.iter().map(|placed| placed.unwrap().item.length));
     for stretch in lengths.chunks_exact(1000) {
         let short = stretch.iter().filter(|&&length| length == 4).count();
         assert!((540..600).contains(&short), "{short}");

@@ -3,69 +3,39 @@
 mod fill;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::characters::Characters;
-use super::idle::{self, PartRead};
-use super::segments::width_of;
-use super::source::{Part, PreparedSource, agree};
-use crate::arrange::Arrangement;
-use crate::arrange::ledger::{Ledger, ReadPosition};
-use crate::base::progress::{Phase, Progress};
-use crate::engine::destination::Destination;
-use crate::engine::identity::Identity;
-use crate::engine::publish::Goal;
-use crate::engine::{Job, Summary, Vocabulary};
-use crate::input::{Input, Listing};
+use super::source::{PreparedSource, agree};
+use super::{Collector, Identity, IdleSettings, Job, Remarks, SegmentSource, Vocabulary, idle};
+use crate::base::progress::Progress;
+use crate::input::{Input, Listing, Reader};
 use crate::io::memory::Process;
 use crate::io::stored::Stored;
 use crate::job::files::MANIFEST_PATH;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, Reading, Settings, SpecialText};
-use crate::output::finish::{self, Content};
-use crate::output::folder::{Folder, Upload};
+use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText};
+use crate::output::format::Target;
 use crate::tokenizer::IDS_PREFIX;
-use crate::work::Log;
-use crate::work::index::Origins;
-use crate::work::layout::Layout;
-use crate::work::segment::{Amount, Extent, Unit};
-use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer};
-
-pub(crate) fn build(config: &Config, progress: &Progress) -> Result<Summary> {
-    let mut build = Build::new(config, progress)?;
-    let mut destination = Destination::open(config)?;
-    let (parts, revisions) = build.list(
-        destination.folder.root(),
-        destination.unfinished(),
-        destination.upload.as_ref(),
-    )?;
-    let (job, goal) = (build.job(), build.goal(&parts, revisions, &mut destination)?);
-
-    let checked_samples = AtomicU64::new(0);
-    let summary = job.publish(destination, &goal, |log, forecast, folder| {
-        let (failures, checked) = build.fill(&job, log, &parts, Some(forecast))?;
-        checked_samples.store(checked, Relaxed);
-        build.write(&job, log, &parts, failures, Some(folder))
-    })?;
-    let used = goal.identity.vocabulary;
-    let slow_engine_reason =
-        used.and_then(|used| used.tokenizer.engine.slow_reason()).map(Into::into);
-    Ok(Summary { slow_engine_reason, checked_samples: checked_samples.into_inner(), ..summary })
-}
+use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 pub(crate) struct Build<'a> {
     config: &'a Config,
-    /// The configuration's, with what follows from conversations and tokenized sources.
+    /// The configuration's settings, with what follows from conversations and tokenized sources.
     settings: Settings,
     progress: &'a Progress,
     process: Process,
-    /// That of the settings themselves, and then one for each source.
-    prepared_sources: Vec<PreparedSource<'a>>,
-    /// The characters of `-t char` are known only once all is read.
+    /// One for the inputs that belong to no source, and then one for each source.
+    sources: Vec<PreparedSource<'a>>,
+    /// `None` for `-t char`, whose characters are known only once all is read.
     tokenizer: Option<(Tokenizer, TokenizerInfo)>,
-    /// The same for the special tokens that a chat template writes, unless it takes those already.
+    /// A twin that takes the special tokens which a chat template writes, unless `tokenizer` does.
     for_chat: Option<Tokenizer>,
+    pub outline: Outline,
+    /// The files of each input group. A group of tokenized inputs has none.
+    pub inputs: Vec<Vec<Input>>,
+    /// The commits that datasets on the hub are pinned to.
+    revisions: BTreeMap<String, String>,
     /// How many processes share the job, of which this is one.
     pub tasks: usize,
 }
@@ -94,9 +64,8 @@ impl<'a> Build<'a> {
             );
             return Err(Error::usage(message, "give a real tokenizer, or use tokmill convert"));
         }
-        let mut prepared_sources =
-            vec![PreparedSource::new(&asked.reading, &asked.cleaning, progress)?];
-        prepared_sources[0].reader.feeds = &config.feeds;
+        let mut sources = vec![PreparedSource::new(&asked.reading, &asked.cleaning, progress)?];
+        sources[0].reader.feeds = &config.feeds;
         for (source, resolved) in asked.sources.iter().zip(&mut settings.sources) {
             let prepared = PreparedSource::of_source(source, progress)
                 .map_err(|error| source.locate(error))?;
@@ -104,223 +73,194 @@ impl<'a> Build<'a> {
                 asked.check_mask_is_read(&source.reading).map_err(|error| source.locate(error))?;
             }
             prepared.describe(resolved);
-            prepared_sources.push(prepared);
+            sources.push(prepared);
         }
         // The trainer's usual packing depends on the masks, which tokenized sources may have brought.
         settings.pack = asked.pack;
         settings.fit_rows(asked.keeps_all_whole())?;
         settings.check_fit_for_trainer(
-            prepared_sources.iter().flat_map(|prepared| &prepared.datasets).map(Dataset::manifest),
+            sources.iter().flat_map(|prepared| &prepared.datasets).map(Dataset::manifest),
         )?;
         if settings.readings().any(Reading::keeps_documents_whole)
-            || prepared_sources.iter().any(PreparedSource::has_conversations)
+            || sources.iter().any(PreparedSource::has_conversations)
         {
             settings.keep_conversations_whole()?;
         }
         let load = || {
             let tokenizer = load()?;
             let info = tokenizer.info(&settings, progress)?;
-            finish::target(&settings, &info)?;
+            Target::new(&settings, &info)?;
             Ok::<_, Error>((tokenizer, info))
         };
         let tokenizer = (!settings.has_char_tokenizer()).then(load).transpose()?;
         let loaded = tokenizer.as_ref().map(|(tokenizer, _)| tokenizer);
         if asked.sources.is_empty() || !asked.val_input.is_empty() {
-            prepared_sources[0].prepare(loaded, &settings, progress)?;
+            sources[0].prepare(loaded, &settings, progress)?;
         }
-        for (source, prepared) in asked.sources.iter().zip(&mut prepared_sources[1..]) {
+        for (source, prepared) in asked.sources.iter().zip(&mut sources[1..]) {
             prepared.prepare(loaded, &settings, progress).map_err(|error| source.locate(error))?;
         }
         if let Some(tokenizer) = loaded {
-            agree(&mut prepared_sources, tokenizer, &settings)?;
+            agree(&mut sources, tokenizer, &settings)?;
         }
-        let renders = prepared_sources.iter().any(|prepared| prepared.chat.is_some());
+        let renders = sources.iter().any(|prepared| prepared.chat.is_some());
         let for_chat = loaded.filter(|_| renders && settings.special_text == SpecialText::Text);
         let for_chat = for_chat.map(|plain| plain.with(SpecialText::Token)).transpose()?;
+        let datasets = || sources.iter().flat_map(|source| &source.datasets);
+        let outline = Outline {
+            has_val: settings.has_val() || datasets().any(|data| data.split(Split::Val).is_ok()),
+            may_leak: true,
+            has_bare_ids: datasets().any(Dataset::has_bare_ids),
+            has_code_points: tokenizer.is_none(),
+            ..Outline::default()
+        };
+        let revisions = datasets().flat_map(|data| data.manifest().revisions.clone()).collect();
+        let inputs = Vec::new();
         Ok(Self {
             config,
             settings,
             progress,
             process,
-            prepared_sources,
+            sources,
             tokenizer,
             for_chat,
+            outline,
+            inputs,
+            revisions,
             tasks: 1,
         })
     }
 
-    /// Finds the inputs, and divides the memory that is left then. Those for training come first.
-    /// Also returns the commits that hub datasets are pinned to.
-    pub fn list(
-        &mut self,
-        output: &Path,
-        work: &Path,
-        upload: Option<&Upload>,
-    ) -> Result<(Vec<Part>, BTreeMap<String, String>)> {
-        let mut listing = Listing::new(output, work, upload.map(Upload::urls).unwrap_or_default());
-        let (Settings { inputs, val_input, sources, .. }, own) =
-            (&self.settings, &self.prepared_sources[0]);
-        let val = listing.find_val(&own.reader, val_input)?;
-        let mut found = vec![(None, Split::Train, listing.find(&own.reader, inputs)?)];
-        for (number, (source, prepared)) in
-            sources.iter().zip(&self.prepared_sources[1..]).enumerate()
-        {
-            let typed = if prepared.datasets.is_empty() { &source.inputs[..] } else { &[] };
-            found.push((Some(number), Split::Train, listing.find(&prepared.reader, typed)?));
-        }
-        found.extend((0..sources.len()).map(|number| (Some(number), Split::Val, Vec::new())));
-        found.push((None, Split::Val, val));
-
-        let mut next = 0;
-        let parts = found.into_iter().filter_map(|(source, split, inputs)| {
-            let prepared = self.prepared(source);
-            let count = inputs.len() + prepared.datasets_with(split).count();
-            let extent = Extent::of_inputs(next..next + count);
-            next += count;
-            let limit = if split == Split::Train { prepared.limit() } else { Amount::UNLIMITED };
-            (count > 0).then_some(Part { source, split, inputs, extent, limit })
-        });
-        let (parts, mut revisions) = (Vec::from_iter(parts), listing.into_revisions());
-        self.check_globs_used(&parts)?;
-        revisions.extend(self.datasets().flat_map(|dataset| dataset.manifest().revisions.clone()));
-        self.divide_memory().map(|()| (parts, revisions))
-    }
-
-    /// Comes before any reading.
+    /// Divides the memory that is left. It comes before any reading.
     pub fn divide_memory(&mut self) -> Result<()> {
-        let budget = self.config.budget(&mut self.process)?;
-        self.prepared_sources
-            .iter_mut()
-            .for_each(|prepared| prepared.reader.budget = budget.clone());
+        let (budget, buffers) = (self.config.budget(&mut self.process)?, Arc::default());
+        for source in &mut self.sources {
+            source.reader.join_run(&budget, &buffers);
+        }
         Ok(())
     }
 
-    /// Has the destination keep the inputs safe, and says what is to be made there.
-    pub fn goal(
-        &self,
-        parts: &[Part],
-        revisions: BTreeMap<String, String>,
-        destination: &mut Destination,
-    ) -> Result<Goal<'_>> {
-        let tokenized: Vec<_> = self.datasets().flat_map(Dataset::paths).collect();
-        let texts = parts.iter().flat_map(|part| &part.inputs).filter_map(Input::path);
-        destination.folder.protect(texts.chain(tokenized.iter().map(PathBuf::as_path)))?;
-        destination.protect_in_bucket(&tokenized)?;
-        let target = self.vocabulary().map(|used| finish::target(&self.settings, used.info));
-        let (identity, unit) = (self.identity(parts, revisions), self.unit());
-        Ok(Goal { identity, target: target.transpose()?.flatten(), unit })
-    }
-
-    pub fn prepared(&self, source: Option<usize>) -> &PreparedSource<'a> {
-        &self.prepared_sources[source.map_or(0, |number| number + 1)]
+    /// With `None`, that for the inputs which belong to no source.
+    pub fn source(&self, number: Option<usize>) -> &PreparedSource<'a> {
+        &self.sources[number.map_or(0, |number| number + 1)]
     }
 
     pub fn datasets(&self) -> impl Iterator<Item = &Dataset> {
-        self.prepared_sources.iter().flat_map(|prepared| &prepared.datasets)
+        self.sources.iter().flat_map(|source| &source.datasets)
     }
 
-    pub fn vocabulary(&self) -> Option<Vocabulary<'_>> {
+    /// Each input group, with its source and its files.
+    pub fn groups(&self) -> impl Iterator<Item = (&InputGroup, &PreparedSource<'a>, &[Input])> {
+        let groups = self.outline.groups.iter().zip(&self.inputs);
+        groups.map(|(group, inputs)| (group, self.source(group.source), &inputs[..]))
+    }
+
+    /// For each group of text, the settings that `find` says have had no effect on its reader.
+    pub fn idle_settings(&self, find: impl Fn(&Reader, &[Input]) -> Vec<String>) -> IdleSettings {
+        let of_text = self.groups().enumerate().filter(|(_, (.., inputs))| !inputs.is_empty());
+        of_text
+            .map(|(number, (_, source, inputs))| (number, find(&source.reader, inputs)))
+            .collect()
+    }
+
+    fn add_group(&mut self, source_number: Option<usize>, split: Split, inputs: Vec<Input>) {
+        let (source, groups) = (self.source(source_number), &self.outline.groups);
+        let first = groups.last().map_or(0, |last| last.inputs.end);
+        let count = inputs.len() + source.datasets_with(split).count();
+        let mut group = InputGroup {
+            source: source_number,
+            is_conversations: source.datasets.is_empty() && source.reading.keeps_documents_whole(),
+            origins_group: groups.len(),
+            ..InputGroup::new(split, first..first + count)
+        };
+        if split == Split::Train {
+            group.limit = source.limit();
+            group.copied_origins_bytes = source.datasets.iter().map(Dataset::origins_bytes).sum();
+        } else if let Some(number) = source_number.filter(|&number| number < groups.len()) {
+            // Each source has a group for training, and those come first.
+            group.origins_group = number;
+        }
+        if count > 0 {
+            self.outline.groups.push(group);
+            self.inputs.push(inputs);
+        }
+    }
+}
+
+impl SegmentSource for Build<'_> {
+    fn list(&mut self, mut listing: Listing) -> Result<()> {
+        let (settings, own_reader) = (&self.config.settings, &self.sources[0].reader);
+        let val = listing.find_val(own_reader, &settings.val_input)?;
+        self.add_group(None, Split::Train, listing.find(own_reader, &settings.inputs)?);
+        for (number, source) in settings.sources.iter().enumerate() {
+            let PreparedSource { reader, datasets, .. } = self.source(Some(number));
+            let typed = if datasets.is_empty() { &source.inputs[..] } else { &[] };
+            self.add_group(Some(number), Split::Train, listing.find(reader, typed)?);
+        }
+        for number in 0..settings.sources.len() {
+            self.add_group(Some(number), Split::Val, Vec::new());
+        }
+        self.add_group(None, Split::Val, val);
+        for (dataset, commit) in listing.into_revisions() {
+            self.revisions.entry(dataset).or_insert(commit);
+        }
+
+        // A glob that has matched nothing is refused before hours go into reading.
+        let idle_globs =
+            self.idle_settings(|reader, inputs| match inputs.iter().any(Input::may_be_archive) {
+                true => Vec::new(),
+                false => reader.idle_globs(),
+            });
+        idle::check(&self.job(), &idle_globs)?;
+        self.divide_memory()
+    }
+
+    fn job(&self) -> Job<'_> {
+        let Self { config, ref settings, ref outline, progress, .. } = *self;
+        Job { config, settings, outline, budget: &self.sources[0].reader.budget, progress }
+    }
+
+    fn vocabulary(&self) -> Option<Vocabulary<'_>> {
         self.tokenizer.as_ref().map(|(tokenizer, info)| Vocabulary { tokenizer, info })
     }
 
-    pub fn unit(&self) -> Unit {
-        Unit::new(width_of(self.vocabulary()), &self.settings)
-    }
-
-    pub fn job(&self) -> Job<'_> {
-        let Self { config, ref settings, progress, .. } = *self;
-        let has_val =
-            settings.has_val() || self.datasets().any(|data| data.split(Split::Val).is_ok());
-        let budget = &self.prepared_sources[0].reader.budget;
-        let has_bare_ids = self.datasets().any(Dataset::has_bare_ids);
-        Job { config, settings, has_val, keeps_rows: false, has_bare_ids, budget, progress }
-    }
-
-    fn identity(&self, parts: &[Part], revisions: BTreeMap<String, String>) -> Identity<'_> {
+    fn identity(&self) -> Identity<'_> {
         let used = self.vocabulary().filter(|_| self.settings.needs_tokens());
-        let mut identity = Identity::new(&self.settings, used, revisions);
-        for chat in self.prepared_sources.iter().filter_map(|prepared| prepared.chat.as_ref()) {
+        let mut identity = Identity::new(&self.settings, used, self.revisions.clone());
+        identity.has_conversations = self
+            .groups()
+            .any(|(group, source, _)| group.is_conversations || source.has_conversations());
+        for chat in self.sources.iter().filter_map(|source| source.chat.as_ref()) {
             identity.add_template(chat.identity());
         }
-        if self.job().has_bare_ids {
+        if self.outline.has_bare_ids {
             // The segments of the texts have other hashes then.
             identity.add_template("bare ids");
         }
-        for part in parts {
-            part.inputs.iter().for_each(|input| identity.add_input(input.name(), &input.stored));
-            for (_, dataset) in self.prepared(part.source).datasets_with(part.split) {
-                let stored =
+        for (group, source, inputs) in self.groups() {
+            inputs.iter().for_each(|input| identity.add_input(input.name(), &input.stored));
+            for (dataset, _) in source.datasets_with(group.split) {
+                let manifest =
                     Stored::at(&dataset.root().join(MANIFEST_PATH)).unwrap_or(Stored::Stdin);
-                identity.add_input(&format!("{}\0{}", dataset.name(), part.split), &stored);
+                identity.add_input(&format!("{}\0{}", dataset.name(), group.split), &manifest);
             }
         }
         identity
     }
 
-    /// Refuses a glob that has matched nothing, before hours go into reading.
-    fn check_globs_used(&self, parts: &[Part]) -> Result<()> {
-        let listed = parts.iter().filter(|part| !part.inputs.is_empty()).map(|part| {
-            let PreparedSource { reading, reader, .. } = self.prepared(part.source);
-            let may_match = part.inputs.iter().any(Input::may_be_archive);
-            PartRead {
-                reading,
-                limit: part.limit,
-                idle: if may_match { Vec::new() } else { reader.idle_globs() },
-            }
-        });
-        idle::refuse(&Vec::from_iter(listed))
+    fn paths(&self) -> Vec<PathBuf> {
+        let texts = self.inputs.iter().flatten().filter_map(Input::path).map(PathBuf::from);
+        texts.chain(self.datasets().flat_map(Dataset::paths)).collect()
     }
 
-    /// Comes once the parts have been read.
-    pub fn check_settings_used(&self, parts: &[Part]) -> Result<()> {
-        let read = parts.iter().filter(|part| !part.inputs.is_empty()).map(|part| {
-            let PreparedSource { reading, reader, .. } = self.prepared(part.source);
-            PartRead { reading, limit: part.limit, idle: reader.idle_settings() }
-        });
-        let read = Vec::from_iter(read);
-        idle::refuse(&read)?;
-        for words in read.into_iter().flat_map(|part| part.idle) {
-            self.progress.notice(words);
+    fn datasets_of(&self, group: usize) -> &[Dataset] {
+        match &self.outline.groups[group] {
+            InputGroup { source, split: Split::Train, .. } => &self.source(*source).datasets,
+            _ => &[],
         }
-        Ok(())
     }
 
-    /// Writes what the log has of these. Also returns how many documents an earlier run encoded.
-    pub fn write(
-        &self,
-        job: &Job,
-        log: &Log,
-        parts: &[Part],
-        failures: Vec<Option<Error>>,
-        folder: Option<&Folder>,
-    ) -> Result<(Manifest, u64)> {
-        let (settings, scratch) = (job.settings, log.scratch(job.progress));
-        job.progress.begin(Phase::Arranging, None);
-        let mut documents =
-            Arrangement { train: Layout::new(&scratch)?, val: Layout::new(&scratch)? };
-        let mut ledger = Ledger::new(settings, Origins::new(&scratch)?, scratch)?;
-        let mut failures = failures.into_iter();
-        for part in parts {
-            let layout =
-                if part.split == Split::Val { &mut documents.val } else { &mut documents.train };
-            let (reach, failure) = (ReadPosition::to(part.limit), failures.next().flatten());
-            ledger.with_origins(part, self.prepared(part.source), |ledger| {
-                ledger.for_source(part, |ledger| {
-                    ledger.replay(log, &part.extent, reach, failure, layout)
-                })
-            })?;
-        }
-        // A resumed run skips records, so it cannot tell that a setting had no effect.
-        if !log.is_resumed() && folder.is_some() {
-            // The next run must not take up the work, or it would pass.
-            self.check_settings_used(parts).inspect_err(|_| log.folder.keep(false))?;
-        }
-        let resumed = ledger.resumed;
-        let characters =
-            self.tokenizer.is_none().then(|| Characters::of(&ledger, job)).transpose()?;
-        let vocabulary = characters.as_ref().map(Characters::vocabulary).or(self.vocabulary());
-        let vocabulary = vocabulary.expect("it is one or the other");
-        let alphabet = characters.as_ref().map(|found| &found.alphabet[..]);
-        Ok((job.write(Content { documents, ledger, vocabulary, alphabet }, log, folder)?, resumed))
+    fn fill(&self, collector: &Collector) -> Result<Remarks> {
+        self.encode_and_load(collector)
     }
 }

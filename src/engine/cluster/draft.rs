@@ -3,47 +3,45 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::plan::{self, GIVEN, Plan, PlannedPart, json, stands_for, template_key};
+use super::plan::{self, GIVEN, Plan, json, stands_for, template_key};
 use super::planner::absolute;
 use super::shared::{SharedStore, TaskOutputWriter};
 use super::shares::{self, Share};
 use crate::base::hash::Checksum;
+use crate::encode::SegmentSource;
 use crate::encode::build::Build;
 use crate::encode::chat::given_template;
-use crate::encode::source::Part;
+use crate::encode::identity::Identity;
 use crate::engine::destination::Destination;
-use crate::engine::publish::Goal;
 use crate::io::paths::shown;
 use crate::job::OnError;
-use crate::work::segment::Amount;
-use crate::{Dataset, Result, Split};
+use crate::{Dataset, Result};
 
 pub(super) struct Draft<'a> {
     pub build: &'a Build<'a>,
-    pub parts: &'a [Part],
-    pub goal: &'a Goal<'a>,
+    pub identity: &'a Identity<'a>,
     pub destination: &'a Destination,
 }
 
 impl Draft<'_> {
-    pub fn shares(&self, lanes: usize) -> Result<Vec<Vec<Share>>> {
-        let (stamps, progress) = (&self.goal.identity.input_stamps, self.build.job().progress);
-        shares::divide(self.build, self.parts, stamps, lanes, progress)
+    pub fn shares(&self, partitions: usize) -> Result<Vec<Vec<Share>>> {
+        let (stamps, progress) = (&self.identity.input_stamps, self.build.job().progress);
+        shares::divide(self.build, stamps, partitions, progress)
     }
 
-    /// What stands for a lane's work. A lane that has met no error under `--on-error fail` serves
-    /// under `skip` too. `names` are those on the store.
-    fn key(&self, lane: usize, shares: &[Share], names: &HashSet<String>) -> Result<String> {
+    /// What stands for a partition's work. A partition that has met no error under `--on-error fail` serves
+    /// under `skip` too. `names` are those in the store.
+    fn key(&self, partition: usize, shares: &[Share], names: &HashSet<String>) -> Result<String> {
         let key = |skips: &[bool]| {
-            json(&(self.goal.identity.work_key(), lane, shares, skips))
+            json(&(self.identity.encoding_key(), partition, shares, skips))
                 .map(|all| Checksum::of(&all).hex())
         };
         let readings = self.build.job().settings.readings();
         let skips = Vec::from_iter(readings.map(|reading| reading.on_error == OnError::Skip));
         let strict = key(&vec![false; skips.len()])?;
-        // With a limit, a lane that is done may yet have stopped at an error.
+        // With a limit, a partition that is done may yet have stopped at an error.
         let has_limit =
-            shares.iter().any(|share| self.parts[share.part].limit != Amount::UNLIMITED);
+            shares.iter().any(|share| self.build.outline.groups[share.group].has_limit());
         if names.contains(&plan::encoded(&strict)) && !has_limit { Ok(strict) } else { key(&skips) }
     }
 
@@ -53,43 +51,32 @@ impl Draft<'_> {
         shares: &[Vec<Share>],
         names: &HashSet<String>,
     ) -> Result<Plan> {
-        let (build, identity, job) = (self.build, &self.goal.identity, self.build.job());
+        let (build, identity, job) = (self.build, self.identity, self.build.job());
         let mut settings = job.settings.without_credentials();
-        let part = |&Part { source, split, limit, .. }| {
-            let datasets = build.prepared(source).datasets.iter().filter(|_| split == Split::Train);
-            PlannedPart {
-                source,
-                split,
-                limit,
-                idle_settings: build.prepared(source).reader.idle_settings(),
-                copied_origins: datasets.map(Dataset::origins_bytes).sum(),
-            }
-        };
         let datasets = |source| {
-            let roots = build.prepared(Some(source)).datasets.iter().map(Dataset::root);
+            let roots = build.source(Some(source)).datasets.iter().map(Dataset::root);
             roots.map(|root| absolute(root).map(|root| shown(&root))).collect()
         };
         Ok(Plan {
             version: plan::version(),
-            job: format!("{}-{}", &identity.of_job()[..12], shares.len()),
-            identity: identity.of_job(),
+            job: format!("{}-{}", &identity.job_key()[..12], shares.len()),
+            job_key: identity.job_key(),
             stamp: identity.stamp(),
             revisions: identity.revisions.clone(),
             fractions: plan::fractions(&mut settings).map(|fraction| fraction.to_bits()).collect(),
             tokenizer: build.vocabulary().map(|used| used.info.clone()),
-            has_wide_ids: self.goal.unit.width != Some(tokmill_encode::Width::Two),
-            has_val: job.has_val,
-            has_bare_ids: job.has_bare_ids,
+            has_wide_ids: build.unit().width != Some(tokmill_encode::Width::Two),
+            outline: job.outline.clone(),
             output,
             overwrite: job.config.overwrite,
             old_manifest: self.destination.old_manifest().map(stands_for),
             datasets: (0..settings.sources.len()).map(datasets).collect::<Result<_>>()?,
             datasets_stamp: plan::stamp_of_datasets(build),
-            parts: self.parts.iter().map(part).collect(),
-            lanes: shares
+            idle_settings: build.idle_settings(|reader, _| reader.idle_settings()),
+            partitions: shares
                 .iter()
                 .enumerate()
-                .map(|(lane, own)| self.key(lane, own, names))
+                .map(|(partition, own)| self.key(partition, own, names))
                 .collect::<Result<_>>()?,
             settings,
         })
@@ -97,16 +84,15 @@ impl Draft<'_> {
 
     /// Saves what only some tasks need.
     pub fn give(&self, plan: &Plan, shares: &[Vec<Share>], store: &SharedStore) -> Result<()> {
-        let (mut output_writer, settings) = (TaskOutputWriter::new(store)?, &plan.settings);
-        let mut keep =
-            |key: &str, bytes: &[u8]| output_writer.keep(key, |out| out.write_all(bytes));
+        let (mut output, settings) = (TaskOutputWriter::new(store)?, &plan.settings);
+        let mut keep = |key: &str, bytes: &[u8]| output.keep(key, |out| out.write_all(bytes));
         if let Some(used) = self.build.vocabulary() {
             keep("tokenizer", &json(&used.tokenizer.save()?)?)?;
             keep("tokenizer file", used.tokenizer.copy().map_or(&[], |(_, file)| file))?;
         }
         keep("protected", &json(&self.destination.folder.inputs)?)?;
-        for (lane, own) in shares.iter().enumerate() {
-            keep(&format!("shares {lane}"), &json(own)?)?;
+        for (partition, own) in shares.iter().enumerate() {
+            keep(&format!("shares {partition}"), &json(own)?)?;
         }
         let readings =
             [&settings.reading].into_iter().chain(settings.sources.iter().map(|one| &one.reading));
@@ -115,6 +101,6 @@ impl Draft<'_> {
             let template = given.map(|(path, used)| given_template(path, used.tokenizer));
             keep(&template_key(number), &template.transpose()?.unwrap_or_default())?;
         }
-        output_writer.send::<()>(&plan.name(GIVEN), &[])
+        output.send::<()>(&plan.name(GIVEN), &[])
     }
 }

@@ -10,7 +10,7 @@ pub(super) struct Failure {
     kind: Kind,
     message: String,
     hint: String,
-    /// The task_outputs that must be made again before the task can succeed.
+    /// The task outputs that must be made again before the task can succeed.
     pub blamed: Vec<String>,
 }
 

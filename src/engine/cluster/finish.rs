@@ -1,75 +1,70 @@
-//! The last step: adds up the lanes' reports, and publishes the manifest.
+//! The last step: takes in the tasks' files, and publishes the manifest.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use rayon::prelude::*;
-
+use super::exchange::{ORIGINS_KEY, SKIPPED_KEY, TaskReport, idle_notices};
 use super::plan::{PLAN_NAME, stands_for, written_root};
 use super::planner::open_destination;
-use super::report::{Report, sizes, sums};
-use super::shared::{SharedStore, TaskOutput, TaskOutputWriter};
-use super::steps::{COUNT, FINISH, WRITE};
-use super::survey::{SKIPPED_KEY, origins_key};
+use super::shared::{SharedStore, TaskOutputWriter};
+use super::steps::{FINISH, WRITE};
 use super::task::Task;
-use super::write::{ORIGINS_KEY, written_path};
-use crate::arrange::ledger::Ledger;
+use super::write::written_path;
+use crate::arrange::partition::SideLists;
+use crate::arrange::report::Overview;
+use crate::arrange::steps::COUNT;
+use crate::base::parallel;
 use crate::base::words::counted;
 use crate::encode::build::Build;
 use crate::encode::characters::Characters;
-use crate::engine::Job;
+use crate::encode::{Remarks, SegmentSource};
 use crate::engine::destination::Destination;
+use crate::engine::finish::{self, JoinedLists, Written};
 use crate::io::disk;
-use crate::job::manifest::FileInfo;
-use crate::output::finish::target;
-use crate::output::write::{SPLITS, Writer};
+use crate::io::spill::SpillVec;
+use crate::job::Job;
+use crate::output::folder::Folder;
 use crate::{Error, Manifest, Result};
 
-/// Each lane may have some of its own about its inputs.
+/// Each task may have notices of its own about its inputs, so only so many are shown.
 const MAX_NOTICES: usize = 30;
 
-fn task_outputs<'a>(task: &Task<'a>, step: &str) -> Result<Vec<TaskOutput<'a, Report>>> {
-    (0..task.plan.lanes.len()).into_par_iter().map(|lane| task.task_output(step, lane)).collect()
+/// The reports of a step's tasks, and the overview that follows from them.
+fn reports_of(task: &Task, job: &Job, step: &str) -> Result<(Vec<TaskReport>, Overview)> {
+    let outputs =
+        parallel::map(0..task.plan.partitions.len(), |number| task.output_of(step, number))?;
+    let mut reports = Vec::from_iter(outputs.into_iter().flat_map(|output| output.reports));
+    let overview = TaskReport::overview(job, &mut reports);
+    Ok((reports, overview))
 }
 
-/// Joins the lanes' lists of origins, and of what they skipped.
-fn join_lists(task: &Task, build: &Build, ledger: &mut Ledger) -> Result<()> {
-    let counted = task_outputs(task, COUNT)?;
-    for (number, planned) in task.plan.parts.iter().enumerate() {
-        ledger.with_origins(&planned.part(), build.prepared(planned.source), |ledger| {
-            counted.iter().try_for_each(|task_output| {
-                let mut shares = task_output.reports.iter().flat_map(|report| &report.surveys);
-                let share = shares.position(|survey| survey.part == number);
-                share.iter().try_for_each(|&at| {
-                    task_output.kept(&origins_key(at))?.into_list(&mut ledger.origins.bytes)
-                })
-            })
-        })?;
-    }
-    counted
-        .iter()
-        .try_for_each(|task_output| task_output.kept(SKIPPED_KEY)?.into_list(&mut ledger.skipped))
+fn joined_lists(task: &Task, build: &Build, job: &Job, overview: &Overview) -> Result<JoinedLists> {
+    let scratch = &task.scratch(job);
+    let outputs =
+        parallel::map(0..task.plan.partitions.len(), |number| task.output_of(COUNT, number))?;
+    JoinedLists::new(build, job, overview, scratch, |partition| {
+        let (mut origins, mut skipped) = (SpillVec::new(scratch)?, SpillVec::new(scratch)?);
+        outputs[partition].kept(ORIGINS_KEY)?.into_list(&mut origins)?;
+        outputs[partition].kept(SKIPPED_KEY)?.into_list(&mut skipped)?;
+        Ok(SideLists { origins, skipped })
+    })
 }
 
-/// For a format whose shards name them.
+/// Saves the origins for a format whose shards name them.
 pub(super) fn save_origins(task: &Task) -> Result<()> {
-    let (build, mut output_writer) = (task.build()?, TaskOutputWriter::new(task.store)?);
-    let job = build.job();
-    let mut ledger = task.ledger(&[], &task.scratch(&job))?;
-    job.in_pool(|| join_lists(task, &build, &mut ledger))?;
-    output_writer.keep_list(ORIGINS_KEY, &ledger.origins.bytes)?;
-    task.complete(output_writer, Report::default())
+    let (build, mut output) = (task.build()?, TaskOutputWriter::new(task.store)?);
+    let job = &task.job(build.job().budget);
+    let lists =
+        job.in_pool(|| joined_lists(task, &build, job, &reports_of(task, job, COUNT)?.1))?;
+    output.keep_list(ORIGINS_KEY, &lists.origins.bytes)?;
+    task.complete(output, TaskReport::default())
 }
 
 pub(super) fn finish(task: &Task) -> Result<()> {
     let (build, plan) = (task.build()?, task.plan);
     let job = &task.job(build.job().budget);
     let (mut destination, _local) = open_destination(task.config, task.progress)?;
-    let reports = job
-        .in_pool(|| task_outputs(task, WRITE))?
-        .into_iter()
-        .flat_map(|task_output| task_output.reports);
-    let reports = Vec::from_iter(reports);
+    let (reports, overview) = job.in_pool(|| reports_of(task, job, WRITE))?;
     let is_new =
         destination.old_manifest().is_some_and(|old| Some(stands_for(old)) != plan.old_manifest);
     let was_there = is_new && !plan.overwrite;
@@ -77,7 +72,7 @@ pub(super) fn finish(task: &Task) -> Result<()> {
         if let Some(upload) = &destination.upload {
             upload.check_reserved_for(&plan.path(task.store))?;
         }
-        job.in_pool(|| publish(task, &build, job, &reports, &mut destination))?;
+        job.in_pool(|| publish(task, &build, job, &reports, overview, &mut destination))?;
     } else if !is_ours(task, &reports, &destination) {
         let hint = "write to another folder, or pass --overwrite to remove it";
         return Err(Error::output(
@@ -94,30 +89,32 @@ pub(super) fn finish(task: &Task) -> Result<()> {
         notices.truncate(MAX_NOTICES);
         notices.push(format!("the tasks gave {}", counted(more as u64, "more notice")));
     }
-    let report = Report {
-        notices: [notices, super::idle::notices(plan, &reports)].concat(),
+    let report = TaskReport {
+        notices: [notices, idle_notices(task, job, &reports)?].concat(),
         manifest: destination
             .folder
             .old_manifest()
             .filter(|_| !was_there)
             .or(destination.old_manifest())
             .map(stands_for),
-        slow_engine_reason: reports[0].slow_engine_reason.clone(),
-        checked_samples: reports.iter().map(|report| report.checked_samples).sum(),
-        ..Report::default()
+        remarks: Remarks {
+            checked_samples: reports.iter().map(|report| report.remarks.checked_samples).sum(),
+            ..reports[0].remarks.clone()
+        },
+        ..TaskReport::default()
     };
     task.complete(TaskOutputWriter::new(task.store)?, report)?;
     destination.end_reservation(&plan.path(task.store))?;
     // These tell a late task, and whoever asks next, that the job is done.
-    let kept = [plan.name(PLAN_NAME), plan.task_output(FINISH, 0)];
+    let kept = [plan.name(PLAN_NAME), plan.output_name(FINISH, 0)];
     task.store
         .remove_all_but(|name| kept.iter().any(|own| own == name) || name.starts_with("logs/"))?;
     clear_written(&plan.output)
 }
 
 /// Whether an earlier attempt has published the dataset that is there.
-fn is_ours(task: &Task, reports: &[Report], destination: &Destination) -> bool {
-    let written = reports.iter().flat_map(Report::written_files);
+fn is_ours(task: &Task, reports: &[TaskReport], destination: &Destination) -> bool {
+    let written = reports.iter().flat_map(TaskReport::written_files);
     let there = destination.old_manifest().into_iter().flat_map(Manifest::files);
     let there = HashSet::<_>::from_iter(there.map(|file| (&file.path, &file.xxh128)));
     crate::job::files::has_stamp(&task.plan.output, &task.plan.stamp).is_ok_and(|has| has)
@@ -128,14 +125,15 @@ fn publish(
     task: &Task,
     build: &Build,
     job: &Job,
-    reports: &[Report],
+    reports: &[TaskReport],
+    overview: Overview,
     destination: &mut Destination,
 ) -> Result<()> {
     let plan = task.plan;
     destination.folder.inputs = task.given("protected")?;
-    destination.folder.begin(&plan.identity, &job.progress.interrupt)?;
+    destination.folder.begin(&plan.job_key, &job.progress.interrupt)?;
     let mut lost = None;
-    for (lane, report) in reports.iter().enumerate() {
+    for (partition, report) in reports.iter().enumerate() {
         let files = report.written_files();
         let are_there = match &mut destination.upload {
             Some(upload) => upload.adopt(&files)?,
@@ -144,11 +142,11 @@ fn publish(
             })?,
         };
         if !are_there {
-            lost = Some(task.store.damaged(&plan.task_output(WRITE, lane)));
+            lost = Some(task.store.damaged(&plan.output_name(WRITE, partition)));
         }
     }
     lost.map_or(Ok(()), Err)?;
-    let manifest = stage(task, build, job, reports, destination)?;
+    let manifest = stage(task, build, job, reports, overview, &destination.folder)?;
     let manifest = Manifest { revisions: plan.revisions.clone(), ..manifest };
     destination.folder.publish(&manifest, &plan.stamp)?;
     let local = destination.folder.root();
@@ -157,60 +155,31 @@ fn publish(
     })
 }
 
-/// Writes the lists and side files.
+/// Stages the lists and the side files, and returns the manifest.
 fn stage(
     task: &Task,
     build: &Build,
     job: &Job,
-    reports: &[Report],
-    destination: &Destination,
+    reports: &[TaskReport],
+    overview: Overview,
+    folder: &Folder,
 ) -> Result<Manifest> {
-    let (mut ledger, progress) = (task.ledger(reports, &task.scratch(job))?, job.progress);
-    join_lists(task, build, &mut ledger)?;
-    let by_source =
-        |of: &dyn Fn(&Report) -> &Vec<u64>| sums(reports, job.settings.sources.len(), of);
-    ledger.note_mix(
-        &by_source(&|report| &report.available),
-        &by_source(&|report| &report.taken),
-        progress,
-    )?;
-    ledger.tell_skipped(progress);
-    let placed = sizes(reports, |report| report.placed);
-    ledger.close(placed, Some(reports.iter().map(|report| report.distinct_documents).sum()));
-    ledger
-        .close_sources([0, 1].map(|split| by_source(&|report| &report.by_source[split])), progress);
-
-    let characters =
-        build.vocabulary().is_none().then(|| Characters::of(&ledger, job)).transpose()?;
-    let vocabulary = characters.as_ref().map(Characters::vocabulary).or(build.vocabulary());
-    let vocabulary = vocabulary.expect("it is one or the other");
-    let writer = Writer {
-        job,
-        target: target(job.settings, vocabulary.info)?,
-        folder: Some(&destination.folder),
+    let (lists, characters) =
+        (joined_lists(task, build, job, &overview)?, Characters::of(&overview.ledger, job)?);
+    let (writer, vocabulary) = finish::writer(build, job, characters.as_ref(), Some(folder))?;
+    // The tasks have taken turns at the files of the index.
+    let index_files = |split: usize| {
+        (0..).map_while(move |number| {
+            reports[number % reports.len()].index_files[split].get(number / reports.len())
+        })
     };
-    let shards = (0..1 + usize::from(job.has_val))
-        .map(|split| Vec::from_iter(reports.iter().flat_map(|report| report.files[split].clone())));
-    let shards = Vec::from_iter(shards);
-    writer.warn(shards.iter().map(|all| all.iter().filter_map(|files| files[0].tokens).collect()));
-    let splits = shards
-        .into_iter()
-        .enumerate()
-        .map(|(at, shards)| Ok((SPLITS[at], writer.close_split(placed[at], shards)?)));
-    let splits = splits.collect::<Result<_>>()?;
-    writer.manifest(
-        ledger,
-        vocabulary,
-        splits,
-        [0, 1].into_iter().flat_map(|split| index_files(reports, split)).collect(),
-    )
-}
-
-/// In order. The lanes have taken turns at them.
-fn index_files(reports: &[Report], split: usize) -> impl Iterator<Item = FileInfo> {
-    (0..).map_while(move |number| {
-        reports[number % reports.len()].index_files[split].get(number / reports.len()).cloned()
-    })
+    let written = Written {
+        shards: [0, 1]
+            .map(|split| reports.iter().flat_map(|report| report.shards[split].clone()).collect()),
+        index_files: index_files(0).chain(index_files(1)).cloned().collect(),
+        masked_tokens: reports.iter().map(|report| report.masked_tokens).sum(),
+    };
+    finish::manifest(build, writer, vocabulary, overview.ledger, lists, written)
 }
 
 /// Removes all that a job has kept beside its dataset.

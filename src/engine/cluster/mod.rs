@@ -1,31 +1,22 @@
 //! A build as tasks that any scheduler can run, with the bytes of one process.
 //!
-//! The [planner](planner) divides the inputs among n *lanes*. The job is then a list of
-//! [steps](steps), and in most of them each [lane](lane) has one task. A lane holds a stretch of
-//! each split, at first in input order and at last in output order. Between steps it learns where
-//! that stretch begins from all lanes' [reports](report), and gets items from them by
-//! [mail](crate::engine::cluster::shared). What is done to the items is the code that one process runs.
-//!
-//! Tokens stay with the lane that encoded them until their places are known, and then move once.
+//! The [planner] divides the inputs among the partitions. Each partition then has a task in most of
+//! the [steps]. Between encoding and writing, those are the steps of [`crate::arrange`], and the
+//! [exchange] between them is [shared] files. Tokens stay with the task that encoded them until
+//! their places are known, and are then [delivered](deliver) once.
 
-mod choose;
+mod deliver;
 mod draft;
 mod encode;
+mod exchange;
 mod failure;
 mod finish;
-mod idle;
-mod lane;
 mod plan;
 mod planner;
-mod ranking;
-mod report;
-mod rows;
-pub(crate) mod shared;
+pub(super) mod shared;
 mod shares;
-mod spread;
 mod status;
 mod steps;
-mod survey;
 mod task;
 mod write;
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! JOB/plan.json           the settings, and how the work is divided
-//! JOB/given               the tokenizer, any chat templates, and each lane's inputs
+//! JOB/given               the tokenizer, any chat templates, and each partition's inputs
 //! JOB/STEP.N              what each task has left
 //! JOB/STEP.N.failed       or its error
 //! JOB/last.failed         the error that was last shown
@@ -20,14 +20,14 @@ use super::shared::SharedStore;
 use super::steps::ENCODE;
 use crate::base::hash::Checksum;
 use crate::encode::build::Build;
-use crate::encode::source::Part;
-use crate::engine::identity::WORK_VERSION;
+use crate::encode::identity::WORK_VERSION;
+use crate::encode::idle::IdleSettings;
 use crate::io::paths::shown;
 use crate::job::files::SIDE_FOLDER;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Settings, Val};
-use crate::work::segment::{Amount, Extent, Unit};
-use crate::{Error, Manifest, Result, Split};
+use crate::job::{Outline, Settings, Val};
+use crate::work::segment::Unit;
+use crate::{Error, Manifest, Result};
 
 pub(super) const PLAN_NAME: &str = "plan.json";
 pub(super) const GIVEN: &str = "given";
@@ -40,7 +40,7 @@ pub(super) struct Plan {
     /// The name of its folder.
     pub job: String,
     /// As [`Identity`](crate::engine::identity::Identity) has them.
-    pub identity: String,
+    pub job_key: String,
     pub stamp: String,
     pub revisions: BTreeMap<String, String>,
     pub settings: Settings,
@@ -49,38 +49,19 @@ pub(super) struct Plan {
     /// `None` for `-t char`.
     pub tokenizer: Option<TokenizerInfo>,
     pub has_wide_ids: bool,
-    pub has_val: bool,
-    pub has_bare_ids: bool,
-    /// Absolute, as all paths here.
+    pub outline: Outline,
+    /// This path is absolute, as are all others here.
     pub output: PathBuf,
     pub overwrite: bool,
     /// Stands for the manifest of the dataset that is to be replaced.
     pub old_manifest: Option<String>,
-    /// Those of each source.
+    /// The tokenized datasets that each source names, in the recipe's order.
     pub datasets: Vec<Vec<String>>,
     pub datasets_stamp: String,
-    pub parts: Vec<PlannedPart>,
-    /// For each lane, what stands for its inputs and for how they are encoded.
-    pub lanes: Vec<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct PlannedPart {
-    pub source: Option<usize>,
-    pub split: Split,
-    pub limit: Amount,
-    /// The bytes of the origins that its datasets bring along.
-    pub copied_origins: u64,
-    /// The notices of settings that had no effect on the listing.
-    pub idle_settings: Vec<String>,
-}
-
-impl PlannedPart {
-    /// With no inputs yet.
-    pub fn part(&self) -> Part {
-        let Self { source, split, limit, .. } = *self;
-        Part { source, split, limit, inputs: Vec::new(), extent: Extent::of_inputs(0..0) }
-    }
+    /// The settings that had no effect on the listing.
+    pub idle_settings: IdleSettings,
+    /// For each partition, what stands for its inputs and for how they are encoded.
+    pub partitions: Vec<String>,
 }
 
 pub(super) fn version() -> String {
@@ -94,7 +75,7 @@ pub(super) fn fractions(settings: &mut Settings) -> impl Iterator<Item = &mut f6
 }
 
 impl Plan {
-    /// The plan at this path, and the store that it lies on.
+    /// The plan at this path, and the store that it lies in.
     pub fn open(path: &Path) -> Result<(Self, SharedStore)> {
         let hint = "give the path that `tokmill plan` prints; a job that is done has none any more";
         let missing = || Error::output(path, "there is no plan here", hint);
@@ -130,14 +111,14 @@ impl Plan {
         shown(&store.path(&self.name(PLAN_NAME)))
     }
 
-    /// Of a file in the job's folder.
+    /// The name of a file in the job's folder.
     pub fn name(&self, file: &str) -> String {
         format!("{}/{file}", self.job)
     }
 
-    pub fn task_output(&self, step: &str, task: usize) -> String {
+    pub fn output_name(&self, step: &str, task: usize) -> String {
         match step {
-            ENCODE => encoded(&self.lanes[task]),
+            ENCODE => encoded(&self.partitions[task]),
             _ => self.name(&format!("{step}.{task}")),
         }
     }
@@ -160,7 +141,7 @@ pub(super) fn encoded(key: &str) -> String {
     format!("encoded/{key}")
 }
 
-/// Of a source's chat template; or with 0, of the settings' own.
+/// The key of the n-th source's chat template. Number 0 is that of the settings themselves.
 pub(super) fn template_key(number: usize) -> String {
     format!("template {number}")
 }

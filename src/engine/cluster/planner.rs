@@ -13,24 +13,24 @@ use super::steps::{FINISH, WRITE};
 use crate::base::error::IoContext;
 use crate::base::progress::Progress;
 use crate::base::url::scheme;
+use crate::encode::SegmentSource;
 use crate::encode::build::Build;
+use crate::encode::identity::differing_keys;
 use crate::engine::destination::{Destination, own_folder};
-use crate::engine::identity::differing_keys;
 use crate::io::disk;
 use crate::io::paths::shown;
 use crate::job::Settings;
 use crate::job::files::CLUSTER_FOLDER;
 use crate::output::folder::{IN_USE, Upload};
 use crate::output::format::Kind;
-use crate::output::write::Writer;
 use crate::{Config, Error, Result, Summary};
 
 pub(crate) const MAX_TASKS: usize = 10_000;
-/// Unless more are asked for. A step of so many fits Slurm's usual limit for an array.
+/// A step has no more tasks unless it is asked to. So many fit Slurm's usual limit for an array.
 const MAX_USUAL_TASKS: u64 = 1000;
-/// Of input. With less, a task spends too long on filling its cache.
+/// With less input than this, a task spends too long on filling its cache.
 const MIN_TASK_BYTES: u64 = 64 << 20;
-/// With more, too much is lost when a task fails.
+/// With more input than this, too much is lost when a task fails.
 const MAX_TASK_BYTES: u64 = 8 << 30;
 
 const LOCK_WAIT: Duration = Duration::from_millis(200);
@@ -56,10 +56,10 @@ pub(crate) fn plan(
         Some(folder) => own_folder(&absolute(folder)?, &format!("cluster {}", shown(&output))),
         None => output.join(CLUSTER_FOLDER),
     })?;
-    let (parts, revisions) =
-        build.list(destination.folder.root(), store.root(), destination.upload.as_ref())?;
-    let (job, goal) = (build.job(), build.goal(&parts, revisions, &mut destination)?);
-    if let Some(name) = &goal.identity.unversioned {
+    build.list(destination.listing(store.root()))?;
+    destination.protect(&build.paths())?;
+    let (job, identity) = (build.job(), &build.identity());
+    if let Some(name) = &identity.unversioned {
         let message = format!(
             "{name} cannot be read on a cluster, since nothing tells whether it is the same each time"
         );
@@ -69,10 +69,10 @@ pub(crate) fn plan(
     let names = HashSet::from_iter(store.names()?);
     let earlier = earlier_plan(&store, &names)?;
     let is_same = |plan: &&Plan| {
-        (&plan.identity, &plan.output) == (&goal.identity.of_job(), &output)
-            && tasks.is_none_or(|asked| asked == plan.lanes.len())
+        (&plan.job_key, &plan.output) == (&identity.job_key(), &output)
+            && tasks.is_none_or(|asked| asked == plan.partitions.len())
     };
-    let is_finished = |plan: &&Plan| names.contains(&plan.task_output(FINISH, 0));
+    let is_finished = |plan: &&Plan| names.contains(&plan.output_name(FINISH, 0));
     if let Some(plan) = earlier.as_ref().filter(is_same).filter(is_finished) {
         let saved = SavedPlan::new(plan.clone(), SharedStore::open(store.root())?);
         if saved.last_report()?.manifest == destination.old_manifest().map(stands_for) {
@@ -81,7 +81,7 @@ pub(crate) fn plan(
             return saved.close(progress).map(|summary| Planned::Built(summary.into()));
         }
     }
-    if let Some(manifest) = job.finished_dataset(&destination, &goal.identity)? {
+    if let Some(manifest) = destination.finished_dataset(identity, config.overwrite)? {
         if let Some(plan) = earlier.as_ref().filter(is_same) {
             destination.end_reservation(&plan.path(&store))?;
             super::finish::clear(&store, &output)?;
@@ -90,17 +90,16 @@ pub(crate) fn plan(
     }
     destination.evict_job(config.overwrite, Some(store.root()))?;
     destination.take_claims(&store)?;
-    let writer = Writer { job: &job, target: goal.target, folder: None };
-    destination.check_free(&writer.first_paths())?;
+    destination.check_free(&build)?;
 
-    let draft = Draft { build: &build, parts: &parts, goal: &goal, destination: &destination };
+    let draft = Draft { build: &build, identity, destination: &destination };
     let earlier = earlier.as_ref().filter(|plan| !is_finished(plan));
     let has_failed = names.iter().any(|name| name.ends_with(plan::FAILED));
     let (plan, shares) = match earlier.filter(is_same) {
         Some(plan) => {
-            // They may be why a task has failed.
+            // The given files are saved anew after a failure, since they may have been its cause.
             let gives = has_failed || !names.contains(&plan.name(GIVEN));
-            (plan.clone(), gives.then(|| draft.shares(plan.lanes.len())).transpose()?)
+            (plan.clone(), gives.then(|| draft.shares(plan.partitions.len())).transpose()?)
         }
         None => {
             let has_work = names.iter().any(|name| name.starts_with(&plan::encoded("")));
@@ -108,11 +107,13 @@ pub(crate) fn plan(
                 give_up(old, job.settings, has_failed || config.overwrite, config, progress)?;
             }
             // The same division keeps the most of what is encoded.
-            let lanes = tasks.or(earlier.filter(|_| has_failed).map(|old| old.lanes.len()));
-            let usual = || slots().map(|slots| usual_tasks(total_bytes(&build, &parts), slots));
-            let shares = draft.shares(lanes.map_or_else(usual, Ok)?)?;
+            let partitions =
+                tasks.or(earlier.filter(|_| has_failed).map(|old| old.partitions.len()));
+            let usual = || slots().map(|slots| usual_tasks(total_bytes(&build), slots));
+            let shares = draft.shares(partitions.map_or_else(usual, Ok)?)?;
             let plan = draft.plan(output.clone(), &shares, &names)?;
-            let kept = HashSet::<_>::from_iter(plan.lanes.iter().map(|key| plan::encoded(key)));
+            let kept =
+                HashSet::<_>::from_iter(plan.partitions.iter().map(|key| plan::encoded(key)));
             store.remove_all_but(|name| kept.contains(name.trim_end_matches(".data")))?;
             super::finish::clear_written(&output)?;
             (plan, Some(shares))
@@ -135,7 +136,8 @@ fn earlier_plan(store: &SharedStore, names: &HashSet<String>) -> Result<Option<P
     Ok(plan.filter(|plan| plan.version == plan::version()))
 }
 
-/// Unless it `may`, a slip in a command that was only to show the progress would cost the work.
+/// Gives up an unfinished job, if it `may`. Otherwise a slip in a command that was only to show
+/// the progress would cost the work.
 fn give_up(
     old: &Plan,
     settings: &Settings,
@@ -168,8 +170,9 @@ fn reserve_bucket(plan: &mut Plan, destination: &Destination, store: &SharedStor
     if reservation.plan()? == Some(plan.path(store)) {
         return Ok(());
     }
-    store
-        .remove(&Vec::from_iter((0..plan.lanes.len()).map(|lane| plan.task_output(WRITE, lane))))?;
+    store.remove(&Vec::from_iter(
+        (0..plan.partitions.len()).map(|partition| plan.output_name(WRITE, partition)),
+    ))?;
     plan.old_manifest = destination.old_manifest().map(stands_for);
     reservation.set(&plan.path(store))
 }
@@ -193,8 +196,7 @@ fn check_sharded(settings: &Settings, build: &Build) -> Result<()> {
             "build it on one machine, or choose text-parquet or a format of tokens",
         ));
     }
-    let target = build.vocabulary().map(|used| crate::output::finish::target(settings, used.info));
-    let usual = target.transpose()?.flatten().and_then(|target| target.shard_tokens());
+    let usual = build.target()?.and_then(|target| target.shard_tokens());
     let message = format!(
         "on a cluster each task writes whole files, but format {format} is one file for each split"
     );

@@ -1,13 +1,14 @@
-//! Divides the inputs among the lanes, in order and about evenly.
+//! Divides the inputs among the partitions, in order and about evenly.
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::progress::Progress;
+use crate::base::ranges::range_of;
 use crate::base::words::sized;
 use crate::encode::build::Build;
-use crate::encode::source::Part;
+use crate::encode::source::PreparedSource;
 use crate::input::{Input, SavedInput, Slice};
-use crate::{Dataset, Result};
+use crate::{Dataset, Result, Split};
 
 /// What a file costs besides its bytes.
 const FILE_BYTES: u64 = 4 << 10;
@@ -16,13 +17,13 @@ const TOKEN_BYTES: u64 = 2;
 /// A smaller file does not hold up a job for long.
 const NOTICED_BYTES: u64 = 1 << 30;
 
-/// What a lane has of one part.
+/// What a partition has of one input group.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Share {
-    pub part: usize,
-    /// Empty if it has the part's datasets.
+    pub group: usize,
+    /// Its files. There are none if the group's inputs are tokenized.
     pub inputs: Vec<SavedInput>,
-    /// Those of all that it reads, as the job's identity has them.
+    /// The stamp of each input that it reads, as the job's identity has it.
     pub stamps: Vec<u64>,
 }
 
@@ -30,56 +31,54 @@ fn cost(input: &Input) -> u64 {
     input.size().unwrap_or(0) + FILE_BYTES
 }
 
-fn cost_of_datasets(build: &Build, part: &Part) -> u64 {
-    let tokens = |dataset: &Dataset| dataset.split(part.split).map_or(0, |split| split.tokens);
-    build.prepared(part.source).datasets.iter().map(tokens).sum::<u64>() * TOKEN_BYTES
+fn cost_of_datasets(source: &PreparedSource, split: Split) -> u64 {
+    let tokens = |dataset: &Dataset| dataset.split(split).map_or(0, |split| split.tokens);
+    source.datasets.iter().map(tokens).sum::<u64>() * TOKEN_BYTES
 }
 
-pub(super) fn total_bytes(build: &Build, parts: &[Part]) -> u64 {
-    let of_part =
-        |part: &Part| part.inputs.iter().map(cost).sum::<u64>() + cost_of_datasets(build, part);
-    parts.iter().map(of_part).sum::<u64>().max(1)
+pub(super) fn total_bytes(build: &Build) -> u64 {
+    let costs = build.groups().map(|(group, source, inputs)| {
+        inputs.iter().map(cost).sum::<u64>() + cost_of_datasets(source, group.split)
+    });
+    costs.sum::<u64>().max(1)
 }
 
 pub(super) fn divide(
     build: &Build,
-    parts: &[Part],
     stamps: &[u64],
-    lanes: usize,
+    partitions: usize,
     progress: &Progress,
 ) -> Result<Vec<Vec<Share>>> {
-    let (total, mut done) = (total_bytes(build, parts), 0);
-    let even_bytes = total / lanes as u64;
-    // Each piece goes to the lane that its middle falls in.
-    let mut lane_of = |bytes: u64| {
+    let (total, mut done) = (total_bytes(build), 0);
+    let even_bytes = total / partitions as u64;
+    // Each piece goes to the partition that its middle falls in.
+    let mut partition_of = |bytes: u64| {
         done += bytes;
-        super::lane::scaled(done - bytes.div_ceil(2), total.into(), lanes)
+        range_of(done - bytes.div_ceil(2), total.into(), partitions)
     };
-    let mut shares = Vec::from_iter((0..lanes).map(|_| Vec::<Share>::new()));
-    for (number, part) in parts.iter().enumerate() {
-        let [first, end] = [part.extent.positions.start[0], part.extent.positions.end[0]];
-        let stamps = &stamps[first as usize..end as usize];
-        if part.inputs.is_empty() {
-            let share = Share { part: number, inputs: Vec::new(), stamps: stamps.into() };
-            shares[lane_of(cost_of_datasets(build, part))].push(share);
+    let mut shares = Vec::from_iter((0..partitions).map(|_| Vec::<Share>::new()));
+    for (number, (group, source, inputs)) in build.groups().enumerate() {
+        let stamps = &stamps[group.inputs.clone()];
+        if inputs.is_empty() {
+            let share = Share { group: number, inputs: Vec::new(), stamps: stamps.into() };
+            shares[partition_of(cost_of_datasets(source, group.split))].push(share);
         }
-        for (input, &stamp) in part.inputs.iter().zip(stamps) {
+        for (input, &stamp) in inputs.iter().zip(stamps) {
             progress.interrupt.check()?;
-            let (reader, is_large) =
-                (&build.prepared(part.source).reader, cost(input) > even_bytes / 4);
+            let (reader, is_large) = (&source.reader, cost(input) > even_bytes / 4);
             let pieces = match is_large.then(|| reader.divide(input)).flatten() {
-                Some(sizes) => slices(&sizes, cost(input), &mut lane_of),
-                None => vec![(lane_of(cost(input)), None)],
+                Some(sizes) => slices(&sizes, cost(input), &mut partition_of),
+                None => vec![(partition_of(cost(input)), None)],
             };
             if pieces.len() == 1 && cost(input) > NOTICED_BYTES.max(4 * even_bytes) {
                 let (name, size) = (input.name(), sized(cost(input)));
                 progress
                     .notice(format!("{name} cannot be divided, so one task reads all its {size}"));
             }
-            for (lane, slice) in pieces {
-                let own = &mut shares[lane];
-                if own.last().is_none_or(|last| last.part != number) {
-                    own.push(Share { part: number, inputs: Vec::new(), stamps: Vec::new() });
+            for (partition, slice) in pieces {
+                let own = &mut shares[partition];
+                if own.last().is_none_or(|last| last.group != number) {
+                    own.push(Share { group: number, inputs: Vec::new(), stamps: Vec::new() });
                 }
                 let share = own.last_mut().expect("there is one");
                 share.inputs.push(input.save(slice)?);
@@ -90,21 +89,23 @@ pub(super) fn divide(
     Ok(shares)
 }
 
-/// Each with its lane. `sizes` are those of the tasks of a file that has this cost.
+/// Divides a file of this cost, whose tasks have these sizes. Each slice comes with its partition.
 fn slices(
     sizes: &[u64],
     cost: u64,
-    lane_of: &mut impl FnMut(u64) -> usize,
+    partition_of: &mut impl FnMut(u64) -> usize,
 ) -> Vec<(usize, Option<Slice>)> {
     let (mut slices, mut left) = (Vec::<(usize, Option<Slice>)>::new(), cost);
     for (task, &bytes) in sizes.iter().enumerate() {
         let counted = if task + 1 == sizes.len() { left } else { bytes.min(left) };
         left -= counted;
-        match (lane_of(counted), slices.last_mut()) {
-            (lane, Some((last, Some(slice)))) if lane == *last => {
+        match (partition_of(counted), slices.last_mut()) {
+            (partition, Some((last, Some(slice)))) if partition == *last => {
                 (slice.tasks.end, slice.bytes) = (task + 1, slice.bytes + bytes);
             }
-            (lane, _) => slices.push((lane, Some(Slice { tasks: task..task + 1, bytes }))),
+            (partition, _) => {
+                slices.push((partition, Some(Slice { tasks: task..task + 1, bytes })))
+            }
         }
     }
     slices

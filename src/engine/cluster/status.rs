@@ -1,13 +1,13 @@
-//! How far a job has got, as the files on its store tell.
+//! How far a job has got, as the files in its store tell.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::exchange::TaskReport;
 use super::failure::Failure;
 use super::plan::{FAILED, GIVEN, PLAN_NAME, Plan, encoded};
-use super::report::Report;
 use super::shared::{SharedStore, TaskOutput};
 use super::steps::{FINISH, steps};
 use crate::base::hash::Checksum;
@@ -27,7 +27,7 @@ pub(crate) struct StepState {
     pub name: String,
     pub phase: &'static str,
     pub tasks: usize,
-    /// Those that are not done.
+    /// The tasks that are not done.
     pub missing: Vec<usize>,
 }
 
@@ -51,9 +51,9 @@ impl SavedPlan {
         self.store.is_local().then(|| self.store.path("logs"))
     }
 
-    /// For a job that is finished.
-    pub(super) fn last_report(&self) -> Result<Report> {
-        let mut task_output = TaskOutput::open(&self.store, self.plan.task_output(FINISH, 0))?;
+    /// The report of the last task of a finished job.
+    pub(super) fn last_report(&self) -> Result<TaskReport> {
+        let mut task_output = TaskOutput::open(&self.store, self.plan.output_name(FINISH, 0))?;
         Ok(task_output.reports.pop().unwrap_or_default())
     }
 
@@ -62,10 +62,10 @@ impl SavedPlan {
     }
 
     fn steps_with(&self, names: &HashSet<String>) -> Vec<StepState> {
-        let is_finished = names.contains(&self.plan.task_output(FINISH, 0));
+        let is_finished = names.contains(&self.plan.output_name(FINISH, 0));
         let states = steps(&self.plan).into_iter().map(|step| {
             let is_missing = |&task: &usize| {
-                !is_finished && !names.contains(&self.plan.task_output(&step.name, task))
+                !is_finished && !names.contains(&self.plan.output_name(&step.name, task))
             };
             let missing = (0..step.tasks).filter(is_missing).collect();
             StepState { phase: step.phase(), name: step.name, tasks: step.tasks, missing }
@@ -95,7 +95,7 @@ impl SavedPlan {
         let is_forgotten = |name: &String| {
             (blamed.contains(name) && *name != given)
                 || (name.ends_with(FAILED) && *name != last)
-                || (blames_encoding && *name == self.plan.task_output("encode-relay", 0))
+                || (blames_encoding && *name == self.plan.output_name("encode-relay", 0))
         };
         failures.first().iter().try_for_each(|first| first.save(&self.store, &last))?;
         self.store.remove(&Vec::from_iter(names.into_iter().filter(is_forgotten)))?;
@@ -110,14 +110,14 @@ impl SavedPlan {
         Ok(Failure::read(&self.store, &self.plan.name(LAST_FAILURE))?.map(Failure::into_error))
     }
 
-    /// For a job that is finished. Removes what is left of its files.
+    /// Removes what is left of a finished job's files, and returns its summary.
     pub fn close(self, progress: &Progress) -> Result<Summary> {
         let output = &self.plan.output;
-        let Report { notices, slow_engine_reason, checked_samples, .. } = self.last_report()?;
+        let TaskReport { notices, remarks, .. } = self.last_report()?;
         notices.into_iter().for_each(|notice| progress.notice(notice));
         let manifest = crate::job::files::read_manifest(output)?
             .ok_or_else(|| Error::damaged(output, "has no manifest"))?;
         super::finish::clear(&self.store, output)?;
-        Ok(Summary { slow_engine_reason, checked_samples, ..Summary::of(manifest) })
+        Ok(Summary::with_remarks(manifest, remarks))
     }
 }

@@ -7,26 +7,23 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
+use super::exchange::{TaskReport, run_partition};
 use super::failure::Failure;
-use super::lane::Lane;
 use super::plan::{GIVEN, Plan, stamp_of_datasets, template_key};
-use super::report::Report;
 use super::shared::{SharedStore, TaskOutput, TaskOutputWriter};
 use super::steps::{self, Before, FINISH, Step, Work};
 use super::{encode, finish};
-use crate::arrange::ledger::Ledger;
 use crate::base::error::IoContext;
 use crate::base::progress::Progress;
 use crate::base::words::{counted, quoted};
 use crate::encode::build::Build;
-use crate::engine::Job;
 use crate::io::memory::{Budget, Process};
 use crate::io::spill::Scratch;
+use crate::job::Job;
 use crate::tokenizer::SavedTokenizer;
-use crate::work::index::Origins;
 use crate::{Config, Error, Result};
 
-/// Unless `--memory` is given. Several tasks may share a machine, and none knows of the others.
+/// The memory for each thread, unless `--memory` is given. Several tasks may share a machine, and none knows of the others.
 const THREAD_BYTES: u64 = 2 << 30;
 /// Stands for inputs that have been listed, so that nothing looks for them again.
 const LISTED: &str = "<listed>";
@@ -44,9 +41,9 @@ pub(super) struct Task<'a> {
     pub store: &'a SharedStore,
     pub step: &'a str,
     pub number: usize,
-    /// With the paths that a worker reads, in place of those that were typed.
+    /// It has the paths that a worker reads, in place of those that were typed.
     pub config: &'a Config,
-    /// On this machine, and for this attempt alone.
+    /// A temporary folder on this machine, for this attempt alone.
     pub folder: &'a Path,
     pub progress: &'a Progress,
 }
@@ -73,8 +70,8 @@ pub(crate) fn run_task(
     }
     let outcome = match work {
         Work::Encode => encode::encode(&task),
-        Work::Lanes(before, actions) => {
-            task.with_job(|job| Lane::run(&task, job, before, &actions))
+        Work::Partition(before, work) => {
+            task.with_job(|job| run_partition(&task, job, before, work))
         }
         Work::Relay(before) => task.with_job(|job| task.relay(job, before)),
         Work::Origins => finish::save_origins(&task),
@@ -132,23 +129,14 @@ fn config(plan: &Plan, folder: &Path, Resources { threads, memory }: Resources) 
 impl<'a> Task<'a> {
     pub fn is_done(&self) -> Result<bool> {
         let exists = |step, number| {
-            self.store.read(&self.plan.task_output(step, number)).map(|label| label.is_some())
+            self.store.read(&self.plan.output_name(step, number)).map(|label| label.is_some())
         };
         Ok(exists(self.step, self.number)? || exists(FINISH, 0)?)
     }
 
     pub fn job<'j>(&'j self, budget: &'j Arc<Budget>) -> Job<'j> {
-        let Self { plan: Plan { settings, has_val, .. }, config, progress, .. } = *self;
-        let has_bare_ids = self.plan.has_bare_ids;
-        Job {
-            config,
-            settings,
-            has_val: *has_val,
-            keeps_rows: false,
-            has_bare_ids,
-            budget,
-            progress,
-        }
+        let Self { plan: Plan { settings, outline, .. }, config, progress, .. } = *self;
+        Job { config, settings, outline, budget, progress }
     }
 
     fn with_job(&self, work: impl FnOnce(&Job) -> Result<()> + Send) -> Result<()> {
@@ -157,12 +145,12 @@ impl<'a> Task<'a> {
         job.in_pool(|| work(job))
     }
 
-    /// For work that has no log.
+    /// Scratch space for a task that keeps no log.
     pub fn scratch(&self, job: &Job) -> Scratch {
-        Scratch::new(self.folder, job.budget.room(0), &self.progress.interrupt)
+        Scratch::new(self.folder, job.budget.free_bytes(0), &self.progress.interrupt)
     }
 
-    /// With the plan's copy of the tokenizer. The planner has given its notices.
+    /// The job's build, with the plan's copy of the tokenizer. The planner has given its notices.
     pub fn build(&self) -> Result<Build<'a>> {
         let load = || {
             let file = self.given_bytes("tokenizer file")?;
@@ -186,6 +174,7 @@ impl<'a> Task<'a> {
             ));
         }
         self.progress.forget_notices();
+        build.outline = self.plan.outline.clone();
         build.divide_memory().map(|()| build)
     }
 
@@ -198,43 +187,36 @@ impl<'a> Task<'a> {
             .map_err(|_| self.store.damaged(&self.plan.name(GIVEN)))
     }
 
-    /// What a lane left after a step.
-    pub fn task_output(&self, step: &str, lane: usize) -> Result<TaskOutput<'a, Report>> {
-        TaskOutput::open(self.store, self.plan.task_output(step, lane))
-    }
-
-    /// With the counts of these lanes.
-    pub fn ledger(&self, reports: &[Report], scratch: &Scratch) -> Result<Ledger<'a>> {
-        let mut ledger = Ledger::new(&self.plan.settings, Origins::new(scratch)?, scratch.clone())?;
-        reports.iter().for_each(|report| ledger.add(&report.tally));
-        Ok(ledger)
+    /// What a partition left after a step.
+    pub fn output_of(&self, step: &str, partition: usize) -> Result<TaskOutput<'a, TaskReport>> {
+        TaskOutput::open(self.store, self.plan.output_name(step, partition))
     }
 
     fn relay(&self, job: &Job, before: Before) -> Result<()> {
-        let (mut output_writer, sender) =
-            (TaskOutputWriter::new(self.store)?, |at| self.plan.task_output(before.name, at));
-        let reports = before.grid.relay::<Report>(
+        let (mut output, sender) =
+            (TaskOutputWriter::new(self.store)?, |at| self.plan.output_name(before.name, at));
+        let reports = before.grid.relay::<TaskReport>(
             self.number,
             self.store,
             sender,
-            &mut output_writer,
-            job.budget.room(0) / 2,
+            &mut output,
+            job.budget.free_bytes(0) / 2,
         )?;
-        self.send(output_writer, &reports)
+        self.send(output, &reports)
     }
 
-    pub fn complete(&self, output_writer: TaskOutputWriter, mut report: Report) -> Result<()> {
+    pub fn complete(&self, output: TaskOutputWriter, mut report: TaskReport) -> Result<()> {
         report.notices.extend(self.progress.notices());
-        self.send(output_writer, &[report])
+        self.send(output, &[report])
     }
 
     /// A file that is being read stays as it is, if another attempt has been quicker.
-    fn send(&self, output_writer: TaskOutputWriter, reports: &[Report]) -> Result<()> {
+    fn send(&self, output: TaskOutputWriter, reports: &[TaskReport]) -> Result<()> {
         self.progress.interrupt.check()?;
         if self.is_done()? {
             Ok(())
         } else {
-            output_writer.send(&self.plan.task_output(self.step, self.number), reports)
+            output.send(&self.plan.output_name(self.step, self.number), reports)
         }
     }
 }

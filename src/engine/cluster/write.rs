@@ -1,27 +1,30 @@
-//! A lane writes its shards and its files of the index.
+//! A task writes its shards and its files of the index.
 
 use std::path::PathBuf;
 
-use super::lane::Lane;
+use super::deliver::RunHeader;
+use super::exchange::{FileExchange, ORIGINS_KEY, TaskReport};
 use super::plan::{Plan, json, stands_for};
-use super::report::Report;
-use super::spread::RunHeader;
 use super::steps::ORIGINS;
-use crate::Result;
+use super::task::Task;
+use crate::arrange::partition::Partition;
 use crate::base::error::IoContext;
 use crate::base::hash::Checksum;
-use crate::encode::characters::{Characters, ids_of_codes};
+use crate::base::ranges::ranges;
+use crate::encode::characters::Characters;
 use crate::io::disk;
 use crate::io::spill::SpillVec;
 use crate::job::manifest::FileInfo;
-use crate::output::finish::{padding, target};
 use crate::output::folder::{Folder, Upload};
-use crate::output::format::{Place, Target};
-use crate::output::write::{SPLITS, Writer};
+use crate::output::format::Target;
+use crate::output::write::Writer;
 use crate::work::index::Origins;
-use crate::work::{Deliver, Placing, Tokens, WorkFolder};
+use crate::work::layout::JoinedLayout;
+use crate::work::{Deliver, Placement, Tokens, WorkFolder};
+use crate::{Result, Split};
 
-pub(super) const ORIGINS_KEY: &str = "origins";
+/// Tokens are taken from the mail so many at a time.
+const BLOCK_UNITS: u64 = 1 << 16;
 
 pub(super) fn index_key(split: usize) -> String {
     format!("index {split}")
@@ -32,93 +35,109 @@ pub(super) fn written_path(plan: &Plan, file: &FileInfo) -> PathBuf {
     plan.written_folder().join(Checksum::of(file.path.as_bytes()).hex())
 }
 
-/// `work` is also given the alphabet of `-t char`.
-pub(super) fn with_target<T>(
-    lane: &Lane,
-    work: impl FnOnce(Option<Target>, Option<&[char]>) -> Result<T>,
+/// Lends the job's writer to `work`. It needs no tokenizer but that of `-t char`.
+pub(super) fn with_writer<T>(
+    partition: &Partition,
+    task: &Task,
+    folder: Option<&Folder>,
+    work: impl FnOnce(Writer) -> Result<T>,
 ) -> Result<T> {
-    let plan = lane.task.plan;
-    let find = || Characters::of(&lane.task.ledger(&lane.inbox.reports, lane.scratch)?, lane.job);
-    let characters = plan.tokenizer.is_none().then(find).transpose()?;
-    let info = characters.as_ref().map(|found| found.vocabulary().info).or(plan.tokenizer.as_ref());
-    let target = target(&plan.settings, info.expect("it is one or the other"))?;
-    work(target, characters.as_ref().map(|found| &found.alphabet[..]))
+    let (job, characters) =
+        (partition.job, Characters::of(&partition.overview.ledger, partition.job)?);
+    let info =
+        characters.as_ref().map(|found| found.vocabulary().info).or(task.plan.tokenizer.as_ref());
+    let target = Target::new(job.settings, info.expect("a job has a tokenizer or its characters"))?;
+    work(Writer {
+        job,
+        target,
+        alphabet: characters.as_ref().map(|found| &found.alphabet[..]),
+        folder,
+    })
 }
 
-pub(super) fn write(lane: &mut Lane) -> Result<()> {
-    let (task, plan) = (lane.task, lane.task.plan);
+pub(super) fn take_layouts(partition: &mut Partition) -> Result<[JoinedLayout; 2]> {
+    Ok(partition.take_splits()?.map(|stretch| JoinedLayout::new(vec![stretch])))
+}
+
+/// Lists the written files in `report`.
+pub(super) fn write(
+    partition: &mut Partition,
+    exchange: &FileExchange,
+    report: &mut TaskReport,
+) -> Result<()> {
+    let (task, plan) = (exchange.task, exchange.task.plan);
     let upload = Upload::open(&plan.output, plan.overwrite)?;
     let place = if upload.is_some() { task.folder.into() } else { plan.written_folder() };
     let attempt = tempfile::tempdir_in(&place).context("make a temporary folder there", &place)?;
     let mut folder = Folder::lock(attempt.path(), true)?;
-    folder.begin(&plan.identity, &task.progress.interrupt)?;
+    folder.begin(&plan.job_key, &task.progress.interrupt)?;
 
-    let mut report = lane.report.clone();
-    lane.ledger.tokens.masked = with_target(lane, |target, alphabet| {
-        stage(lane, Writer { job: lane.job, target, folder: Some(&folder) }, alphabet, &mut report)
+    let layouts = take_layouts(partition)?;
+    with_writer(partition, task, Some(&folder), |writer| {
+        stage(writer, &layouts, exchange, report)
     })?;
     let files = report.written_files();
     match upload {
-        _ if task.is_done()? => {}
-        Some(upload) => send(lane, upload, &files, &folder)?,
+        _ if task.is_done()? => Ok(()),
+        Some(upload) => send(task, upload, &files, &folder),
         None => files.iter().try_for_each(|file| {
             disk::rename(&folder.staged_file(&file.path), &written_path(plan, file))
-        })?,
+        }),
     }
-    lane.report = report;
-    Ok(())
 }
 
-/// Lists the files in `report`, and returns how many of their tokens are masked.
 fn stage(
-    lane: &Lane,
     writer: Writer,
-    alphabet: Option<&[char]>,
-    report: &mut Report,
-) -> Result<u64> {
-    let (Lane { task, job, scratch, .. }, unit) = (lane, lane.task.plan.unit());
-    let shards_of = |reports: &[Report]| {
-        [0, 1].map(|split| reports.iter().map(|one| one.shards[split]).sum::<usize>())
+    layouts: &[JoinedLayout; 2],
+    exchange: &FileExchange,
+    report: &mut TaskReport,
+) -> Result<()> {
+    let (task, reports) = (exchange.task, &exchange.inbox.reports);
+    let (scratch, unit) = (&task.scratch(writer.job), task.plan.unit());
+    let shards_of = |reports: &[TaskReport]| {
+        [0, 1].map(|split| reports.iter().map(|one| one.shard_counts[split]).sum())
     };
-    let (first, count) =
-        (shards_of(&lane.inbox.reports[..lane.number]), shards_of(&lane.inbox.reports));
-    writer.check_count(count[0] + count[1], scratch.room)?;
+    let (first, count) = (shards_of(&reports[..task.number]), shards_of(reports));
+    writer.check_count(count, scratch.budget_bytes)?;
 
     let mut origins = Origins::new(scratch)?;
     if writer.target.is_some_and(|target| target.format().names_origins()) {
-        task.task_output(ORIGINS, 0)?.kept(ORIGINS_KEY)?.into_list(&mut origins.bytes)?;
+        task.output_of(ORIGINS, 0)?.kept(ORIGINS_KEY)?.into_list(&mut origins.bytes)?;
     }
-    let padding = writer.target.map(|target| padding(target.tokenizer, alphabet, unit));
-    let (layouts, padding) = (&lane.splits.each_ref(), &padding.unwrap_or_default());
-    let placing = Placing { layouts, padding, scratch, progress: job.progress };
-    let work = WorkFolder::open(&task.folder.join("tokens"), "", job.progress)?;
+    let placement = Placement {
+        layouts,
+        unit,
+        padding: &writer.padding(unit),
+        scratch,
+        progress: task.progress,
+    };
+    let work = WorkFolder::open(&task.folder.join("tokens"), "", task.progress)?;
     let tokens =
-        Tokens::received(&placing, unit, &work, |deliver| receive(lane, &placing, deliver))?;
-    let ids_of_codes = alphabet.filter(|_| writer.target.is_some()).map(ids_of_codes);
-    for (at, stream) in
-        writer.streams(&tokens, &origins, ids_of_codes.as_deref()).iter().enumerate()
-    {
-        let place =
-            Place { split: SPLITS[at], number: first[at], count: count[at], val_count: count[1] };
-        report.files[at] = writer.write_shards(&writer.shards(stream)?, place)?;
+        Tokens::received(&placement, &work, |deliver| receive(exchange, &placement, deliver))?;
+    report.shards =
+        writer.write_shards(&tokens, &origins, writer.shards(layouts)?, first, count)?;
+    report.masked_tokens = tokens.masked;
+    for (at, split) in Split::ALL.into_iter().enumerate() {
         let mut entries = SpillVec::new(scratch)?;
-        lane.kept.kept(&index_key(at))?.each(|entry| entries.push(entry))?;
-        let numbers = (lane.number as u64..).step_by(lane.count);
-        report.index_files[at] = writer.write_index(SPLITS[at], numbers, entries.all())?;
+        exchange.kept.kept(&index_key(at))?.each(|entry| entries.push(entry))?;
+        let numbers = (task.number as u64..).step_by(reports.len());
+        report.index_files[at] = writer.write_index(split, numbers, entries.all())?;
     }
-    Ok(tokens.masked)
+    Ok(())
 }
 
-fn receive(lane: &Lane, placing: &Placing, deliver: Deliver) -> Result<()> {
-    const MOST_UNITS: u64 = 1 << 16;
-    let (unit_bytes, mut units) = (lane.task.plan.unit().bytes() as u64, Vec::new());
-    lane.inbox.mail(|mut mail| {
-        while let Some([split, start, length]) = mail.value::<RunHeader>()? {
-            lane.job.progress.interrupt.check()?;
-            for tokens in crate::base::ranges::ranges(start..start + length, MOST_UNITS) {
+fn receive(exchange: &FileExchange, placement: &Placement, deliver: Deliver) -> Result<()> {
+    let mut units = Vec::new();
+    exchange.inbox.mail(|mut mail| {
+        while let Some(RunHeader { split, place, length }) = mail.value()? {
+            placement.progress.interrupt.check()?;
+            for tokens in ranges(place..place + length, BLOCK_UNITS) {
                 units.clear();
-                mail.append((tokens.end - tokens.start) * unit_bytes, &mut units)?;
-                deliver(placing.place_of(split as usize, tokens.start), &units)?;
+                mail.append(
+                    (tokens.end - tokens.start) * placement.unit.bytes() as u64,
+                    &mut units,
+                )?;
+                deliver(placement.place_of(split as usize, tokens.start), &units)?;
             }
         }
         Ok(())
@@ -126,11 +145,11 @@ fn receive(lane: &Lane, placing: &Placing, deliver: Deliver) -> Result<()> {
 }
 
 /// A bucket cannot rename, so the files go straight to their names.
-fn send(lane: &Lane, mut upload: Upload, files: &[&FileInfo], folder: &Folder) -> Result<()> {
-    let (plan, store) = (lane.task.plan, lane.task.store);
+fn send(task: &Task, mut upload: Upload, files: &[&FileInfo], folder: &Folder) -> Result<()> {
+    let (plan, store) = (task.plan, task.store);
     upload.check_reserved_for(&plan.path(store))?;
     let paths = Vec::from_iter(files.iter().map(|file| file.path.clone()));
-    let claim = format!("claims/{}.{}", plan.job, lane.number);
+    let claim = format!("claims/{}.{}", plan.job, task.number);
     // Once they are claimed, what is there under these names is from another attempt.
     if let Err(error) = upload.check_all_free(&paths)
         && store.read(&claim)?.is_none()
@@ -142,7 +161,7 @@ fn send(lane: &Lane, mut upload: Upload, files: &[&FileInfo], folder: &Folder) -
         upload.retire_old()?;
     }
     paths.iter().try_for_each(|path| {
-        lane.job.progress.interrupt.check()?;
+        task.progress.interrupt.check()?;
         upload.send(path, &folder.staged_file(path), &plan.path(store))
     })
 }

@@ -8,25 +8,25 @@ use std::ops::Add;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::Work;
 use super::destination::Destination;
 use super::forecast::Needs;
-use super::{Job, Work};
+use super::local::{Encoded, arrange_and_write};
 use crate::arrange::ledger::tell_epochs;
-use crate::arrange::targets;
+use crate::arrange::mix::targets;
 use crate::base::error::IoContext;
 use crate::base::progress::{Phase, Progress};
+use crate::encode::SegmentSource;
 use crate::encode::build::Build;
 use crate::encode::collector::Collector;
 use crate::encode::convert::Convert;
 use crate::encode::segments::SegmentEncoder;
-use crate::encode::source::Part;
-use crate::input::Task;
-use crate::io::memory::Process;
+use crate::input::{Listing, Task};
 use crate::job::files::TOKENIZER_PATHS;
-use crate::job::{Dedup, Format, Settings, Shuffle, SplitBy, Tail, Val};
+use crate::job::{Amount, Dedup, Format, Job, Outline, Settings, Shuffle, SplitBy, Tail, Val};
 use crate::output::folder::Upload;
 use crate::work::Log;
-use crate::work::segment::Amount;
+use crate::work::segment::Extent;
 use crate::{Config, Error, Manifest, Result, Split};
 use padding::Packing;
 use sample::Sampler;
@@ -95,53 +95,41 @@ fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> 
 
 fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Needs, Estimate)> {
     let mut build = Build::new(config, progress)?;
-    let upload = Upload::open(&config.output, true)?;
-    let (mut parts, _) = build.list(&config.output, folder, upload.as_ref())?;
-    if let Some(input) = parts.iter().flat_map(|part| &part.inputs).find(|one| one.size().is_none())
-    {
+    let uploaded = Upload::open(&config.output, true)?.map(|upload| upload.urls());
+    build.list(Listing::new(&config.output, folder, uploaded.unwrap_or_default()))?;
+    if let Some(input) = build.inputs.iter().flatten().find(|input| input.size().is_none()) {
         return Err(of_unknown_length(input.name()));
     }
-    let (job, vocabulary) = (build.job(), build.vocabulary());
+    let (job, groups) = (build.job(), &build.outline.groups);
     job.in_pool(|| {
-        let inputs = parts.last().map_or(0, |last| last.extent.positions.end[0] as usize);
-        let (log, started) =
-            (Log::temporary(folder, inputs, build.unit(), job.budget, progress)?, Instant::now());
+        let (log, started) = (Log::temporary(folder, build.unit(), &job)?, Instant::now());
         progress.begin(Phase::Sampling, None);
-        let samples = parts.iter().map(|part| sample(&build, &job, &log, part));
+        let samples = (0..groups.len()).map(|group| sample(&build, &log, group));
         let samples = samples.collect::<Result<Vec<_>>>()?;
         let sum =
             |of: fn(&Sample) -> Totals| samples.iter().map(of).fold(Totals::default(), Add::add);
         let (all, read, encoding) = (sum(|one| one.all), sum(|one| one.read), started.elapsed());
         let is_whole = samples.iter().all(|one| one.is_whole) && !job.settings.has_amounts();
-        let written = if job.settings.has_amounts() { mixed(&job, &parts, &samples)? } else { all };
+        let written = if job.settings.has_amounts() { mixed(&job, &samples)? } else { all };
 
+        let mut encoded = Encoded::default();
         let manifest = if is_whole {
-            build.check_settings_used(&parts)?;
-            build.write(&job, &log, &parts, Vec::new(), None)?.0
+            encoded.remarks.idle_settings = build.idle_settings(|reader, _| reader.idle_settings());
+            arrange_and_write(&build, &job, &log, encoded, None)?.manifest
         } else {
-            // What it would say of its own few files does not hold for the job.
-            let (quiet, vocab_size) =
-                (Progress::default(), vocabulary.map(|used| used.info.vocab_size));
-            let settings = &for_sample(job.settings, vocab_size)?;
-            for (part, sample) in parts.iter_mut().zip(&samples) {
-                (part.limit, part.source) = (sample.limit, None);
+            let mut outline = Outline { may_leak: false, ..job.outline.clone() };
+            outline.has_val =
+                groups.iter().any(|group| group.split == Split::Val) && read.units > 0.0;
+            for (group, sample) in outline.groups.iter_mut().zip(&samples) {
+                (group.limit, group.source) = (sample.limit, None);
             }
-            let has_val = parts.iter().any(|part| part.split == Split::Val) && read.units > 0.0;
-            build
-                .write(
-                    &Job { settings, has_val, progress: &quiet, ..job },
-                    &log,
-                    &parts,
-                    Vec::new(),
-                    None,
-                )?
-                .0
+            write_sample(&build, &outline, &log)?
         };
         let time = encoding.div_f64(job.budget.threads() as f64) + (started.elapsed() - encoding);
         if is_whole {
             return Ok(scaled(&manifest, &log, [1.0; 2], all_of(&manifest), time));
         }
-        let given = parts.iter().zip(&samples).filter(|(part, _)| part.split == Split::Val);
+        let given = groups.iter().zip(&samples).filter(|(group, _)| group.split == Split::Val);
         let given_val_tokens = given.map(|(_, sample)| sample.all.units).sum();
         let written = written.packed(Packing::of(job.settings))?;
         let tokens = written_tokens(job.settings, written, given_val_tokens);
@@ -152,55 +140,77 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
     })
 }
 
-/// Of one part.
+/// Measures the files of a sample. Its notices would not hold for the job, so it gives none.
+fn write_sample(source: &dyn SegmentSource, outline: &Outline, log: &Log) -> Result<Manifest> {
+    let settings =
+        &for_sample(source.job().settings, source.vocabulary().map(|used| used.info.vocab_size))?;
+    let job = Job { settings, outline, progress: &Progress::default(), ..source.job() };
+    Ok(arrange_and_write(source, &job, log, Encoded::default(), None)?.manifest)
+}
+
+/// Has `load` put tokenized inputs in the log, up to the limits of `outline`.
+fn load_sample(
+    job: Job,
+    outline: &Outline,
+    log: &Log,
+    load: impl FnOnce(&Collector) -> Result<()>,
+) -> Result<()> {
+    let job = Job { outline, ..job };
+    let collector = Collector::new(log, &job, &|_, _| ())?;
+    load(&collector)?;
+    collector.finish()?.into_iter().flatten().next().map_or(Ok(()), Err)
+}
+
+/// The sample of one input group.
 struct Sample {
-    /// What the job would read of it.
+    /// What the job would read of the group, and what the sample has read.
     all: Totals,
     read: Totals,
-    /// What the log has of it is whole up to this.
+    /// The log has all of the group's documents up to this limit.
     limit: Amount,
     is_whole: bool,
 }
 
-fn sample(build: &Build, job: &Job, log: &Log, part: &Part) -> Result<Sample> {
-    let (prepared, vocabulary) = (build.prepared(part.source), build.vocabulary());
-    let packing = Packing::of(job.settings);
-    let sample = if prepared.datasets.is_empty() {
+fn sample(build: &Build, log: &Log, number: usize) -> Result<Sample> {
+    let (job, vocabulary, group) = (build.job(), build.vocabulary(), &build.outline.groups[number]);
+    let (source, packing) = (build.source(group.source), Packing::of(job.settings));
+    let sample = if source.datasets.is_empty() {
         let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.slow_reason().is_some());
-        let encoders = build.encoders(part, None);
-        let encoder = SegmentEncoder::new(job, prepared, vocabulary, encoders.as_ref());
-        let mut sampler = Sampler::new(&encoder, log, &part.extent, packing, job.progress);
-        let tasks = part.inputs.iter().map(Task::from).collect();
+        let (encoders, extent) =
+            (build.encoders(source.chat.is_some(), None), Extent::of_inputs(group.inputs.clone()));
+        let encoder = SegmentEncoder::new(&job, source, vocabulary, encoders.as_ref());
+        let mut sampler = Sampler::new(&encoder, log, &extent, packing, job.progress);
+        let tasks = build.inputs[number].iter().map(Task::from).collect();
         let all = sampler.sample(tasks, if is_slow { SLOW_PLACES } else { PLACES })?;
         sampler.finish()?;
-        prepared.reader.report_passed_over();
+        source.reader.report_passed_over();
         Sample { all, read: sampler.read, limit: Amount::UNLIMITED, is_whole: sampler.is_whole }
     } else {
         let limit = Amount { tokens: SAMPLE_TOKENS / 4, ..Amount::UNLIMITED };
-        let collector = Collector::new(log, &part.extent, limit, None, job.progress)?;
-        build.load(job, part, &collector).and(collector.finish())?;
+        let mut outline = job.outline.clone();
+        outline.groups[number].limit = limit;
+        load_sample(job, &outline, log, |collector| {
+            build.load([group].into_iter(), collector);
+            Ok(())
+        })?;
         let mut all = Totals::default();
-        for (_, dataset) in prepared.datasets_with(part.split) {
-            let split = Totals::of_split(dataset, part.split, packing)?;
+        for (dataset, _) in source.datasets_with(group.split) {
+            let split = Totals::of_split(dataset, group.split, packing)?;
             all = all + split.packed_unless_shuffled(packing)?;
         }
         let share = (limit.tokens as f64 / all.tokens).min(1.0);
         Sample { all, read: all * share, limit, is_whole: share == 1.0 }
     };
     let Totals { documents, tokens, .. } = sample.all;
-    let shares = [part.limit.documents as f64 / documents, part.limit.tokens as f64 / tokens];
+    let shares = [group.limit.documents as f64 / documents, group.limit.tokens as f64 / tokens];
     let all = sample.all * shares.into_iter().fold(1.0, f64::min);
     Ok(Sample { all: all.packed_unless_shuffled(packing)?, ..sample })
 }
 
-/// What the sources' weights and epochs make of these.
-fn mixed(
-    &Job { settings, progress, .. }: &Job,
-    parts: &[Part],
-    samples: &[Sample],
-) -> Result<Totals> {
-    let all = parts.iter().zip(samples.iter().map(|sample| sample.all));
-    let (train, val): (Vec<_>, Vec<_>) = all.partition(|(part, _)| part.split == Split::Train);
+/// What the sources' weights and epochs make of these samples.
+fn mixed(&Job { settings, outline, progress, .. }: &Job, samples: &[Sample]) -> Result<Totals> {
+    let all = outline.groups.iter().zip(samples.iter().map(|sample| sample.all));
+    let (train, val): (Vec<_>, Vec<_>) = all.partition(|(group, _)| group.split == Split::Train);
     let held = match settings.val {
         Val::Fraction(share) => share,
         Val::Tokens(count) => count as f64 / train.iter().map(|(_, all)| all.units).sum::<f64>(),
@@ -219,25 +229,22 @@ fn mixed(
 }
 
 fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Needs, Estimate)> {
-    let mut process = Process::now();
-    let convert = Convert::new(config, &mut process, progress)?;
-    let budget = config.budget(&mut process)?;
-    let (job, quiet, is_whole) =
-        (convert.job(&budget), Progress::default(), convert.tokens() <= SAMPLE_TOKENS);
+    let mut convert = Convert::new(config, progress)?;
+    convert.list(Listing::new(&config.output, folder, Default::default()))?;
+    let job = convert.job();
     job.in_pool(|| {
-        let (log, started) = (
-            Log::temporary(folder, convert.parts.len(), convert.unit()?, job.budget, progress)?,
-            Instant::now(),
-        );
-        if is_whole {
-            let (manifest, _) = convert.write(&job, &log, Amount::UNLIMITED, None, None)?;
+        let (log, started) = (Log::temporary(folder, convert.unit(), &job)?, Instant::now());
+        if convert.tokens() <= SAMPLE_TOKENS {
+            load_sample(job, job.outline, &log, |collector| convert.load(collector))?;
+            let manifest =
+                arrange_and_write(&convert, &job, &log, Encoded::default(), None)?.manifest;
             return Ok(scaled(&manifest, &log, [1.0; 2], all_of(&manifest), started.elapsed()));
         }
-        let asked = job.settings;
-        let settings = &for_sample(job.settings, Some(convert.info.vocab_size))?;
-        let job = Job { settings, has_val: false, progress: &quiet, ..job };
-        let limit = Amount { tokens: SAMPLE_TOKENS, ..Amount::UNLIMITED };
-        let (manifest, _) = convert.write(&job, &log, limit, None, None)?;
+        let mut outline = Outline { has_val: false, ..job.outline.clone() };
+        outline.groups.truncate(1);
+        outline.groups[0].limit.tokens = SAMPLE_TOKENS;
+        load_sample(job, &outline, &log, |collector| convert.load(collector))?;
+        let manifest = write_sample(&convert, &outline, &log)?;
         let mut read = 0;
         log.each_done(|_, amount| read += amount.tokens)?;
         let read = Some(manifest.tokens.text + manifest.tokens.frame)
@@ -245,19 +252,19 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
             .unwrap_or(read);
         let scale = convert.tokens() as f64 / read.max(1) as f64;
         let time = started.elapsed();
-        let (written, given_val_tokens) = converted(&convert, asked, job.keeps_rows)?;
-        let tokens = written_tokens(asked, written, given_val_tokens);
+        let (written, given_val_tokens) = converted(&convert)?;
+        let tokens = written_tokens(job.settings, written, given_val_tokens);
         let amount = Amount { documents: written.documents as u64, tokens };
         Ok(scaled(&manifest, &log, [scale; 2], amount, time))
     })
 }
 
 /// All that `convert` writes, and the tokens of it that come as validation.
-fn converted(convert: &Convert, settings: &Settings, keeps_rows: bool) -> Result<(Totals, f64)> {
+fn converted(convert: &Convert) -> Result<(Totals, f64)> {
+    let (settings, keeps_rows) = (convert.job().settings, convert.job().outline.keeps_rows);
     let packing = Packing::of(settings).filter(|_| !keeps_rows);
     let (mut all, mut given_val_tokens) = (Totals::default(), 0.0);
-    for &(number, split, becomes) in &convert.parts {
-        let dataset = &convert.datasets[number];
+    for (dataset, split, becomes) in convert.splits() {
         let mut part =
             Totals::of_split(dataset, split, packing)?.packed_unless_shuffled(packing)?;
         if keeps_rows {

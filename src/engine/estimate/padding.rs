@@ -94,11 +94,11 @@ impl Rests {
         for bin in self.0.iter().filter(|bin| bin.documents > 0.0) {
             wanted += bin.documents * share;
             let length = ((bin.tokens / bin.documents).round() as u64).max(1);
-            while window.parts < wanted.round() as u64 {
+            while window.size.parts < wanted.round() as u64 {
                 window.push(Item { length, ..Item::default() })?;
             }
         }
         let packed = pack::pack(window, packing.row_tokens, packing.how, &scratch)?;
-        Ok(packed.padding as f64 / share)
+        Ok(packed.size.padding as f64 / share)
     }
 }

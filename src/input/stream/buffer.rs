@@ -54,21 +54,21 @@ pub(in crate::input) fn claim_document(bytes: u64, claim: &mut Claim) -> Result<
 }
 
 #[derive(Default)]
-pub(in crate::input) struct Buffers(Mutex<Vec<Buffer>>);
+pub(crate) struct Buffers(Mutex<Vec<Buffer>>);
 
 impl Buffers {
-    pub fn take(&self) -> Buffer {
+    pub(in crate::input) fn take(&self) -> Buffer {
         self.0.lock().unwrap().pop().unwrap_or_default()
     }
 
-    pub fn give_back(&self, buffer: Buffer) {
+    pub(in crate::input) fn give_back(&self, buffer: Buffer) {
         if KEPT_BYTES.contains(&buffer.bytes.len()) {
             self.0.lock().unwrap().push(Buffer { filled: 0, ..buffer });
         }
     }
 
     /// Takes the bytes before `cut` out of `buffer`.
-    pub fn split_front(&self, buffer: &mut Buffer, cut: usize) -> Buffer {
+    pub(in crate::input) fn split_front(&self, buffer: &mut Buffer, cut: usize) -> Buffer {
         // Thousands of small files can wait to be encoded together, so none keeps a large buffer.
         if cut < *KEPT_BYTES.start() {
             let front = Buffer { bytes: buffer.filled()[..cut].into(), filled: cut };

@@ -5,8 +5,8 @@
 //! ```
 //!
 //! The pool holds encoded documents for as long as they fit, and whatever an input [claims](Claim)
-//! beyond a thread's own buffers. Once all is encoded, the rest of it and the caches' share are the
-//! room for sorting and writing.
+//! beyond a thread's own buffers. Once all is encoded, the rest of it and the caches' share are
+//! free for sorting and writing.
 
 mod allocator;
 mod claim;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use claim::{Claim, Claiming, Evict};
 pub(crate) use slab::Slab;
-pub(crate) use system::Process;
+pub(crate) use system::{Process, open_files_limit};
 
 use crate::base::failpoint::or_tiny;
 use crate::base::words::{counted, sized};
@@ -100,7 +100,7 @@ impl Budget {
         // Buffers are reserved before they are used, and no system reserves more than it has.
         let cap = cap.min(process.memory_limit().unwrap_or(u64::MAX));
         let threads = threads.or(std::thread::available_parallelism().ok());
-        // Each has an input open, and may have a piece of the log.
+        // Each thread has an input open, and may be writing to the log.
         let most_threads = (system::open_files_limit() / 4).max(1);
         let threads = threads.map_or(1, NonZeroUsize::get).min(most_threads);
         let plan = Plan::new(cap, process.growth(), threads);
@@ -152,23 +152,23 @@ impl Budget {
         (self.plan.pool_bytes / 64 / self.plan.threads as u64).max(MIB)
     }
 
-    /// What is free once all is encoded, if so much of that is in memory.
-    pub fn room(&self, kept_bytes: u64) -> u64 {
+    /// The memory for arranging and writing, if `kept_bytes` of encoded documents are in memory.
+    pub fn free_bytes(&self, kept_bytes: u64) -> u64 {
         let Plan { pool_bytes, threads, cache_bytes, .. } = self.plan;
         pool_bytes - kept_bytes.min(self.kept_bytes()) + threads as u64 * cache_bytes
     }
 
-    /// Refuses `what`, unless it fits in half of the [room](Self::room).
-    pub fn check_fits(&self, room: u64, what: &str, bytes: u64) -> Result<()> {
-        if bytes <= room / 2 {
+    /// Refuses `what`, unless it fits in half of the [free memory](Self::free_bytes).
+    pub fn check_fits(&self, free_bytes: u64, what: &str, bytes: u64) -> Result<()> {
+        if bytes <= free_bytes / 2 {
             return Ok(());
         }
-        let kept_bytes = self.room(0) - room;
+        let kept_bytes = self.free_bytes(0) - free_bytes;
         Err(self.shortage(what, |plan| {
-            let room = plan.pool_bytes + plan.threads as u64 * plan.cache_bytes;
+            let free_bytes = plan.pool_bytes + plan.threads as u64 * plan.cache_bytes;
             // Documents that are on disk now stay there, or else a larger pool may take them in.
             let kept_bytes = if kept_bytes > 0 { kept_bytes } else { plan.pool_bytes / 3 * 2 };
-            room.saturating_sub(kept_bytes) / 2 >= bytes
+            free_bytes.saturating_sub(kept_bytes) / 2 >= bytes
         }))
     }
 

@@ -20,16 +20,22 @@ pub(crate) struct Slab<T> {
 
 impl<T: Pod> Slab<T> {
     pub fn new(capacity: usize) -> Result<Self> {
+        let slab = Self::with_small_pages(capacity)?;
+        // Huge pages spare most page faults. The system may ignore the hint.
+        #[cfg(target_os = "linux")]
+        if slab.memory.len() >= 2 << 20 {
+            let _ = slab.memory.advise(memmap2::Advice::HugePage);
+        }
+        Ok(slab)
+    }
+
+    /// A slab of which little may be used, so that a huge page would be mostly waste.
+    pub fn with_small_pages(capacity: usize) -> Result<Self> {
         let bytes = capacity.saturating_mul(size_of::<T>());
         let memory = MmapMut::map_anon(bytes).map_err(|error| Error::Memory {
             message: format!("the system refuses {} of memory: {error}", sized(bytes as u64)),
             hint: "lower --memory".into(),
         })?;
-        // Only a hint. It spares most page faults.
-        #[cfg(target_os = "linux")]
-        if bytes >= 4 << 20 {
-            let _ = memory.advise(memmap2::Advice::HugePage);
-        }
         Ok(Self { memory, capacity, len: 0, values: PhantomData })
     }
 
@@ -37,11 +43,11 @@ impl<T: Pod> Slab<T> {
         self.capacity
     }
 
-    pub fn room(&self) -> usize {
+    pub fn spare_capacity(&self) -> usize {
         self.capacity - self.len
     }
 
-    /// There must be room.
+    /// The values must fit in the capacity.
     pub fn extend(&mut self, values: &[T]) {
         let start = self.len;
         self.set_len(start + values.len());

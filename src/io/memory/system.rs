@@ -38,6 +38,6 @@ impl Process {
     }
 }
 
-pub(super) fn open_files_limit() -> usize {
+pub(crate) fn open_files_limit() -> usize {
     System::open_files_limit().unwrap_or(usize::MAX)
 }

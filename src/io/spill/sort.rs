@@ -22,12 +22,12 @@ const MAX_RUN_VALUES: usize = 1 << 24;
 pub(crate) struct Sorter<T> {
     scratch: Scratch,
     run: Slab<T>,
-    /// Each as long as `run` can be.
+    /// The sorted runs so far, each as long as the capacity of `run`.
     runs: SpillVec<T>,
 }
 
 impl<T: Pod + Ord + Send> Sorter<T> {
-    /// `expected` values are given room for; more may come.
+    /// Reserves memory for `expected` values. More may be pushed.
     pub fn new(scratch: &Scratch, expected: u64) -> Result<Self> {
         let most = scratch.holds::<T>(2).min(MAX_RUN_VALUES);
         let run = Slab::new(expected.saturating_add(1024).min(most as u64) as usize)?;
@@ -36,7 +36,7 @@ impl<T: Pod + Ord + Send> Sorter<T> {
 
     #[inline]
     pub fn push(&mut self, value: T) -> Result<()> {
-        if self.run.room() == 0 {
+        if self.run.spare_capacity() == 0 {
             self.end_run()?;
         }
         self.run.extend(&[value]);
@@ -60,7 +60,7 @@ impl<T: Pod + Ord + Send> Sorter<T> {
         let Self { scratch, run, mut runs } = self;
         let mut run_values = run.capacity() as u64;
         drop(run);
-        // A quarter of the room, since the allocator may keep these buffers once they are freed.
+        // The merge takes only a quarter of the budget, since the allocator may keep these buffers once they are freed.
         let buffered = scratch.holds::<T>(4);
         let at_once = (buffered * size_of::<T>() / MIN_READ_BYTES).max(3) as u64;
         while runs.len().div_ceil(run_values) > at_once {

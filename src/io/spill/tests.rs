@@ -8,12 +8,12 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn a_sort_in_any_room_gives_what_one_in_memory_does(
+    fn a_sort_with_any_memory_gives_what_one_in_memory_does(
         mut values in prop::collection::vec(0..500_u64, 0..2000),
-        room in 0..20_000_u64,
+        memory_bytes in 0..20_000_u64,
         expected in 0..3000_u64,
     ) {
-        let mut sorter = Sorter::new(&Scratch::of_system().with_memory(room), expected).unwrap();
+        let mut sorter = Sorter::new(&Scratch::of_system().with_memory(memory_bytes), expected).unwrap();
         values.iter().for_each(|&value| sorter.push(value).unwrap());
         values.sort_unstable();
         let sorted = sorter.into_list().unwrap();
@@ -23,18 +23,18 @@ proptest! {
     }
 
     #[test]
-    fn a_tape_in_any_room_is_a_list(
+    fn a_spill_vec_with_any_memory_holds_what_a_vec_does(
         steps in prop::collection::vec((prop::collection::vec(any::<u32>(), 0..40), 0..30), 0..30),
-        room in 0..4000_u64,
+        memory_bytes in 0..4000_u64,
     ) {
-        let (mut list, mut list) = (SpillVec::new(&Scratch::of_system().with_memory(room)).unwrap(), Vec::new());
+        let (mut spilling, mut list) = (SpillVec::new(&Scratch::of_system().with_memory(memory_bytes)).unwrap(), Vec::new());
         for (added, removed) in steps {
-            list.extend(&added).unwrap();
+            spilling.extend(&added).unwrap();
             list.extend(added);
             for _ in 0..removed {
-                prop_assert_eq!(list.pop().unwrap(), list.pop());
+                prop_assert_eq!(spilling.pop().unwrap(), list.pop());
             }
-            let late = list.values(list.len() / 3..list.len()).collect::<Result<Vec<_>>>().unwrap();
+            let late = spilling.values(spilling.len() / 3..spilling.len()).collect::<Result<Vec<_>>>().unwrap();
             prop_assert_eq!(&late, &list[list.len() / 3..]);
         }
     }

@@ -11,15 +11,15 @@ use crate::base::error::IoContext;
 use crate::io::disk::{self, Output};
 use crate::io::memory::Slab;
 
-/// What is read or written at a time.
+/// The file is read and written in blocks of this size.
 const BLOCK_BYTES: usize = 256 << 10;
 
 pub(crate) struct SpillVec<T> {
     scratch: Scratch,
-    /// The first values, once there are too many.
+    /// Holds the first values, once there are too many for memory.
     file: Option<Output>,
     in_file: u64,
-    /// The others.
+    /// The values that follow those in the file.
     tail: Slab<T>,
 }
 
@@ -43,10 +43,20 @@ impl<T: Pod> SpillVec<T> {
 
     #[inline]
     pub fn extend(&mut self, values: &[T]) -> Result<()> {
-        if values.len() > self.tail.room() {
+        if values.len() > self.tail.spare_capacity() {
             return self.grow_or_spill(values);
         }
         self.tail.extend(values);
+        Ok(())
+    }
+
+    /// Appends a range of another list.
+    pub fn extend_from(&mut self, other: &Self, places: Range<u64>) -> Result<()> {
+        let mut values = other.values(places);
+        while !values.unread.is_empty() {
+            values.read_block()?;
+            self.extend(&values.block)?;
+        }
         Ok(())
     }
 

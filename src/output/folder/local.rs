@@ -147,15 +147,11 @@ impl Folder {
         Ok(())
     }
 
-    /// Writes and syncs the file that will be `path` in the dataset, unless an earlier run has.
-    pub(super) fn stage(
-        &self,
-        path: &str,
-        write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
-    ) -> Result<FileInfo> {
+    /// Opens the file that will be `path` in the dataset.
+    pub(super) fn open_staged<'a>(&'a self, path: &'a str) -> Result<StagedFile<'a>> {
         self.check_free(path)?;
         self.staged.lock().unwrap().push(path.into());
-        self.journal().stage(&self.root, path, write)
+        self.journal().open_file(&self.root, path)
     }
 
     /// Where the file that will be `path` is staged.
@@ -178,7 +174,7 @@ impl Folder {
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
-        self.stage(path, |out| out.write_all(bytes))
+        super::stage(Some(self), path, |out| out.write_all(bytes))
     }
 
     /// Replaces the old dataset with the staged files, which must all be finished.

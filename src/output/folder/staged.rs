@@ -4,21 +4,25 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use super::Folder;
 use crate::Result;
 use crate::base::error::IoContext;
+use crate::base::failpoint::or_tiny;
 use crate::base::hash::Checksum;
 use crate::base::progress::Interrupt;
+use crate::io::direct::DirectFile;
 use crate::io::disk::{self, Output};
 use crate::io::stored::read_if_present;
 use crate::job::manifest::FileInfo;
 
 pub(super) const STAGING_FOLDER: &str = ".tokmill/staging";
 const BUFFER_BYTES: usize = 256 << 10;
+/// Less than this is not worth a direct write, which waits for the disk.
+const MIN_DIRECT_BYTES: usize = 1 << 20;
 const WRITE_BACK_BYTES: u64 = 2 << 20;
 /// So far behind the end of a file, pages that have reached the disk are given back.
 const RELEASE_BYTES: u64 = 32 << 20;
@@ -98,75 +102,113 @@ impl Journal {
         Ok((checksum.hex() == line.0.xxh128).then_some((line, checksum)))
     }
 
-    /// Calls `write` unless the file is whole already, and syncs it.
-    pub fn stage(
-        &self,
-        root: &Path,
-        path: &str,
-        write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
-    ) -> Result<FileInfo> {
-        let staged = staged_path(root, path);
-        let info = self.kept(&staged, path).and_then(|kept| {
-            let (bytes, checksum) = match kept {
-                Some(((info, true), _)) if staged.metadata()?.len() == info.bytes => {
-                    return Ok(info.clone());
-                }
-                Some(((info, false), checksum)) => (info.bytes, checksum),
-                _ => Default::default(),
+    /// Opens the file that will be `path`, with as much as an earlier run has left of it.
+    pub fn open_file<'a>(&'a self, root: &Path, path: &'a str) -> Result<StagedFile<'a>> {
+        let (staged, final_path) = (staged_path(root, path), root.join(path));
+        let opened = self.kept(&staged, path).and_then(|kept| {
+            let (bytes, checksum, is_whole) = match kept {
+                Some(((info, is_whole), checksum)) => (info.bytes, checksum, *is_whole),
+                None => Default::default(),
             };
-            let summed = Summed { file: Some(Output::after(&staged, bytes)?), bytes, checksum };
-            let out = BufWriter::with_capacity(BUFFER_BYTES, summed);
-            let mut file = StagedFile { out, path, journal: Some(self) };
-            write(&mut file)?;
-            file.sync(true)
+            Ok((Summed { file: Some(Output::after(&staged, bytes)?), bytes, checksum }, is_whole))
         });
-        info.context("write it", root.join(path))
+        let (summed, is_whole) = opened.context("write it", &final_path)?;
+        let out = BufWriter::with_capacity(BUFFER_BYTES, summed);
+        Ok(StagedFile { out, path, final_path, staged: Some((staged, self)), is_whole })
     }
 }
 
-/// Stages a file in `folder`. With none, only measures it.
+/// Stages a file in `folder`, unless an earlier run has. With no folder, it only measures the file.
 pub(crate) fn stage(
     folder: Option<&Folder>,
     path: &str,
     write: impl FnOnce(&mut StagedFile) -> io::Result<()>,
 ) -> Result<FileInfo> {
-    if let Some(folder) = folder {
-        return folder.stage(path, write);
+    let mut file = StagedFile::open(folder, path)?;
+    if !file.is_whole {
+        file.change(write)?;
     }
-    let out = BufWriter::new(Summed { file: None, bytes: 0, checksum: Checksum::default() });
-    let mut file = StagedFile { out, path, journal: None };
-    write(&mut file).and_then(|()| file.sync(true)).context("write it", path)
+    file.finish()
 }
 
 pub(crate) struct StagedFile<'a> {
     out: BufWriter<Summed>,
     path: &'a str,
-    journal: Option<&'a Journal>,
+    /// The name that messages give it.
+    final_path: PathBuf,
+    /// Where it is written, and the journal there; `None` if it is only measured.
+    staged: Option<(PathBuf, &'a Journal)>,
+    /// Whether an earlier run has finished it.
+    is_whole: bool,
 }
 
-impl StagedFile<'_> {
-    /// At first, those that an earlier run wrote up to a [checkpoint](Self::checkpoint).
+impl<'a> StagedFile<'a> {
+    pub fn open(folder: Option<&'a Folder>, path: &'a str) -> Result<Self> {
+        if let Some(folder) = folder {
+            return folder.open_staged(path);
+        }
+        let out = BufWriter::new(Summed { file: None, bytes: 0, checksum: Checksum::default() });
+        Ok(Self { out, path, final_path: path.into(), staged: None, is_whole: false })
+    }
+
+    /// Its length. At first that is what an earlier run wrote up to a [checkpoint](Self::checkpoint).
     pub fn bytes(&self) -> u64 {
         self.out.get_ref().bytes + self.out.buffer().len() as u64
     }
 
+    /// Names this file in any error of `work`.
+    pub fn change<T>(&mut self, work: impl FnOnce(&mut Self) -> io::Result<T>) -> Result<T> {
+        work(self).context("write it", &self.final_path)
+    }
+
+    /// Appends what the file still lacks of `blocks`, which belong at `offset`. Large blocks go
+    /// [straight to the disk](DirectFile), while this thread adds them to the checksum.
+    pub fn append_blocks(&mut self, offset: u64, mut blocks: Vec<&[u8]>) -> io::Result<()> {
+        let mut had = (self.bytes() - offset) as usize;
+        for block in &mut blocks {
+            let skipped = had.min(block.len());
+            (*block, had) = (&block[skipped..], had - skipped);
+        }
+        let added: usize = blocks.iter().map(|block| block.len()).sum();
+        let staged = self.staged.as_ref().filter(|_| added >= or_tiny(MIN_DIRECT_BYTES, 1));
+        let Some(direct) = staged.and_then(|(path, _)| DirectFile::open(path)) else {
+            return blocks.iter().try_for_each(|block| self.out.write_all(block));
+        };
+        self.out.flush()?;
+        let Summed { file, bytes, checksum } = self.out.get_mut();
+        let file = file.as_mut().expect("a staged file is open");
+        direct.write_blocks(file, *bytes, &blocks, || {
+            blocks.iter().for_each(|block| checksum.add(block))
+        })?;
+        *bytes += added as u64;
+        file.0.seek(SeekFrom::Start(*bytes)).map(drop)
+    }
+
     /// Lets a later run go on from here.
     pub fn checkpoint(&mut self) -> io::Result<()> {
-        if self.journal.is_some_and(Journal::is_begun) {
-            self.sync(false).map(drop)
-        } else {
-            Ok(())
+        if !self.is_whole && self.staged.as_ref().is_some_and(|(_, journal)| journal.is_begun()) {
+            self.sync(false)?;
         }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<FileInfo> {
+        self.change(|file| file.sync(true))
     }
 
     fn sync(&mut self, is_whole: bool) -> io::Result<FileInfo> {
         self.out.flush()?;
         let Summed { file, bytes, checksum } = self.out.get_ref();
-        file.iter().try_for_each(Output::sync)?;
         let (path, xxh128) = (self.path.into(), checksum.hex());
         let line =
             (FileInfo { path, bytes: *bytes, tokens: None, records: None, xxh128 }, is_whole);
-        self.journal.iter().try_for_each(|journal| journal.add(&line)).map(|()| line.0)
+        if let Some((file, (_, journal))) =
+            file.as_ref().zip(self.staged.as_ref()).filter(|_| !self.is_whole)
+        {
+            file.sync()?;
+            journal.add(&line)?;
+        }
+        Ok(line.0)
     }
 }
 

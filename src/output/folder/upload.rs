@@ -183,7 +183,7 @@ impl Upload {
         progress: &Progress,
     ) -> Result<()> {
         let largest_part = part_bytes(manifest.files().map(|file| file.bytes).max().unwrap_or(0));
-        let room = budget.room(0);
+        let room = budget.free_bytes(0);
         budget.check_fits(
             room,
             &format!("a part of {} to upload", sized(largest_part)),

@@ -66,9 +66,7 @@ impl TokenFormat for ArrayRecord {
         let mut first = Vec::new();
         push_length(1, about.len(), &mut first);
         first.extend(about);
-        let scratch = shard.stream.tokens.placing.scratch;
-        let mut footer =
-            LongChunk::new(&scratch.with_memory(scratch.room / shard.stream.files_at_once as u64))?;
+        let mut footer = LongChunk::new(&shard.stream.scratch_for_one_file())?;
 
         files.add(path, |out| {
             footer.push(&first)?;

@@ -35,11 +35,11 @@ pub(super) struct Mds;
 
 /// The bytes of an element of each column, in the order of their names.
 fn element_bytes(target: &Target) -> Vec<u64> {
-    target.has_masks().then_some(1).into_iter().chain([target.id_bytes()]).collect()
+    target.settings.has_mask().then_some(1).into_iter().chain([target.id_bytes()]).collect()
 }
 
 fn config(target: &Target) -> Value {
-    let first = usize::from(!target.has_masks());
+    let first = usize::from(!target.settings.has_mask());
     let encodings = ["ndarray:uint8".into(), format!("ndarray:{}", target.dtype)];
     json!({
         "column_encodings": encodings[first..], "column_names": (["loss_mask", "tokens"][first..]),
@@ -107,7 +107,7 @@ impl TokenFormat for Mds {
             let make = |piece: &Piece, tokens: Range<u64>, bytes: &mut Vec<u8>, _: &mut _| {
                 let length = tokens.end - tokens.start;
                 bytes.extend(value_bytes(length).flat_map(|size| (size as u32).to_le_bytes()));
-                if target.has_masks() {
+                if target.settings.has_mask() {
                     bytes.extend(shape(length));
                     piece.append_mask(tokens.clone(), bytes);
                 }

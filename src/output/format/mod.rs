@@ -27,7 +27,7 @@ use std::path::Path;
 
 pub(crate) use shared::allowance::Allowance;
 pub(crate) use shared::read::{Hint, IdType, Numbers, Opened, Start, Visit};
-pub(crate) use shared::records::Records;
+pub(crate) use shared::records::{Records, Run};
 pub(crate) use shared::shard::{Place, Shard, Stream};
 pub(crate) use shared::write::Files;
 
@@ -234,17 +234,27 @@ impl Format {
     }
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    /// Refuses what the format cannot write. There is no target for a format of text.
+    pub fn new(settings: &'a Settings, tokenizer: &'a TokenizerInfo) -> Result<Option<Self>> {
+        let Some(dtype) = settings.format.dtype(settings.dtype, tokenizer.vocab_size)? else {
+            return Ok(None);
+        };
+        if tokenizer.pad.is_none() && settings.pads() {
+            let message =
+                format!("{} declares neither a pad token nor an EOS to pad with", tokenizer.name);
+            return Err(Error::usage(message, "give --pad the text of a token"));
+        }
+        let target = Self { settings, tokenizer, dtype };
+        target.format().check(&target).map(|()| Some(target))
+    }
+
     pub fn format(&self) -> &'static dyn TokenFormat {
         self.settings.format.tokens().expect("a target holds tokens")
     }
 
     pub fn shard_tokens(&self) -> Option<u64> {
         self.settings.shard_tokens.or(self.format().default_shard_tokens(self))
-    }
-
-    fn has_masks(&self) -> bool {
-        self.settings.has_mask()
     }
 
     fn id_bytes(&self) -> u64 {
@@ -259,7 +269,7 @@ impl Target<'_> {
     fn check_shard_bytes(&self, limit: u64) -> Result<()> {
         let most = limit
             / (self.id_bytes()
-                + u64::from(self.has_masks() && self.format().mask_path("").is_none()));
+                + u64::from(self.settings.has_mask() && self.format().mask_path("").is_none()));
         if self.shard_tokens().is_some_and(|tokens| tokens <= most) {
             return Ok(());
         }

@@ -16,11 +16,11 @@ use crate::base::hash;
 use crate::io::disk::{LET_GO_BYTES, Output, let_go};
 use crate::io::spill::SpillVec;
 
-const FRAME_BYTES: usize = 16 << 10;
+pub(super) const FRAME_BYTES: usize = 16 << 10;
 const CHECKSUM_BYTES: usize = 8;
 const STORED_FRAME_BYTES: usize = FRAME_BYTES + CHECKSUM_BYTES;
 
-/// For a section with so many of its own.
+/// The bytes that a section of this length takes in its file.
 pub(super) fn stored_bytes(bytes: u64) -> u64 {
     bytes + bytes.div_ceil(FRAME_BYTES as u64) * CHECKSUM_BYTES as u64
 }
@@ -46,11 +46,11 @@ impl Framer {
         self.bytes += bytes.len() as u64;
         while !bytes.is_empty() {
             self.buffer.reserve_exact(self.buffer_bytes - self.buffer.len());
-            let room = FRAME_BYTES - self.buffer.len() % STORED_FRAME_BYTES;
+            let frame_left = FRAME_BYTES - self.buffer.len() % STORED_FRAME_BYTES;
             let taken;
-            (taken, bytes) = bytes.split_at(room.min(bytes.len()));
+            (taken, bytes) = bytes.split_at(frame_left.min(bytes.len()));
             self.buffer.extend_from_slice(taken);
-            if taken.len() == room {
+            if taken.len() == frame_left {
                 self.seal();
             }
             if self.buffer.len() == self.buffer_bytes {
@@ -84,12 +84,12 @@ impl Framer {
     }
 }
 
-/// Reads a section of a task_output, or several that follow one another.
+/// Reads a section of a task output, or several that follow one another.
 pub(crate) struct Section<'a> {
     pub(super) store: &'a SharedStore,
     pub(super) task_output: &'a str,
     pub(super) body: Box<dyn Read + Send>,
-    /// What is left of each, after the frame.
+    /// What is left of each section after the frame that is held.
     pub(super) lengths: VecDeque<u64>,
     pub(super) frame: Vec<u8>,
     pub(super) taken: usize,
@@ -155,6 +155,16 @@ impl Section<'_> {
         Ok(())
     }
 
+    /// Fills `out` with the next bytes.
+    pub fn read(&mut self, out: &mut [u8]) -> Result<()> {
+        let mut filled = 0;
+        self.pass(out.len() as u64, |run| {
+            out[filled..][..run.len()].copy_from_slice(run);
+            filled += run.len();
+            Ok(())
+        })
+    }
+
     pub fn append(&mut self, bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         self.pass(bytes, |run| {
             out.extend_from_slice(run);
@@ -162,14 +172,18 @@ impl Section<'_> {
         })
     }
 
+    pub fn bytes_left(&self) -> u64 {
+        self.lengths.iter().sum::<u64>() + (self.frame.len() - self.taken) as u64
+    }
+
     /// Appends all of it.
     pub fn into_list(mut self, out: &mut SpillVec<u8>) -> Result<()> {
-        self.pass(self.lengths.iter().sum(), |run| out.extend(run))
+        self.pass(self.bytes_left(), |run| out.extend(run))
     }
 
     pub fn into_bytes(mut self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.append(self.lengths.iter().sum(), &mut bytes).map(|()| bytes)
+        self.append(self.bytes_left(), &mut bytes).map(|()| bytes)
     }
 
     /// `None` at the end.
@@ -177,13 +191,8 @@ impl Section<'_> {
         if self.is_at_end()? {
             return Ok(None);
         }
-        let (mut value, mut filled) = (T::zeroed(), 0);
-        self.pass(size_of::<T>() as u64, |run| {
-            bytemuck::bytes_of_mut(&mut value)[filled..][..run.len()].copy_from_slice(run);
-            filled += run.len();
-            Ok(())
-        })?;
-        Ok(Some(value))
+        let mut value = T::zeroed();
+        self.read(bytemuck::bytes_of_mut(&mut value)).map(|()| Some(value))
     }
 
     pub fn each<T: Pod>(mut self, mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {

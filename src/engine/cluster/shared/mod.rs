@@ -1,7 +1,7 @@
 //! How the tasks of a cluster pass data on, through nothing but shared files.
 //!
-//! Each task leaves one [task_output](task_output), with what it keeps for itself and with mail for the tasks
-//! of the next step. [Relays](relay) sort that mail in between, so that no task reads from all others.
+//! Each task leaves one [output](task_output), with what it keeps for itself and with mail for the
+//! tasks of the next step. [Relays](relay) sort that mail, so that no task reads from all others.
 
 mod frames;
 mod relay;
@@ -10,7 +10,7 @@ mod task_output;
 mod writer;
 
 pub(crate) use frames::Section;
-pub(crate) use relay::{Grid, Inbox, Mail};
+pub(crate) use relay::{Grid, Inbox, Traffic};
 pub(crate) use store::SharedStore;
 pub(crate) use task_output::TaskOutput;
 pub(crate) use writer::TaskOutputWriter;

@@ -15,10 +15,10 @@ use crate::base::failpoint::or_tiny;
 /// Up to here, a relay's copy costs more than the reads that it spares.
 const MAX_UNRELAYED_TASKS: usize = 16;
 
-/// What a step sends, besides its reports.
+/// The most that a step sends to the next.
 #[derive(Clone, Copy)]
-pub(crate) enum Mail {
-    None,
+pub(crate) enum Traffic {
+    Reports,
     Records,
     Tokens,
 }
@@ -27,16 +27,16 @@ pub(crate) enum Mail {
 #[derive(Clone, Copy)]
 pub(crate) struct Grid {
     pub tasks: usize,
-    pub mail: Mail,
+    pub traffic: Traffic,
 }
 
 impl Grid {
     /// The tasks in each group. Fewer relays read less often, but each has more to copy.
     fn group_tasks(self) -> usize {
-        let tasks_for_each_relay = match self.mail {
-            Mail::None => return self.tasks,
-            Mail::Records => 16,
-            Mail::Tokens => 4,
+        let tasks_for_each_relay = match self.traffic {
+            Traffic::Reports => return self.tasks,
+            Traffic::Records => 16,
+            Traffic::Tokens => 4,
         };
         self.tasks.div_ceil((self.tasks / tasks_for_each_relay).isqrt().max(2))
     }
@@ -59,8 +59,8 @@ impl Grid {
         number: usize,
         store: &SharedStore,
         sender: impl Fn(usize) -> String,
-        output_writer: &mut TaskOutputWriter,
-        room: u64,
+        output: &mut TaskOutputWriter,
+        memory_bytes: u64,
     ) -> Result<Vec<R>> {
         let (senders, receivers) =
             (self.group(number / self.groups()), self.group(number % self.groups()));
@@ -70,7 +70,7 @@ impl Grid {
             let own = task_output.mail_lengths(receivers.clone());
             lengths.iter_mut().zip(own).for_each(|(sum, length)| *sum += length);
         }
-        output_writer.mail(lengths, room, |post| {
+        output.mail(lengths, memory_bytes, |post| {
             task_outputs.iter().try_for_each(|task_output| {
                 let mut mail = task_output.mail(receivers.clone())?;
                 let mut lengths = task_output.mail_lengths(receivers.clone()).iter().enumerate();
@@ -82,7 +82,7 @@ impl Grid {
         Ok(task_outputs.into_iter().flat_map(|task_output| task_output.reports).collect())
     }
 
-    /// `sender` and `relay` give the name of each one's task_output.
+    /// `sender` and `relay` give the name of each one's task output.
     pub fn inbox<R: DeserializeOwned + Send>(
         self,
         receiver: usize,
@@ -111,8 +111,9 @@ fn open_all<R: DeserializeOwned + Send>(
 /// What one task gets from the step before.
 pub(crate) struct Inbox<'a, R> {
     task_outputs: Vec<TaskOutput<'a, R>>,
+    /// Which receiver of those outputs this task is.
     place: usize,
-    /// Of all senders, in order.
+    /// The reports of all senders, in order.
     pub reports: Vec<R>,
 }
 

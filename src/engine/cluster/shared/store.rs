@@ -25,7 +25,7 @@ pub(crate) struct SharedStore {
     blamed: Mutex<Vec<String>>,
 }
 
-/// A file that is not on the store yet.
+/// A file that is not in the store yet.
 pub(super) struct Draft {
     pub file: Output,
     pub path: TempPath,

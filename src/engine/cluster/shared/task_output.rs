@@ -9,7 +9,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::frames::stored_bytes;
+use super::frames::{FRAME_BYTES, stored_bytes};
 use super::{Section, SharedStore};
 use crate::base::error::IoContext;
 use crate::base::hash;
@@ -61,10 +61,19 @@ impl<'a, R: DeserializeOwned> TaskOutput<'a, R> {
 }
 
 impl<R> TaskOutput<'_, R> {
-    /// Empty if it has none by this key.
+    /// The section with this key, which is empty if there is none.
     pub fn kept(&self, key: &str) -> Result<Section<'_>> {
+        self.kept_range(key, 0..u64::MAX)
+    }
+
+    /// The same from the start of `bytes` on. It may go on a little past their end.
+    pub fn kept_range(&self, key: &str, bytes: Range<u64>) -> Result<Section<'_>> {
         let [offset, length] = self.contents.kept.get(key).copied().unwrap_or_default();
-        self.sections(offset, &[length])
+        let start = bytes.start - bytes.start % FRAME_BYTES as u64;
+        let end = bytes.end.min(length).next_multiple_of(FRAME_BYTES as u64).min(length);
+        let mut section =
+            self.sections(offset + stored_bytes(start), &[end.saturating_sub(start)])?;
+        section.pass(bytes.start - start, |_| Ok(())).map(|()| section)
     }
 
     pub(super) fn mail_lengths(&self, receivers: Range<usize>) -> &[u64] {

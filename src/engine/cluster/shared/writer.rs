@@ -1,4 +1,4 @@
-//! Writes a task_output.
+//! Writes a task output.
 
 use std::io::{self, Write};
 
@@ -61,17 +61,17 @@ impl<'a> TaskOutputWriter<'a> {
         })
     }
 
-    /// `write` must give each receiver so many bytes, in any turns. It takes about `room` of memory.
+    /// `write` must give each receiver so many bytes, in any turns. It takes about `memory_bytes` of memory.
     pub fn mail(
         &mut self,
         lengths: Vec<u64>,
-        room: u64,
+        memory_bytes: u64,
         write: impl FnOnce(Post) -> Result<()>,
     ) -> Result<()> {
         let (Draft { file, path }, mut framers) = (&mut self.draft, Vec::new());
         self.contents.mail_offset = self.end;
         for &length in &lengths {
-            framers.push(Framer::new(self.end, room as usize / lengths.len()));
+            framers.push(Framer::new(self.end, memory_bytes as usize / lengths.len()));
             self.end += stored_bytes(length);
         }
         write(&mut |receiver, bytes| {

@@ -1,6 +1,7 @@
 //! What the formats have in common.
 
 pub(super) mod allowance;
+mod array;
 pub(super) mod example;
 pub(super) mod pages;
 pub(super) mod piece;

@@ -20,25 +20,11 @@ impl Piece {
         &self.units[start..end]
     }
 
-    fn is_array_of(&self, dtype: Dtype) -> bool {
-        !self.unit.has_mask && self.unit.width.is_none_or(|width| width == dtype.width())
-    }
-
-    /// All its tokens as little-endian `dtype`, or its bytes of text.
-    pub fn into_array(self, dtype: Dtype) -> Vec<u8> {
-        if self.is_array_of(dtype) {
-            return self.units;
-        }
-        let (mut array, tokens) = (Vec::new(), (self.units.len() / self.unit.bytes()) as u64);
-        self.append(self.start..self.start + tokens, dtype, &mut array);
-        array
-    }
-
     /// Appends these tokens as little-endian `dtype`.
     pub fn append(&self, tokens: Range<u64>, dtype: Dtype, out: &mut Vec<u8>) {
         let units = self.units_of(tokens);
         match (self.unit.bytes(), dtype.width()) {
-            _ if self.is_array_of(dtype) => out.extend_from_slice(units),
+            _ if self.unit.is_array_of(dtype) => out.extend_from_slice(units),
             (2, _) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b]| [a, b, 0, 0])),
             (3, Width::Two) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b, _]| [a, b])),
             (3, _) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b, _]| [a, b, 0, 0])),

@@ -5,12 +5,12 @@ use std::ops::Range;
 use crate::Result;
 use crate::base::ranges::cut_at_multiples;
 use crate::output::format::Cut;
-use crate::work::layout::Layout;
+use crate::work::layout::JoinedLayout;
 
 /// A record is a row if there are rows, and else an item.
 #[derive(Clone, Copy)]
 pub(crate) struct Records<'a> {
-    pub layout: &'a Layout,
+    pub layout: &'a JoinedLayout,
     pub seq_len: Option<u64>,
 }
 
@@ -20,7 +20,7 @@ pub(crate) struct Run {
 }
 
 impl<'a> Records<'a> {
-    /// None has more tokens.
+    /// No record has more tokens than this.
     pub(super) fn longest(self) -> u64 {
         self.seq_len.unwrap_or(self.layout.longest)
     }
@@ -28,17 +28,17 @@ impl<'a> Records<'a> {
     fn place(self, number: u64) -> Result<Range<u64>> {
         match self.seq_len {
             Some(row) => Ok(number * row..(number + 1) * row),
-            None => Ok(self.layout.items.get(number)?.place()),
+            None => Ok(self.layout.get(number)?.place()),
         }
     }
 
     pub fn shards(self, cut: Cut, size: u64) -> Box<dyn Iterator<Item = Result<Run>> + 'a> {
-        let Layout { start, end, ref items, .. } = *self.layout;
+        let Range { start, end } = self.layout.tokens;
         if cut != Cut::Records && self.seq_len.is_none() {
             let shards = cut_at_multiples(start..end, size).filter(|tokens| !tokens.is_empty());
             return Box::new(shards.map(|tokens| Ok(Run { tokens, records: 0..0 })));
         }
-        let all = self.seq_len.map_or(0..items.len(), |row| start / row..end / row);
+        let all = self.seq_len.map_or(0..self.layout.item_count(), |row| start / row..end / row);
         Box::new(self.runs(all, 0, size, u64::MAX))
     }
 
@@ -56,10 +56,10 @@ impl<'a> Records<'a> {
             let limit = origin.saturating_add(((start - origin) / size + 1).saturating_mul(size));
             let after = match self.seq_len {
                 Some(row) => limit.div_ceil(row),
-                None => self.layout.items.partition_point(|placed| placed.end < limit)? + 1,
+                None => self.layout.count_ending_before(limit)? + 1,
             };
             // Empty documents at the very end join the last run.
-            let is_last = after >= left.end || self.place(after)?.start == self.layout.end;
+            let is_last = after >= left.end || self.place(after)?.start == self.layout.tokens.end;
             let after = if is_last { left.end } else { after };
             let records = left.start..after.min(left.start.saturating_add(most_records));
             Ok(Run { tokens: start..self.place(records.end - 1)?.end, records })

@@ -2,27 +2,31 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::piece::Piece;
 use super::records::{Records, Run};
 use crate::base::ranges::ranges;
-use crate::io::memory::Budget;
+use crate::io::memory::{Budget, Slab};
+use crate::io::spill::Scratch;
 use crate::work::Tokens;
 use crate::work::index::Origins;
-use crate::work::layout::{Layout, Placed};
+use crate::work::layout::{JoinedLayout, Placed};
+use crate::work::segment::Unit;
 use crate::{Result, Split};
 
 pub(crate) struct Stream<'a> {
     pub tokens: &'a Tokens<'a>,
-    /// Which of their layouts it is.
-    pub number: usize,
+    pub split: usize,
     pub seq_len: Option<u64>,
     pub origins: &'a Origins,
     /// For `-t char`: the id of each code point.
     pub ids_of_codes: Option<&'a [u32]>,
     pub budget: &'a Budget,
-    /// So many files share the memory.
+    /// So many files are written side by side, and share the memory.
     pub files_at_once: usize,
+    /// The buffers for pieces of arrays, which are used again.
+    pub spare_buffers: Mutex<Vec<Slab<u8>>>,
 }
 
 /// Which file of which split.
@@ -44,8 +48,16 @@ pub(crate) struct Shard<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn layout(&self) -> &'a Layout {
-        self.tokens.placing.layouts[self.number]
+    pub fn layout(&self) -> &'a JoinedLayout {
+        &self.tokens.placement.layouts[self.split]
+    }
+
+    pub fn unit(&self) -> Unit {
+        self.tokens.placement.unit
+    }
+
+    pub fn scratch_for_one_file(&self) -> Scratch {
+        self.tokens.placement.scratch.divided_by(self.files_at_once)
     }
 
     pub fn records(&self) -> Records<'a> {
@@ -58,14 +70,16 @@ impl<'a> Stream<'a> {
 
     pub(in crate::output) fn piece(&self, tokens: Range<u64>) -> io::Result<Piece> {
         let mut units =
-            self.tokens.gather(self.number, tokens.clone()).map_err(io::Error::other)?;
+            Vec::with_capacity((tokens.end - tokens.start) as usize * self.unit().bytes());
+        let append = |run: &[u8]| units.extend_from_slice(run);
+        self.tokens.gather(self.split, tokens.clone(), append).map_err(io::Error::other)?;
         if let Some(ids) = self.ids_of_codes {
-            for unit in units.chunks_exact_mut(self.tokens.unit.bytes()) {
+            for unit in units.chunks_exact_mut(self.unit().bytes()) {
                 let code = unit.first_chunk_mut().expect("a code point has four bytes");
                 *code = ids[u32::from_le_bytes(*code) as usize].to_le_bytes();
             }
         }
-        Ok(Piece { start: tokens.start, unit: self.tokens.unit, units })
+        Ok(Piece { start: tokens.start, unit: self.unit(), units })
     }
 
     /// The parts of items that make up these tokens.
@@ -91,8 +105,7 @@ impl<'a> Shard<'a> {
     pub(in crate::output) fn places(&self) -> impl Iterator<Item = io::Result<Range<u64>>> {
         let Stream { seq_len, .. } = *self.stream;
         let rows = seq_len.map(|row| ranges(self.tokens.clone(), row).map(Ok));
-        let items =
-            self.stream.layout().items.values(seq_len.map_or(self.records.clone(), |_| 0..0));
+        let items = self.stream.layout().range(seq_len.map_or(self.records.clone(), |_| 0..0));
         let items = items.map(|placed| Ok(placed.map_err(io::Error::other)?.place()));
         rows.into_iter().flatten().chain(items)
     }

@@ -1,41 +1,43 @@
-//! Writing files in pieces, on all threads.
+//! Makes a file in pieces on all threads, and appends those in order.
 
 use std::io::{self, Write};
 use std::ops::Range;
-
-use rayon::prelude::*;
 
 use super::piece::Piece;
 use super::shard::{Shard, Stream};
 use crate::Result;
 use crate::base::failpoint::or_tiny;
-use crate::base::ranges::ranges;
+use crate::base::parallel;
 use crate::base::words::counted;
-use crate::job::Dtype;
 use crate::job::manifest::FileInfo;
-use crate::output::folder::{self, Folder, StagedFile};
+use crate::output::folder::{self, Folder};
 
-/// Threads make a file in pieces of at most about so many tokens.
-const PIECE_TOKENS: u64 = 1 << 19;
-/// A later run goes on within a large file, at a multiple of so many tokens.
-const STEP_TOKENS: u64 = 1 << 27;
-/// The memory for a token of a piece: as it is kept, as it is written, and in the piece before.
-const ARRAY_TOKEN_BYTES: u64 = 12;
+/// A piece of a file of records has at most about so many tokens.
+const RECORD_PIECE_TOKENS: u64 = 1 << 18;
+/// The memory for a token of such a piece: as it is kept, as it is written, and in the piece before.
 const RECORD_TOKEN_BYTES: u64 = 24;
 /// A record costs about as much memory as so many tokens.
 const RECORD_TOKENS: u64 = 16;
 
 pub(in crate::output) type Out<'a> = &'a mut (dyn Write + Send);
 
-/// Stages files, and lists them in order.
+/// The most tokens that are made at once. A later run goes on within an array in steps of this.
+pub(super) fn max_batch_tokens() -> u64 {
+    or_tiny(1 << 26, 4096)
+}
+
+/// Stages the files of one shard, and lists them in order.
 pub(crate) struct Files<'a> {
-    folder: Option<&'a Folder>,
-    pub written: Vec<FileInfo>,
+    pub(super) folder: Option<&'a Folder>,
+    pub(in crate::output::format) written: Vec<FileInfo>,
+    /// The file for the loss mask of the shard's array, which is written along with that.
+    pub(super) mask_path: Option<String>,
+    pub(super) mask: Option<FileInfo>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(folder: Option<&'a Folder>) -> Self {
-        Self { folder, written: Vec::new() }
+    pub fn new(folder: Option<&'a Folder>, mask_path: Option<String>) -> Self {
+        Self { folder, written: Vec::new(), mask_path, mask: None }
     }
 
     pub fn add(&mut self, path: &str, write: impl FnOnce(Out) -> io::Result<()>) -> Result<()> {
@@ -43,98 +45,73 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// A file of `header`, and then the shard's ids back to back.
-    pub fn add_array(
-        &mut self,
-        path: &str,
-        header: &[u8],
-        shard: &Shard,
-        dtype: Dtype,
-    ) -> Result<()> {
-        self.add_array_after(path, header.len() as u64, |out| out.write_all(header), shard, dtype)
+    /// The data file comes first, and any mask last.
+    pub fn into_list(self) -> Vec<FileInfo> {
+        self.written.into_iter().chain(self.mask).collect()
     }
+}
 
-    /// The same, for a header that is too large to hold.
-    pub fn add_array_after(
-        &mut self,
-        path: &str,
-        header_bytes: u64,
-        write_header: impl FnOnce(Out) -> io::Result<()>,
-        shard: &Shard,
-        dtype: Dtype,
-    ) -> Result<()> {
-        let Stream { tokens, number, .. } = *shard.stream;
-        let id_bytes = tokens.unit.width.map_or(1, |_| dtype.width().bytes() as u64);
-        let write = |out: &mut StagedFile| {
-            if out.bytes() == 0 {
-                write_header(out)?;
-            }
-            let first = shard.tokens.start + (out.bytes() - header_bytes) / id_bytes;
-            for step in ranges(first..shard.tokens.end, or_tiny(STEP_TOKENS, 5000)) {
-                in_pieces(shard.stream, step.clone(), out, true, |_, piece| {
-                    piece.into_array(dtype)
-                })?;
-                if step.end < shard.tokens.end {
-                    out.checkpoint()?;
-                    // The mask is written afterwards, from the same units.
-                    if !tokens.unit.has_mask {
-                        tokens.release(number, step.end).map_err(io::Error::other)?;
-                    }
-                }
-            }
-            Ok(())
-        };
-        folder::stage(self.folder, path, write).map(|file| self.written.push(file))
-    }
-
-    pub fn add_mask(&mut self, path: &str, shard: &Shard) -> Result<()> {
-        self.add(path, |out| {
-            in_pieces(shard.stream, shard.tokens.clone(), out, false, |tokens, piece| {
-                let mut mask = Vec::new();
-                piece.append_mask(tokens, &mut mask);
-                mask
-            })
-        })
-    }
+/// A range of tokens that is made into bytes by itself, and the memory that this takes.
+pub(super) struct Task<T> {
+    pub tokens: Range<u64>,
+    pub memory_bytes: u64,
+    pub input: T,
 }
 
 impl Stream<'_> {
     /// The memory for the pieces of one file.
-    fn room(&self) -> u64 {
-        self.tokens.placing.scratch.room / 8 * 3 / self.files_at_once as u64
+    fn pieces_bytes(&self) -> u64 {
+        self.scratch_for_one_file().budget_bytes / 4
     }
 
-    /// Small enough for all threads to have some, where the size makes no difference to the file.
-    fn piece_tokens(&self, token_bytes: u64) -> u64 {
-        let each = self.room() / token_bytes / (2 * rayon::current_num_threads() as u64);
-        each.clamp(1 << 14, PIECE_TOKENS)
+    fn batch_tokens(&self) -> u64 {
+        self.tokens.max_span().min(max_batch_tokens())
     }
 
-    fn advance(&self, tokens: &Range<u64>) {
-        self.tokens
-            .placing
-            .progress
-            .advance((tokens.end - tokens.start) * self.tokens.unit.bytes() as u64);
+    /// A size of piece of which each thread can have two, for files that are the same with any.
+    pub(super) fn piece_tokens(&self, token_bytes: u64, most_tokens: u64) -> u64 {
+        let for_all = (self.pieces_bytes() / token_bytes).min(self.batch_tokens());
+        let each = for_all / (2 * rayon::current_num_threads() as u64);
+        each.clamp(or_tiny(1 << 14, 1 << 12), most_tokens)
     }
-}
 
-fn in_pieces(
-    stream: &Stream,
-    tokens: Range<u64>,
-    out: Out,
-    is_counted: bool,
-    make: impl Fn(Range<u64>, Piece) -> Vec<u8> + Sync,
-) -> io::Result<()> {
-    let make = |tokens: Range<u64>| {
-        let piece = stream.piece(tokens.clone())?;
-        if is_counted {
-            stream.advance(&tokens);
+    /// Makes a batch of pieces on all threads while `append` takes the batch before.
+    pub(super) fn in_batches<T: Send, P: Send>(
+        &self,
+        tasks: impl Iterator<Item = io::Result<Task<T>>>,
+        make: impl Fn(Range<u64>, T) -> io::Result<P> + Sync,
+        mut append: impl FnMut(Vec<P>) -> io::Result<()> + Send,
+    ) -> io::Result<()> {
+        let (mut tasks, mut made) = (tasks.peekable(), Vec::new());
+        let (most_bytes, most_tokens) = (self.pieces_bytes(), self.batch_tokens());
+        loop {
+            let (mut batch, mut bytes) = (Vec::<Task<T>>::new(), 0);
+            while let Some(task) = tasks.next_if(|task| match (task, batch.first()) {
+                (Ok(task), Some(first)) => {
+                    batch.len() < 2 * rayon::current_num_threads()
+                        && bytes + task.memory_bytes <= most_bytes
+                        && task.tokens.end - first.tokens.start <= most_tokens
+                }
+                _ => true,
+            }) {
+                let task = task?;
+                bytes += task.memory_bytes;
+                batch.push(task);
+            }
+            let Some((first, last)) = batch.first().zip(batch.last()) else {
+                return append(made);
+            };
+            let tokens = first.tokens.start..last.tokens.end;
+            let make_batch = || {
+                self.tokens.prefetch(self.split, tokens.clone()).map_err(io::Error::other)?;
+                parallel::map(batch, |task| make(task.tokens, task.input))
+            };
+            let (appended, next) = rayon::join(|| append(made), make_batch);
+            made = appended.and(next)?;
+            let progress = self.tokens.placement.progress;
+            progress.advance((tokens.end - tokens.start) * self.unit().bytes() as u64);
         }
-        Ok(make(tokens, piece))
-    };
-    let size = stream.piece_tokens(ARRAY_TOKEN_BYTES);
-    let pieces = ranges(tokens, size).map(|piece| Ok((piece, size * ARRAY_TOKEN_BYTES)));
-    in_order(pieces, stream.room(), make, |bytes| out.write_all(&bytes))
+    }
 }
 
 /// Appends what `make` makes of each record of `shard`, in runs. Its last argument is scratch space.
@@ -150,7 +127,7 @@ pub(in crate::output) fn each_record<T: Default + Send>(
         }
         Ok(made)
     };
-    let size = shard.stream.piece_tokens(RECORD_TOKEN_BYTES).min(PIECE_TOKENS / 2);
+    let size = shard.stream.piece_tokens(RECORD_TOKEN_BYTES, RECORD_PIECE_TOKENS);
     each_run(shard, size, RECORD_TOKEN_BYTES, make, append)
 }
 
@@ -161,56 +138,23 @@ pub(in crate::output) fn each_run<T: Send>(
     size: u64,
     token_bytes: u64,
     make: impl Fn(usize, &Shard, Piece) -> io::Result<T> + Sync,
-    append: impl FnMut(T) -> io::Result<()> + Send,
-) -> io::Result<()> {
-    let stream = shard.stream;
-    let largest = size.saturating_add(stream.records().longest()).min(stream.layout().end);
-    let what = format!("writing {} at a time", counted(largest, "token"));
-    let room = stream.tokens.placing.scratch.room;
-    stream.budget.check_fits(room, &what, largest * token_bytes).map_err(io::Error::other)?;
-    let runs = shard.runs(size, size / RECORD_TOKENS).enumerate().map(|(number, run)| {
-        let run = run.map_err(io::Error::other)?;
-        let bytes = run.len().max(run.record_count() * RECORD_TOKENS) * token_bytes;
-        Ok(((number, run), bytes))
-    });
-    let make = |(number, run): (usize, Shard)| {
-        stream.advance(&run.tokens);
-        make(number, &run, stream.piece(run.tokens.clone())?)
-    };
-    in_order(runs, stream.room(), make, append)
-}
-
-/// Makes a few pieces side by side while the last few are appended in order. Each comes with the
-/// memory that it takes.
-fn in_order<P: Send, T: Send>(
-    pieces: impl Iterator<Item = io::Result<(P, u64)>>,
-    room: u64,
-    make: impl Fn(P) -> io::Result<T> + Sync,
     mut append: impl FnMut(T) -> io::Result<()> + Send,
 ) -> io::Result<()> {
-    let (mut pieces, mut made) = (pieces.peekable(), Vec::new());
-    loop {
-        let (mut next, mut bytes) = (Vec::new(), 0);
-        while let Some(piece) = pieces.next_if(|piece| {
-            let fits = piece.as_ref().is_ok_and(|(_, more)| bytes + more <= room);
-            next.is_empty() || (fits && next.len() < 2 * rayon::current_num_threads())
-        }) {
-            let (piece, more) = piece?;
-            bytes += more;
-            next.push(piece);
-        }
-        if next.is_empty() && made.is_empty() {
-            return Ok(());
-        }
-        let (appended, more) = rayon::join(
-            || made.into_iter().try_for_each(&mut append),
-            || next.into_par_iter().with_max_len(1).map(&make).collect::<io::Result<_>>(),
-        );
-        made = appended.and(more)?;
-    }
+    let stream = shard.stream;
+    let largest = size.saturating_add(stream.records().longest()).min(stream.layout().tokens.end);
+    let what = format!("writing {} at a time", counted(largest, "token"));
+    let free_bytes = stream.tokens.placement.scratch.budget_bytes;
+    stream.budget.check_fits(free_bytes, &what, largest * token_bytes).map_err(io::Error::other)?;
+    let tasks = shard.runs(size, size / RECORD_TOKENS).enumerate().map(|(number, run)| {
+        let run = run.map_err(io::Error::other)?;
+        let memory_bytes = run.len().max(run.record_count() * RECORD_TOKENS) * token_bytes;
+        Ok(Task { tokens: run.tokens.clone(), memory_bytes, input: (number, run) })
+    });
+    let make = |tokens, (number, run): (usize, Shard)| make(number, &run, stream.piece(tokens)?);
+    stream.in_batches(tasks, make, |made| made.into_iter().try_for_each(&mut append))
 }
 
-/// For a size that the format has only so many bits for.
+/// Converts a size to the narrower type that its format stores it in.
 pub(in crate::output) fn narrow<T: TryFrom<u64>>(value: u64) -> io::Result<T> {
     let message = "it would be too large for its format; lower --shard-tokens, or cut documents with --seq-len";
     value.try_into().map_err(|_| io::Error::other(message))

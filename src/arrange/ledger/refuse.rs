@@ -1,35 +1,44 @@
-//! What the user is told of the counts: refusals of what is empty, and notices.
+//! Stops a job whose counts show that its dataset would not be what the user meant.
 
 use super::Ledger;
-use crate::base::progress::Progress;
 use crate::base::words::{counted, grouped};
-use crate::job::SplitBy;
-use crate::job::files::SKIPPED_PATH;
-use crate::work::layout::Size;
+use crate::job::{Job, Settings, SplitBy};
 use crate::work::segment::Reason;
 use crate::{Error, Result};
 
 /// So many conversations may be too long for a row, unless `--long-chats` is given.
 const MOST_LONG_PERCENT: u64 = 5;
 
-impl Ledger<'_> {
-    pub fn tell_skipped(&self, progress: &Progress) {
-        if let Some(first) = self.first_skipped.clone().map(Error::from) {
-            let count = counted(self.skipped_count, "error");
-            progress
-                .notice(format!("skipped {count}, listed in {SKIPPED_PATH}; the first is {first}"));
-        }
+impl Ledger {
+    /// Refuses a job that has lost too much, or that would write an empty split.
+    pub(in crate::arrange) fn check_arranged(&self, job: &Job) -> Result<()> {
+        self.refuse_many_long_chats(job.settings)?;
+        self.refuse_empty_split(job)?;
+        self.refuse_gaps_in_rows(job)
     }
 
-    pub fn refuse_no_documents(&self) -> Result<()> {
-        if self.documents.text_bytes == 0 { Err(self.no_documents()) } else { Ok(()) }
+    /// Rows that are kept as they came cannot lose a document.
+    fn refuse_gaps_in_rows(&self, job: &Job) -> Result<()> {
+        let left_out = self.documents.dropped.get(Reason::InValidation.key());
+        let Some(&count) = left_out.filter(|_| job.outline.keeps_rows) else {
+            return Ok(());
+        };
+        let documents = counted(count, "training document");
+        Err(Error::usage(
+            format!("val has the text of {documents}, in rows that would be kept as they are"),
+            "pass --shuffle documents or --dedup exact, which leave those out and pack the rows anew",
+        ))
+    }
+
+    pub fn refuse_no_documents(&self, settings: &Settings) -> Result<()> {
+        if self.documents.text_bytes == 0 { Err(self.no_documents(settings)) } else { Ok(()) }
     }
 
     /// Leaving out the long conversations changes what a model learns, so the user must choose that.
-    fn refuse_many_long_chats(&self) -> Result<()> {
+    fn refuse_many_long_chats(&self, settings: &Settings) -> Result<()> {
         let long = self.documents.dropped.get(Reason::LongerThanRow.key()).copied().unwrap_or(0);
-        let (all, limit) = (long + self.conversations, self.settings.conversation_limit());
-        if self.settings.long_chats.is_some() || long * 100 <= all * MOST_LONG_PERCENT {
+        let (all, limit) = (long + self.conversations, settings.conversation_limit());
+        if settings.long_chats.is_some() || long * 100 <= all * MOST_LONG_PERCENT {
             return Ok(());
         }
         let (long, all) = (grouped(long), counted(all, "conversation"));
@@ -41,15 +50,15 @@ impl Ledger<'_> {
         ))
     }
 
-    pub fn refuse_empty(&self, [train, val]: [Size; 2], has_val: bool) -> Result<()> {
-        self.refuse_many_long_chats()?;
-        let (settings, written) = (self.settings, self.documents.written);
+    fn refuse_empty_split(&self, &Job { settings, outline, .. }: &Job) -> Result<()> {
+        let ([train, val], written) = (self.arranged, self.documents.written);
         let split = match (train.tokens == 0, val.tokens == 0) {
-            (true, true) => return Err(self.no_documents()),
+            (true, true) => return Err(self.no_documents(settings)),
             (true, false) => "train",
             // Rows are held out later.
             (false, true)
-                if has_val && !(settings.split_by == SplitBy::Sequence && settings.holds_out()) =>
+                if outline.has_val
+                    && !(settings.split_by == SplitBy::Sequence && settings.holds_out()) =>
             {
                 "val"
             }
@@ -74,7 +83,7 @@ impl Ledger<'_> {
         Err(Error::Empty { message, hint: hint.into() })
     }
 
-    fn no_documents(&self) -> Error {
+    fn no_documents(&self, settings: &Settings) -> Error {
         let dropped = self.documents.dropped.iter();
         let dropped: String =
             dropped.map(|(reason, &count)| format!(", {} {reason}", grouped(count))).collect();
@@ -91,7 +100,7 @@ impl Ledger<'_> {
             "raise --context or --seq-len: a conversation is never cut"
         } else if has_dropped(&[Reason::WhereNull]) {
             "check the field that --where names: no record has a value there"
-        } else if self.settings.cleaning.max_tokens.is_some() {
+        } else if settings.cleaning.max_tokens.is_some() {
             "the first document may not fit: raise --max-tokens, since documents are kept whole"
         } else if self.documents.read == 0 {
             "check that the inputs hold records, and any --include and --exclude"

@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Vocabulary;
 use crate::base::hash::Checksum;
+use crate::base::progress::Progress;
 use crate::io::stored::Stored;
 use crate::job::{LongChats, OnError, Settings};
-use crate::work::Sources;
+use crate::manifest::TokenizerInfo;
+use crate::work::Provenance;
 use crate::{Manifest, Result, dataset};
 
 /// Builds between releases have one version, so this changes with the layout of the work.
-pub(crate) const WORK_VERSION: u32 = 3;
+pub(crate) const WORK_VERSION: u32 = 4;
 
 pub(crate) struct Identity<'a> {
     settings: &'a Settings,
@@ -23,12 +26,15 @@ pub(crate) struct Identity<'a> {
     pub revisions: BTreeMap<String, String>,
     /// Changes when an input or the tokenizer's file does.
     stamp: Checksum,
-    /// The same for that file and any chat templates, and for each input, by themselves.
+    /// Changes when that file or a chat template does.
     tokenizer_stamp: u128,
+    /// Each changes when its input does.
     pub input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
     pub unversioned: Option<String>,
     has_versioned: bool,
+    /// Whether any input holds conversations, whose encoding depends on the rows and the trainer.
+    pub has_conversations: bool,
 }
 
 impl<'a> Identity<'a> {
@@ -50,6 +56,7 @@ impl<'a> Identity<'a> {
             input_stamps,
             unversioned,
             has_versioned,
+            has_conversations: false,
         }
     }
 
@@ -71,55 +78,67 @@ impl<'a> Identity<'a> {
         self.tokenizer_stamp = self.stamp.value();
     }
 
-    /// For work of so many parts, each of which depends on all inputs.
-    pub fn join_inputs(&mut self, parts: usize) {
-        let joined = Checksum::of(bytemuck::cast_slice(&self.input_stamps)).value() as u64;
-        self.input_stamps = vec![joined; parts];
+    /// For inputs that each depend on all files so far, and on `shared`. Each is told by its label.
+    pub fn restamp_inputs(
+        &mut self,
+        labels: impl Iterator<Item = impl Serialize>,
+        shared: impl Serialize,
+    ) {
+        let all = Checksum::of(json!([self.input_stamps, shared]).to_string().as_bytes()).hex();
+        let stamp = |label| Checksum::of(json!([all, label]).to_string().as_bytes()).value() as u64;
+        self.input_stamps = labels.map(stamp).collect();
     }
 
-    /// Is kept with the dataset.
+    /// The stamp that is kept with the dataset, to tell whether it is up to date.
     pub fn stamp(&self) -> String {
         self.stamp.hex()
     }
 
-    /// Stands for all that an input's segments depend on, but for the input itself.
-    pub fn work_key(&self) -> String {
-        // So that a run that has failed can go on with that input mended, left out or skipped.
-        let mut settings =
-            Settings { inputs: Vec::new(), val_input: Vec::new(), ..self.settings.clone() };
-        (settings.reading.on_error, settings.total_tokens) = Default::default();
-        settings.long_chats.take_if(|action| *action == LongChats::Drop);
-        for source in &mut settings.sources {
-            (source.reading.on_error, source.weight, source.epochs) = Default::default();
-        }
-        let info = self.vocabulary.map(|used| used.info);
-        let described = json!([
-            env!("CARGO_PKG_VERSION"),
-            WORK_VERSION,
-            cfg!(target_endian = "big"),
-            settings,
-            info
-        ]);
-        let mut key = Checksum::of(described.to_string().as_bytes());
-        key.add(&self.tokenizer_stamp.to_le_bytes());
-        key.hex()
+    /// Stands for all that an input's segments depend on, but for the input itself. So a run can go
+    /// on with another seed, split or format, and with a bad input mended, left out or skipped.
+    pub fn encoding_key(&self) -> String {
+        let settings = self.settings;
+        let of_conversations = self.has_conversations.then(|| {
+            let trims = settings.long_chats == Some(LongChats::Trim);
+            (settings.conversation_limit(), trims, settings.separates_conversations())
+        });
+        let info = self.vocabulary.map(|used| TokenizerInfo { pad: None, ..used.info.clone() });
+        let described = json!({
+            "program": [env!("CARGO_PKG_VERSION"), WORK_VERSION, cfg!(target_endian = "big")],
+            "settings": settings.for_encoding(),
+            "text format": (!settings.format.is_tokenized()).then_some(settings.format),
+            "has mask": settings.has_mask(),
+            "conversations": of_conversations,
+            "tokenizer": [info, self.tokenizer_stamp.to_string()],
+        });
+        Checksum::of(described.to_string().as_bytes()).hex()
     }
 
     /// Stands for all that the files depend on.
-    pub fn of_job(&self) -> String {
+    pub fn job_key(&self) -> String {
+        let pad = self.vocabulary.map(|used| used.info.pad);
         let described =
-            json!([self.work_key(), self.settings.without_credentials(), self.revisions]);
+            json!([self.encoding_key(), self.settings.without_credentials(), pad, self.revisions]);
         let mut all = Checksum::of(described.to_string().as_bytes());
         all.add(bytemuck::cast_slice(&self.input_stamps));
         all.hex()
     }
 
-    pub fn sources(&self) -> Sources {
-        Sources {
-            stamps: self.input_stamps.clone(),
-            identity: self.of_job(),
+    pub fn provenance(&self) -> Provenance {
+        Provenance {
+            input_stamps: self.input_stamps.clone(),
+            job_key: self.job_key(),
             skips_errors: self.settings.readings().all(|reading| reading.on_error == OnError::Skip),
             may_resume: self.has_versioned,
+        }
+    }
+
+    pub fn tell_unversioned(&self, progress: &Progress) {
+        if let Some(name) = &self.unversioned {
+            progress.notice(format!(
+                "{name} cannot be resumed, since nothing tells whether it is the same next time; \
+                 a run that is stopped reads it all again"
+            ));
         }
     }
 

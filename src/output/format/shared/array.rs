@@ -1,0 +1,172 @@
+//! Writes a shard's ids back to back, and its loss mask beside them, in one pass over its tokens.
+//!
+//! The threads fill buffers that are aligned with the file's blocks, so that those can be written
+//! at their offsets with no further copy. The checksum trails the threads by one batch.
+
+use std::io::{self};
+use std::ops::Range;
+
+use super::shard::{Shard, Stream};
+use super::write::{Files, Out, Task, max_batch_tokens};
+use crate::Result;
+use crate::base::ranges::ranges;
+use crate::io::direct::ALIGNMENT;
+use crate::io::memory::Slab;
+use crate::job::Dtype;
+use crate::output::folder::StagedFile;
+
+const MAX_PIECE_TOKENS: u64 = 1 << 21;
+/// The memory for each token of a piece whose units must be converted, besides its buffer.
+const CONVERTING_BYTES: u64 = 10;
+
+/// A buffer with the ids of these tokens at its start, and any mask after the space for all ids.
+struct ArrayPiece {
+    tokens: Range<u64>,
+    buffer: Slab<u8>,
+}
+
+/// How the pieces of one array are made.
+struct Array<'a> {
+    stream: &'a Stream<'a>,
+    dtype: Dtype,
+    id_bytes: u64,
+    piece_tokens: u64,
+}
+
+impl Files<'_> {
+    /// Adds a file of `header`, and then the shard's ids.
+    pub fn add_array(
+        &mut self,
+        path: &str,
+        header: &[u8],
+        shard: &Shard,
+        dtype: Dtype,
+    ) -> Result<()> {
+        self.add_array_after(path, header.len() as u64, |out| out.write_all(header), shard, dtype)
+    }
+
+    /// As [`Self::add_array`], for a header that is too large to hold.
+    pub fn add_array_after(
+        &mut self,
+        path: &str,
+        header_bytes: u64,
+        write_header: impl FnOnce(Out) -> io::Result<()>,
+        shard: &Shard,
+        dtype: Dtype,
+    ) -> Result<()> {
+        let (stream, array) = (shard.stream, Array::new(shard.stream, dtype));
+        let mut ids = StagedFile::open(self.folder, path)?;
+        let mut mask =
+            self.mask_path.as_ref().map(|path| StagedFile::open(self.folder, path)).transpose()?;
+        if ids.bytes() == 0 {
+            ids.change(|file| write_header(file))?;
+        }
+        let ids_done = (ids.bytes() - header_bytes) / array.id_bytes;
+        let done = mask.as_ref().map_or(ids_done, |mask| mask.bytes().min(ids_done));
+        let offset_of = |token: u64| header_bytes + (token - shard.tokens.start) * array.id_bytes;
+
+        // The first piece ends where a block of the file does.
+        let first = shard.tokens.start + done;
+        let to_block = offset_of(first).wrapping_neg() % ALIGNMENT as u64 / array.id_bytes;
+        let aligned = (first + to_block).min(shard.tokens.end);
+        let pieces = ranges(first..aligned, array.piece_tokens)
+            .chain(ranges(aligned..shard.tokens.end, array.piece_tokens));
+        let memory_bytes = array.piece_tokens * Array::token_bytes(stream, dtype);
+        let tasks = pieces.map(|tokens| Ok(Task { tokens, memory_bytes, input: () }));
+
+        let mut last_checkpoint = first;
+        let mut append = |batch: Vec<ArrayPiece>| {
+            let Some((first, last)) = batch.first().zip(batch.last()) else { return Ok(()) };
+            let Range { start, end } = first.tokens.start..last.tokens.end;
+            let blocks = batch.iter().map(|piece| array.ids_in(piece)).collect();
+            ids.change(|file| file.append_blocks(offset_of(start), blocks))?;
+            if let Some(mask) = &mut mask {
+                let blocks = batch.iter().map(|piece| array.mask_in(piece)).collect();
+                mask.change(|file| file.append_blocks(start - shard.tokens.start, blocks))?;
+            }
+            stream
+                .spare_buffers
+                .lock()
+                .unwrap()
+                .extend(batch.into_iter().map(|piece| piece.buffer));
+            if end - last_checkpoint >= max_batch_tokens() && end < shard.tokens.end {
+                last_checkpoint = end;
+                mask.iter_mut()
+                    .chain([&mut ids])
+                    .try_for_each(|file| file.change(StagedFile::checkpoint))?;
+                // Files that are written beside this one may still need earlier tokens.
+                if stream.files_at_once == 1 {
+                    stream.tokens.release(stream.split, end)?;
+                }
+            }
+            Ok::<_, crate::Error>(())
+        };
+        let appended = stream.in_batches(
+            tasks,
+            |tokens, ()| array.fill(tokens),
+            |batch| append(batch).map_err(io::Error::other),
+        );
+        ids.change(|_| appended)?;
+        self.written.push(ids.finish()?);
+        self.mask = mask.map(StagedFile::finish).transpose()?;
+        Ok(())
+    }
+}
+
+impl<'a> Array<'a> {
+    fn new(stream: &'a Stream, dtype: Dtype) -> Self {
+        let most_tokens = stream.piece_tokens(Self::token_bytes(stream, dtype), MAX_PIECE_TOKENS);
+        let piece_tokens = most_tokens - most_tokens % ALIGNMENT as u64;
+        Self { stream, dtype, id_bytes: Self::id_bytes(stream, dtype), piece_tokens }
+    }
+
+    /// Text is written a byte at a time, whatever the type.
+    fn id_bytes(stream: &Stream, dtype: Dtype) -> u64 {
+        stream.unit().width.map_or(1, |_| dtype.width().bytes() as u64)
+    }
+
+    fn needs_converting(stream: &Stream, dtype: Dtype) -> bool {
+        !stream.unit().is_array_of(dtype) || stream.ids_of_codes.is_some()
+    }
+
+    /// The memory for each token of a piece: two buffers, since one is filled while one is written.
+    fn token_bytes(stream: &Stream, dtype: Dtype) -> u64 {
+        let buffer_bytes = Self::id_bytes(stream, dtype) + u64::from(stream.unit().has_mask);
+        2 * buffer_bytes + if Self::needs_converting(stream, dtype) { CONVERTING_BYTES } else { 0 }
+    }
+
+    fn mask_offset(&self) -> usize {
+        (self.piece_tokens * self.id_bytes) as usize
+    }
+
+    fn ids_in<'p>(&self, ArrayPiece { tokens, buffer }: &'p ArrayPiece) -> &'p [u8] {
+        &buffer[..((tokens.end - tokens.start) * self.id_bytes) as usize]
+    }
+
+    fn mask_in<'p>(&self, piece: &'p ArrayPiece) -> &'p [u8] {
+        &piece.buffer[self.mask_offset()..]
+    }
+
+    fn fill(&self, tokens: Range<u64>) -> io::Result<ArrayPiece> {
+        let (stream, has_mask) = (self.stream, self.stream.unit().has_mask);
+        let capacity = self.mask_offset() + if has_mask { self.piece_tokens as usize } else { 0 };
+        let spare = stream.spare_buffers.lock().unwrap().pop();
+        let mut buffer = spare.map_or_else(|| Slab::new(capacity), Ok).map_err(io::Error::other)?;
+        buffer.set_len(0);
+        if !Self::needs_converting(stream, self.dtype) {
+            let gathered =
+                stream.tokens.gather(stream.split, tokens.clone(), |run| buffer.extend(run));
+            return gathered.map(|()| ArrayPiece { tokens, buffer }).map_err(io::Error::other);
+        }
+        let (piece, mut converted) = (stream.piece(tokens.clone())?, Vec::new());
+        piece.append(tokens.clone(), self.dtype, &mut converted);
+        buffer.extend(&converted);
+        if has_mask {
+            converted.clear();
+            piece.append_mask(tokens.clone(), &mut converted);
+            buffer.set_len(self.mask_offset());
+            buffer.extend(&converted);
+        }
+        Ok(ArrayPiece { tokens, buffer })
+    }
+}

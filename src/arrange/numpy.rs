@@ -2,11 +2,12 @@
 //!
 //! NumPy spreads the seed with its `SeedSequence`, draws from PCG64, and shuffles from the end.
 
+use rand_pcg::Pcg64;
+use rand_pcg::rand_core::RngCore;
+
 use crate::Result;
 use crate::io::memory::Slab;
 use crate::io::spill::{Scratch, SpillVec};
-
-const PCG_MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
 
 /// The shuffle jumps all over its array, so that cannot spill.
 pub(super) fn bytes_for(count: u64) -> u64 {
@@ -15,7 +16,9 @@ pub(super) fn bytes_for(count: u64) -> u64 {
 
 /// The place of each number in the permutation.
 pub(super) fn ranks(seed: u64, count: u64, scratch: &Scratch) -> Result<SpillVec<u64>> {
-    let (mut random, mut order) = (Pcg64::new(seed), Slab::new(count as usize)?);
+    let [state, stream] = spread(seed);
+    let mut random = Generator { pcg: Pcg64::new(state, stream), spare: None };
+    let mut order = Slab::new(count as usize)?;
     order.set_len(count as usize);
     order.iter_mut().skip(1).zip(1..).for_each(|(slot, last)| *slot = last);
     // Each slot first holds the place that it is swapped with. The same swaps in the other
@@ -42,7 +45,7 @@ fn fold(value: u32) -> u32 {
     value ^ value >> 16
 }
 
-/// The generator's first state and its increment.
+/// NumPy's `SeedSequence`: the generator's first state and its stream for a seed.
 fn spread(seed: u64) -> [u128; 2] {
     let mut hash = hasher(0x43b0_d7e5, 0x931e_8875);
     let mut pool = [seed as u32, (seed >> 32) as u32, 0, 0].map(&mut hash);
@@ -60,39 +63,25 @@ fn spread(seed: u64) -> [u128; 2] {
     })
 }
 
-struct Pcg64 {
-    state: u128,
-    increment: u128,
+struct Generator {
+    pcg: Pcg64,
     /// The half of the last output that a 32-bit draw has left.
     spare: Option<u64>,
 }
 
-impl Pcg64 {
-    fn new(seed: u64) -> Self {
-        let [state, sequence] = spread(seed);
-        let increment = sequence << 1 | 1;
-        let mut random = Self { state: increment.wrapping_add(state), increment, spare: None };
-        random.next();
-        random
-    }
-
-    fn next(&mut self) -> u64 {
-        self.state = self.state.wrapping_mul(PCG_MULTIPLIER).wrapping_add(self.increment);
-        ((self.state >> 64) as u64 ^ self.state as u64).rotate_right((self.state >> 122) as u32)
-    }
-
+impl Generator {
     fn next_half(&mut self) -> u64 {
         self.spare.take().unwrap_or_else(|| {
-            let whole = self.next();
+            let whole = self.pcg.next_u64();
             self.spare = Some(whole >> 32);
             whole & 0xffff_ffff
         })
     }
 
-    /// From 0 to `most`, which is not 0.
+    /// Draws a number from 0 to `most`, which is not 0.
     fn up_to(&mut self, most: u64) -> u64 {
         loop {
-            let drawn = if most >> 32 == 0 { self.next_half() } else { self.next() };
+            let drawn = if most >> 32 == 0 { self.next_half() } else { self.pcg.next_u64() };
             let value = drawn & u64::MAX >> most.leading_zeros();
             if value <= most {
                 return value;

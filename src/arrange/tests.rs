@@ -1,8 +1,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::partition::Exchange;
-use super::partition::{Partition, State};
+use super::partition::{Exchange, Partition, State};
 use super::ranking::RankedItem;
 use super::report::{Overview, Report};
 use super::steps::steps;

@@ -9,7 +9,7 @@ use super::url::{path_without_credentials, text_without_credentials, without_cre
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Messages can quote users' text, control characters included.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)] // The fields are the same throughout, and named for what they hold.
 pub enum Error {
@@ -47,7 +47,13 @@ pub enum Error {
     /// The operating system refused to read or write a file.
     #[error("{}: cannot {action}: {source}", path.display())]
     #[non_exhaustive]
-    Io { path: PathBuf, action: &'static str, source: io::Error },
+    #[serde(skip)]
+    Io {
+        path: PathBuf,
+        #[serde(skip)]
+        action: &'static str,
+        source: io::Error,
+    },
 }
 
 impl Error {

@@ -5,6 +5,7 @@ pub(crate) mod error;
 pub(crate) mod failpoint;
 pub(crate) mod guard;
 pub(crate) mod hash;
+pub(crate) mod options;
 pub(crate) mod parallel;
 pub(crate) mod progress;
 pub(crate) mod ranges;

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::build_args::BuildArgs;
 use super::cluster::args::TaskArgs;
-use super::output_args::{OutputArgs, Request};
-use super::values::{choice, count, set};
-use crate::job::{Dtype, Trainer};
-use crate::{Config, Split};
+use super::request::{BuildArgs, ConvertArgs};
+use crate::Split;
+use crate::base::options::values::{choice, count};
+use crate::job::Dtype;
 
 const EXAMPLES: &str = "Examples:
   tokmill build corpus/ -o data --val 0.005
@@ -94,41 +93,6 @@ pub(crate) enum Command {
     },
     /// Print the manual page, as roff
     Man,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct ConvertArgs {
-    /// Folders that tokmill wrote; or folders, files or globs of token files from other programs
-    #[arg(required = true, value_name = "DATASET")]
-    inputs: Vec<String>,
-    /// The trainer to write for
-    #[arg(long, value_name = "NAME", value_parser = choice::<Trainer>(), ignore_case = true)]
-    preset: Option<Trainer>,
-    /// The tokenizer of inputs that have no manifest
-    #[arg(short, long, value_name = "NAME")]
-    tokenizer: Option<String>,
-    /// Its split pattern, if it is a rank file that tokmill does not know
-    #[arg(long, value_name = "REGEX", requires = "tokenizer")]
-    pattern: Option<String>,
-    #[command(flatten)]
-    output: OutputArgs,
-}
-
-impl ConvertArgs {
-    pub fn into_request(self) -> Request {
-        let mut config = Config::for_convert(self.inputs, "");
-        if let Some(trainer) = self.preset {
-            // The inputs keep their own splits, so a preset's share for validation does not apply.
-            let val = config.settings.val;
-            trainer.apply(&mut config.settings);
-            config.settings.val = val;
-        }
-        set(&mut config.settings.tokenizer, self.tokenizer);
-        set(&mut config.settings.pattern, self.pattern);
-        let mut request = Request::new(config);
-        self.output.apply(&mut request);
-        request
-    }
 }
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::args::{DatasetArgs, ReportArgs, VerifyArgs};
 use super::cluster::args::Engine;
-use super::output_args::Request;
+use super::request::Request;
 use super::{cluster, summary};
 use crate::base::progress::Progress;
 use crate::base::words::counted;
@@ -33,7 +33,7 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
     cluster.check()?;
     check_val(config)?;
     match cluster.engine {
-        _ if request.is_dry => Ok(summary::of_estimate(&estimate(work, config, progress)?)),
+        _ if request.dry_run => Ok(summary::of_estimate(&estimate(work, config, progress)?)),
         Some(Engine::Ray | Engine::Slurm) => cluster::run(cluster.engine, request, progress),
         _ => Ok(of_summary(work, &engine::run(work, config, progress)?, &config.output)),
     }
@@ -42,7 +42,7 @@ pub(crate) fn write(work: Work, request: &Request, progress: &Progress) -> Resul
 pub(crate) fn plan(request: &Request, progress: &Progress) -> Result<Report> {
     check_output(&request.config)?;
     check_val(&request.config)?;
-    let flags = [("--dry-run", request.is_dry), ("--print-scripts", request.engine.print_scripts)];
+    let flags = [("--dry-run", request.dry_run), ("--print-scripts", request.engine.print_scripts)];
     if let Some((flag, _)) = flags.into_iter().find(|&(_, is_given)| is_given) {
         return Err(Error::usage(format!("{flag} is not for a plan"), "pass it to tokmill build"));
     }

@@ -1,7 +1,9 @@
 //! Reads named values as the flags of the same names, so that the two cannot drift apart.
 
+use std::sync::LazyLock;
+
 use clap::builder::ArgAction;
-use clap::{Arg, CommandFactory, Parser};
+use clap::{Arg, CommandFactory, FromArgMatches};
 
 use super::args::{Args, Command};
 use crate::base::words::quoted;
@@ -9,6 +11,13 @@ use crate::{Error, Result};
 
 /// Flags that only say how the command prints.
 const NOT_KEYWORDS: [&str; 2] = ["json", "help"];
+
+/// It is built once, since a recipe may have thousands of sources.
+static COMMAND: LazyLock<clap::Command> = LazyLock::new(|| {
+    let mut command = Args::command();
+    command.build();
+    command
+});
 
 /// What is given for an option.
 pub enum Value {
@@ -24,11 +33,9 @@ pub enum Value {
 pub type Keywords = Vec<(String, Value)>;
 
 /// The options of a subcommand, by the names of their flags.
-pub(super) fn known(subcommand: &str) -> Vec<(String, Arg)> {
-    let mut command = Args::command();
-    command.build();
-    let all = command.find_subcommand(subcommand).expect("it is one of ours").get_arguments();
-    let all = all.filter_map(|arg| Some((arg.get_long()?.to_owned(), arg.clone())));
+pub(super) fn known(subcommand: &str) -> Vec<(String, &'static Arg)> {
+    let all = COMMAND.find_subcommand(subcommand).expect("it is one of ours").get_arguments();
+    let all = all.filter_map(|arg| Some((arg.get_long()?.to_owned(), arg)));
     all.filter(|(flag, _)| !NOT_KEYWORDS.contains(&&**flag)).collect()
 }
 
@@ -49,7 +56,9 @@ pub(crate) fn parse(subcommand: &str, inputs: Vec<String>, keywords: Keywords) -
         }
         line.extend(typed);
     }
-    let args = Args::try_parse_from(line.into_iter().chain(["--".into()]).chain(inputs));
+    let matches =
+        COMMAND.clone().try_get_matches_from(line.into_iter().chain(["--".into()]).chain(inputs));
+    let args = matches.and_then(|matches| Args::from_arg_matches(&matches));
     let mut command = args.map(|args| args.command).map_err(|error| {
         let shown = error.render().to_string();
         let paragraph = shown.trim_start_matches("error: ").split("\n\n").next().unwrap_or(&shown);

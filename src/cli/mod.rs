@@ -2,18 +2,16 @@
 //! error.
 
 pub(crate) mod args;
-mod build_args;
 pub(crate) mod cluster;
 mod inspect;
 pub(crate) mod jobs;
 pub(crate) mod keywords;
 pub(crate) mod meter;
-mod output_args;
 mod recipe;
+mod request;
 mod signals;
 mod summary;
 mod trainers;
-mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -28,7 +26,7 @@ use crate::engine::Work;
 use crate::{Error, Result};
 use args::{Args, Command};
 use jobs::Report;
-use output_args::Request;
+use request::Request;
 
 /// Runs a command line, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -68,9 +66,8 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
         Command::Plan(args) => {
             let request = args.into_request()?;
-            let report =
-                meter::watch(progress, request.is_quiet, || jobs::plan(&request, progress))?;
-            Ok(shown(report, request.as_json))
+            let report = meter::watch(progress, request.quiet, || jobs::plan(&request, progress))?;
+            Ok(shown(report, request.json))
         }
         Command::Task(args) => {
             signals::listen(&progress.interrupt);
@@ -97,9 +94,8 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
 
 fn write(work: Work, request: Request, progress: &Progress) -> Result<String> {
     signals::listen(&progress.interrupt);
-    let report =
-        meter::watch(progress, request.is_quiet, || jobs::write(work, &request, progress))?;
-    Ok(shown(report, request.as_json))
+    let report = meter::watch(progress, request.quiet, || jobs::write(work, &request, progress))?;
+    Ok(shown(report, request.json))
 }
 
 fn shown(report: Report, as_json: bool) -> String {

@@ -5,97 +5,95 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value as Toml};
 
 use super::args::Command;
-use super::build_args::BuildArgs;
 use super::keywords::{self, Keywords, Value};
+use super::request::{BuildArgs, Request};
+use crate::base::options::flags::Options;
+use crate::base::options::values::fraction;
 use crate::base::url::{scheme, without_credentials};
 use crate::io::paths::{is_pattern, shown};
 use crate::io::stored::read_if_present;
-use crate::job::Source;
+use crate::job::{Cleaning, Reading, Settings, Source};
 use crate::{Error, Result, Tokenizer};
 
-const SOURCE_HEADINGS: [&str; 2] = ["Reading", "Cleaning and filters"];
 const OWN_KEYS: [&str; 4] = ["name", "inputs", "weight", "epochs"];
 const PATH_KEYS: [&str; 5] = ["inputs", "val-input", "output", "work-dir", "chat-template"];
 /// A source that has one key of a pair does not inherit the other.
 const RIVAL_KEYS: [[&str; 2]; 2] =
     [["text-field", "text-template"], ["prompt-field", "prompt-template"]];
 
-pub(super) struct Recipe {
-    pub keys: BuildArgs,
-    /// Each with those keys, overridden by its own. It lacks what these decide.
-    pub sources: Vec<(Source, BuildArgs)>,
+/// `complete` makes a request of the recipe's keys, or of one source's keys on top of those. The
+/// keys that are `turned_off` are left out.
+pub(super) fn read(
+    path: &Path,
+    turned_off: &[String],
+    complete: impl Fn(BuildArgs) -> Request,
+) -> Result<Request> {
+    let within = |mut error: Error| {
+        if let Error::Usage { message, .. } = &mut error {
+            *message = format!("{}: {message}", without_credentials(&shown(path)));
+        }
+        error
+    };
+    let missing = || within(Error::usage("no such file", "give --recipe a TOML file"));
+    let bytes = read_if_present(path)?.ok_or_else(missing)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let table = text.parse::<Table>().map_err(|error| {
+        let before = &text[..error.span().map_or(0, |span| span.start)];
+        let message =
+            format!("{}:{}: {}", shown(path), 1 + before.matches('\n').count(), error.message());
+        Error::usage(
+            message,
+            "mend the TOML; text goes in quotes, and a path with backslashes in single ones",
+        )
+    })?;
+    request(table, path.parent().unwrap_or(path), turned_off, complete).map_err(within)
 }
 
-impl Recipe {
-    /// Leaves out the keys that are `turned_off`.
-    pub fn read(path: &Path, turned_off: &[String]) -> Result<Self> {
-        let within = |mut error: Error| {
-            if let Error::Usage { message, .. } = &mut error {
-                *message = format!("{}: {message}", without_credentials(&shown(path)));
+fn request(
+    table: Table,
+    folder: &Path,
+    turned_off: &[String],
+    complete: impl Fn(BuildArgs) -> Request,
+) -> Result<Request> {
+    let still_on = |mut keys: Table| {
+        for key in turned_off {
+            keys.remove(key);
+            if key == "chat" {
+                keys.remove("chat-template");
             }
-            error
-        };
-        let missing = || within(Error::usage("no such file", "give --recipe a TOML file"));
-        let bytes = read_if_present(path)?.ok_or_else(missing)?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
-        let table = text.parse::<Table>().map_err(|error| {
-            let before = &text[..error.span().map_or(0, |span| span.start)];
-            let message = format!(
-                "{}:{}: {}",
-                shown(path),
-                1 + before.matches('\n').count(),
-                error.message()
-            );
-            Error::usage(
-                message,
-                "mend the TOML; text goes in quotes, and a path with backslashes in single ones",
-            )
-        })?;
-        Self::of(table, path.parent().unwrap_or(path), turned_off).map_err(within)
-    }
+        }
+        keys
+    };
+    let flags = keywords::known("build");
+    let all = flags.iter().map(|(flag, _)| flag.clone()).filter(|flag| flag != "recipe");
+    let all = Vec::from_iter(all.chain(["inputs", "source"].map(String::from)));
+    let of_sources = [Reading::flags(), Cleaning::flags()].concat().into_iter();
+    let of_sources = of_sources.filter_map(|flag| flag.arg.get_long().map(String::from));
+    let of_sources = Vec::from_iter(OWN_KEYS.map(String::from).into_iter().chain(of_sources));
 
-    fn of(table: Table, folder: &Path, turned_off: &[String]) -> Result<Self> {
-        let still_on = |mut keys: Table| {
-            for key in turned_off {
-                keys.remove(key);
-                if key == "chat" {
-                    keys.remove("chat-template");
-                }
-            }
-            keys
+    let misplaced = "move it under a [[source]]";
+    let mut top = still_on(checked(table, &all, (&of_sources, misplaced), folder)?);
+    let tables = match top.remove("source") {
+        Some(Toml::Array(tables)) => tables,
+        other => Vec::from_iter(other),
+    };
+    let source = |(given, number): (Toml, usize)| {
+        let Toml::Table(table) = given else {
+            return Err(Error::usage("source is no table", "begin each with [[source]]"));
         };
-        let flags = keywords::known("build");
-        let all = flags.iter().map(|(flag, _)| flag.clone()).filter(|flag| flag != "recipe");
-        let all = Vec::from_iter(all.chain(["inputs", "source"].map(String::from)));
-        let of_sources = flags.iter().filter(|(flag, arg)| {
-            ["loss-mask", "train-on"].contains(&flag.as_str())
-                || arg.get_help_heading().is_some_and(|of| SOURCE_HEADINGS.contains(&of))
-        });
-        let of_sources = Vec::from_iter(
-            OWN_KEYS.map(String::from).into_iter().chain(of_sources.map(|known| known.0.clone())),
-        );
-
-        let misplaced = "move it under a [[source]]";
-        let mut top = still_on(checked(table, &all, (&of_sources, misplaced), folder)?);
-        let tables = match top.remove("source") {
-            Some(Toml::Array(tables)) => tables,
-            other => Vec::from_iter(other),
-        };
-        let source = |(given, number): (Toml, usize)| {
-            let Toml::Table(table) = given else {
-                return Err(Error::usage("source is no table", "begin each with [[source]]"));
-            };
-            let name =
-                table.get("name").and_then(Toml::as_str).map_or(number.to_string(), Into::into);
-            let source = Source::new(name, [""; 0]);
-            let misplaced = "it holds for all sources; move it above the first [[source]]";
-            checked(table, &of_sources, (&all, misplaced), folder)
-                .and_then(|own| with_keys(source.clone(), still_on(own), &top))
-                .map_err(|error| source.locate(error))
-        };
-        let keys = parse(top.clone())?;
-        Ok(Self { sources: tables.into_iter().zip(1..).map(source).collect::<Result<_>>()?, keys })
-    }
+        let name = table.get("name").and_then(Toml::as_str).map_or(number.to_string(), Into::into);
+        let source = Source::new(name, [""; 0]);
+        let misplaced = "it holds for all sources; move it above the first [[source]]";
+        let keys = checked(table, &of_sources, (&all, misplaced), folder)
+            .and_then(|own| with_keys(source.clone(), still_on(own), &top));
+        let (source, keys) = keys.map_err(|error| source.locate(error))?;
+        let Settings { reading, cleaning, .. } = complete(keys).config.settings;
+        Ok(Source { reading, cleaning, ..source })
+    };
+    let mut request = complete(parse(top.clone())?);
+    request.config.settings.sources =
+        tables.into_iter().zip(1..).map(source).collect::<Result<_>>()?;
+    Ok(request)
 }
 
 /// With each key as its flag is spelled, and each path as seen from here.
@@ -161,7 +159,7 @@ fn with_keys(mut source: Source, mut own: Table, top: &Table) -> Result<(Source,
 /// `0.8`, `"0.8"` or `"80%"`.
 fn number(key: &str, given: Option<Toml>) -> Result<Option<f64>> {
     let read = |given| {
-        super::values::fraction(&word(key, given)?)
+        fraction(&word(key, given)?)
             .map_err(|_| Error::usage(format!("{key} is no number"), "give one such as 0.8 or 2"))
     };
     given.map(read).transpose()

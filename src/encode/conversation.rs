@@ -30,7 +30,7 @@ impl DocumentEncoder<'_> {
         origin: &str,
         claims: &mut Claims,
     ) -> Result<(Rendered, bool), Fault> {
-        let (steps, messages) = (&self.prepared.cleaning.clean, &dialogue.messages);
+        let (steps, messages) = (&self.source.cleaning.clean, &dialogue.messages);
         let whole = chat.render(dialogue, messages.len(), steps, origin, &mut claims.copies)?;
         let trims = self.settings.long_chats == Some(LongChats::Trim);
         let Some(row) = self.settings.conversation_limit().filter(|_| trims) else {
@@ -91,7 +91,7 @@ impl DocumentEncoder<'_> {
         } else {
             encoders.encode(text, origin, claim, &mut ids)?;
         }
-        let [before, after] = self.prepared.frame.each_ref().map(|frame| {
+        let [before, after] = self.source.frame.each_ref().map(|frame| {
             let mut bytes = Vec::new();
             self.width.extend(frame, &mut bytes);
             bytes
@@ -100,7 +100,7 @@ impl DocumentEncoder<'_> {
         let before = if ids.starts_with(&before) { &[] } else { &before[..] };
         let ends_so = |end: String| text.trim_end().ends_with(&end);
         let after =
-            if plain.decode(&self.prepared.frame[1]).is_ok_and(ends_so) { &[] } else { &after[..] };
+            if plain.decode(&self.source.frame[1]).is_ok_and(ends_so) { &[] } else { &after[..] };
         for part in [before, &ids, after] {
             out.extend_from_slice(part);
         }

@@ -10,7 +10,7 @@ use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
-use crate::filter::clean;
+use crate::filter::{Filter, Verdict, clean};
 use crate::input::{Fault, Text};
 use crate::io::memory::Claim;
 use crate::job::{Settings, TrainOn};
@@ -22,7 +22,7 @@ use crate::{Error, Tokenizer};
 const DIALOGUE_FACTOR: u64 = 40;
 
 pub(crate) struct DocumentEncoder<'a> {
-    pub prepared: &'a PreparedSource<'a>,
+    pub source: &'a PreparedSource<'a>,
     pub settings: &'a Settings,
     /// `None` for `-t char`, where each code point stands for itself at first.
     pub tokenizer: Option<(&'a Tokenizer, &'a Encoders<'a>)>,
@@ -31,7 +31,7 @@ pub(crate) struct DocumentEncoder<'a> {
     pub needs_tokens: bool,
 }
 
-pub(crate) enum Verdict {
+pub(crate) enum Fate {
     Keep(Record),
     Drop(Reason),
 }
@@ -50,8 +50,8 @@ impl DocumentEncoder<'_> {
         origin: &str,
         payload: &mut Vec<u8>,
         claims: &mut Claims,
-    ) -> Result<Verdict, Fault> {
-        let PreparedSource { cleaning, reading, chat, .. } = self.prepared;
+    ) -> Result<Fate, Fault> {
+        let PreparedSource { cleaning, reading, chat, .. } = self.source;
         claims.copies.grow_to(raw.bytes() * self.copies(&raw))?;
         let (mut rendered, mut is_trimmed, mut lacks_reasoning) = (None, false, false);
         if let Some((chat, dialogue)) = chat.as_ref().zip(raw.dialogue.as_deref()) {
@@ -67,12 +67,14 @@ impl DocumentEncoder<'_> {
             None => clean::cleaned(raw.text, &cleaning.clean),
         };
         if text.is_empty() && (!reading.keep_empty || chat.is_some()) {
-            return Ok(Verdict::Drop(Reason::Empty));
+            return Ok(Fate::Drop(Reason::Empty));
         }
-        let replies = rendered.as_ref().filter(|_| cleaning.min_words > 0);
+        let replies = rendered.as_ref().filter(|_| !self.source.filters.is_empty());
         let replies = replies.map(|(_, rendered)| rendered.joined_replies());
-        if !clean::has_words(replies.as_deref().unwrap_or(&text), cleaning.min_words) {
-            return Ok(Verdict::Drop(Reason::MinWords));
+        if let Some(dropped) =
+            self.judge(|filter| filter.judge_text(replies.as_deref().unwrap_or(&text)))
+        {
+            return Ok(dropped);
         }
         let text = if raw.prompt.is_empty() { text } else { (raw.prompt.clone() + &text).into() };
         let (text_bytes, has_lone_surrogates) = (text.len() as u64, raw.has_lone_surrogates);
@@ -99,16 +101,16 @@ impl DocumentEncoder<'_> {
             };
             record.tokens = ((payload.len() - start) / self.width.bytes()) as u64;
             record.frame_tokens = (frame[0] + frame[1]) as u32;
-            if record.tokens - u64::from(record.frame_tokens) < cleaning.min_tokens {
-                return Ok(Verdict::Drop(Reason::MinTokens));
+            let text_tokens = record.tokens - u64::from(record.frame_tokens);
+            if let Some(dropped) = self.judge(|filter| filter.judge_tokens(text_tokens)) {
+                return Ok(dropped);
             }
             record.is_conversation = reading.keeps_documents_whole();
             let limit = self.settings.conversation_limit();
             if record.is_conversation && limit.is_some_and(|limit| record.tokens > limit) {
-                return Ok(Verdict::Drop(Reason::LongerThanRow));
+                return Ok(Fate::Drop(Reason::LongerThanRow));
             }
-            if let Some((hasher, (tokenizer, _))) =
-                self.prepared.hasher.as_ref().zip(self.tokenizer)
+            if let Some((hasher, (tokenizer, _))) = self.source.hasher.as_ref().zip(self.tokenizer)
             {
                 let [before, after] = frame.map(|tokens| tokens * self.width.bytes());
                 record.hash =
@@ -147,14 +149,22 @@ impl DocumentEncoder<'_> {
             }
         }
         let length = ((payload.len() - start) / self.unit.bytes()) as u64;
-        Ok(Verdict::Keep(Record { length, ..record }))
+        Ok(Fate::Keep(Record { length, ..record }))
+    }
+
+    /// The fate of a document, if any filter drops it.
+    fn judge(&self, verdict: impl Fn(&dyn Filter) -> Verdict) -> Option<Fate> {
+        self.source.filters.iter().find_map(|filter| match verdict(&**filter) {
+            Verdict::Keep => None,
+            Verdict::Drop(key) => Some(Fate::Drop(Reason::Filter(key))),
+        })
     }
 
     /// The memory for each byte of a text, besides what the tokenizer claims.
     fn copies(&self, raw: &Text) -> u64 {
         let has_parts = raw.dialogue.is_some() || !raw.prompt.is_empty();
         let needs = [
-            (!self.prepared.cleaning.clean.is_empty(), 2),
+            (!self.source.cleaning.clean.is_empty(), 2),
             (self.unit.width.is_none(), 2),
             (self.tokenizer.is_none() && self.needs_tokens, 4),
             (self.unit.has_mask, if self.tokenizer.is_none() { 5 } else { 2 }),
@@ -173,12 +183,12 @@ impl DocumentEncoder<'_> {
         spans: impl FnOnce() -> Result<Vec<Range<usize>>, Fault>,
         [before, after]: [usize; 2],
     ) -> Result<Option<Vec<u8>>, Fault> {
-        let trains_on_all = self.prepared.reading.train_on == TrainOn::All;
+        let trains_on_all = self.source.reading.train_on == TrainOn::All;
         let has_prompt = !raw.prompt.is_empty() && !trains_on_all;
         if raw.no_loss_ranges.is_empty() && !has_prompt {
             return Ok(None);
         }
-        if !raw.no_loss_ranges.is_empty() && !self.prepared.cleaning.clean.is_empty() {
+        if !raw.no_loss_ranges.is_empty() && !self.source.cleaning.clean.is_empty() {
             let message = "--clean would move the characters that its no_loss_ranges count";
             return Err(Error::input(origin, message, "leave out --clean").into());
         }
@@ -214,7 +224,7 @@ impl DocumentEncoder<'_> {
             out.extend(text.chars().flat_map(|character| u32::from(character).to_le_bytes()));
             return Ok([0, 0]);
         };
-        let [before, after] = &self.prepared.frame;
+        let [before, after] = &self.source.frame;
         self.width.extend(before, out);
         encoders.encode(text, origin, claim, out)?;
         self.width.extend(after, out);

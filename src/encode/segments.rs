@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::characters::Seen;
-use super::document::{Claims, DocumentEncoder, Verdict};
+use super::document::{Claims, DocumentEncoder, Fate};
 use super::source::PreparedSource;
 use super::tokenize::Encoders;
 use super::{Job, Vocabulary, width_of};
@@ -21,16 +21,15 @@ pub(crate) struct SegmentEncoder<'a> {
 impl<'a> SegmentEncoder<'a> {
     pub fn new(
         &Job { settings, .. }: &Job<'a>,
-        prepared: &'a PreparedSource<'a>,
+        source: &'a PreparedSource<'a>,
         vocabulary: Option<Vocabulary<'a>>,
         encoders: Option<&'a Encoders<'a>>,
     ) -> Self {
         let (width, needs_tokens) = (width_of(vocabulary), settings.needs_tokens());
         let (unit, tokenizer) =
             (Unit::new(width, settings), vocabulary.map(|used| used.tokenizer).zip(encoders));
-        let documents =
-            DocumentEncoder { prepared, settings, tokenizer, width, unit, needs_tokens };
-        Self { reader: &prepared.reader, documents, unit }
+        let documents = DocumentEncoder { source, settings, tokenizer, width, unit, needs_tokens };
+        Self { reader: &source.reader, documents, unit }
     }
 
     /// Calls `emit` with each segment, and whether it is the last. There is always one.
@@ -62,8 +61,7 @@ impl<'a> SegmentEncoder<'a> {
     }
 
     fn skip(&self, Fault { error, reason }: Fault, segment: &mut Segment) -> Result<()> {
-        match (reason.filter(|_| self.documents.prepared.reading.on_error == OnError::Skip), error)
-        {
+        match (reason.filter(|_| self.documents.source.reading.on_error == OnError::Skip), error) {
             (Some(reason), Error::Input { path, line, message, hint }) => {
                 segment.drop_record(reason, Some(Skipped { path, line, message, hint }));
                 Ok(())
@@ -85,13 +83,13 @@ impl<'a> SegmentEncoder<'a> {
                 .documents
                 .append(text, origin, &mut segment.payload, claims)
                 .map_err(|fault| fault.on_line(line)),
-            Outcome::Dropped(reason) => Ok(Verdict::Drop(reason)),
+            Outcome::Dropped(reason) => Ok(Fate::Drop(reason)),
         });
-        if !matches!(verdict, Ok(Verdict::Keep(_))) {
+        if !matches!(verdict, Ok(Fate::Keep(_))) {
             segment.payload.truncate(start);
         }
         match verdict {
-            Ok(Verdict::Keep(record)) => {
+            Ok(Fate::Keep(record)) => {
                 if self.documents.tokenizer.is_none() && self.unit.width.is_some() {
                     seen.note(segment, start, self.unit);
                 }
@@ -101,7 +99,7 @@ impl<'a> SegmentEncoder<'a> {
                 let origin = segment.origins.len() as u64 - 1;
                 segment.records.push(Record { origin, line, ..record });
             }
-            Ok(Verdict::Drop(reason)) => segment.drop_record(reason, None),
+            Ok(Fate::Drop(reason)) => segment.drop_record(reason, None),
             Err(fault) => self.skip(fault, segment)?,
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::decoded::DecodedHasher;
 use super::inherit::{Framing, check_framings, common_tokenizer};
 use crate::base::progress::Progress;
 use crate::base::url::{BUCKET_SCHEMES, scheme};
+use crate::filter::Filter;
 use crate::input::Reader;
 use crate::io::paths::is_pattern;
 use crate::job::files::SIDE_FOLDER;
@@ -17,6 +18,7 @@ use crate::{Dataset, Error, Result, Split, Tokenizer};
 pub(crate) struct PreparedSource<'a> {
     pub reading: &'a Reading,
     pub cleaning: &'a Cleaning,
+    pub filters: Vec<Box<dyn Filter>>,
     pub reader: Reader<'a>,
     pub chat: Option<Chat>,
     /// The ids before each document, and those after.
@@ -35,7 +37,16 @@ impl<'a> PreparedSource<'a> {
     ) -> Result<Self> {
         let (reader, (chat, frame, datasets, hasher)) =
             (Reader::new(reading, progress)?, Default::default());
-        Ok(Self { reading, cleaning, reader, chat, frame, datasets, hasher })
+        Ok(Self {
+            reading,
+            cleaning,
+            filters: cleaning.filters(),
+            reader,
+            chat,
+            frame,
+            datasets,
+            hasher,
+        })
     }
 
     /// Opens its inputs, if they are datasets.

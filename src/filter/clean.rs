@@ -1,8 +1,38 @@
-//! `--clean` and `--min-words`. Each gives what the Python that people use for it gives.
+//! The steps of `--clean`. Each gives what the Python that people use for it gives.
 
 use std::borrow::Cow;
 
-use crate::job::Clean;
+use crate::base::choice::choice;
+
+choice! {
+    /// A change to each text. Whitespace is what Python's `str.split` takes for it.
+    Clean {
+        /// Removes whitespace from both ends.
+        Trim = "trim",
+        /// Reduces three or more line feeds in a row to two.
+        BlankLines = "blank-lines",
+        /// Trims, and makes each run of whitespace one space.
+        Whitespace = "whitespace",
+        /// Puts it in lower case.
+        Lowercase = "lowercase",
+    }
+}
+
+// `--clean none` stands for no steps, so that it can override a preset.
+#[cfg(feature = "cli")]
+crate::base::options::flags::flag_value!(
+    Vec<Clean>,
+    [String],
+    |arg| {
+        let words = <Clean as crate::base::choice::Choice>::WORDS.iter().map(|&(word, _)| word);
+        let words = Vec::from_iter(words.chain(["none"]));
+        arg.action(clap::ArgAction::Append)
+            .value_delimiter(',')
+            .value_parser(words)
+            .ignore_case(true)
+    },
+    |words| words.iter().filter_map(|word| word.parse().ok()).collect()
+);
 
 /// As `str.isspace`, which also has the four separators that Unicode's own list lacks.
 pub(crate) fn is_space(character: char) -> bool {
@@ -10,12 +40,8 @@ pub(crate) fn is_space(character: char) -> bool {
 }
 
 /// As `str.split()`.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_space).filter(|word| !word.is_empty())
-}
-
-pub(crate) fn has_words(text: &str, count: u64) -> bool {
-    count.checked_sub(1).is_none_or(|before| words(text).nth(before as usize).is_some())
 }
 
 /// Applies `steps` in order.
@@ -61,6 +87,6 @@ mod tests {
             assert_eq!(cleaned(text, steps), expected);
         }
         assert_eq!(('\0'..=char::MAX).filter(|&character| is_space(character)).count(), 29);
-        assert!(has_words(text, 4) && !has_words(text, 5) && has_words("", 0));
+        assert_eq!(words(text).count(), 4);
     }
 }

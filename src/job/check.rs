@@ -239,10 +239,9 @@ impl Settings {
     }
 
     pub(crate) fn needs_tokens(&self) -> bool {
-        let counts = |cleaning: &Cleaning| cleaning.min_tokens > 0 || cleaning.max_tokens.is_some();
         self.format.is_tokenized()
-            || counts(&self.cleaning)
-            || self.sources.iter().any(|source| counts(&source.cleaning))
+            || self.cleaning.counts_tokens()
+            || self.sources.iter().any(|source| source.cleaning.counts_tokens())
     }
 
     /// Whether `--val` asks for anything.

@@ -71,20 +71,6 @@ impl InputFormat {
 }
 
 choice! {
-    /// A change to each text. Whitespace is what Python's `str.split` takes for it.
-    Clean {
-        /// Removes whitespace from both ends.
-        Trim = "trim",
-        /// Reduces three or more line feeds in a row to two.
-        BlankLines = "blank-lines",
-        /// Trims, and makes each run of whitespace one space.
-        Whitespace = "whitespace",
-        /// Puts it in lower case.
-        Lowercase = "lowercase",
-    }
-}
-
-choice! {
     /// What a bad record or a damaged file does.
     #[derive(Default)]
     OnError {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cleaning, Pack, Reading, Settings, SplitBy, TEXT_FIELD, Tail, TrainOn, Trainer};
+use super::{Cleaning, Pack, Reading, Settings, SplitBy, Tail, Trainer};
 use crate::base::words::quoted;
 use crate::{Error, Result};
 
@@ -67,31 +67,6 @@ impl Source {
             _ => return settings.check_reading(&self.reading, &self.cleaning),
         };
         Err(Error::usage(message, hint))
-    }
-}
-
-impl Reading {
-    pub(crate) fn is_chat(&self) -> bool {
-        self.chat || self.chat_template.is_some()
-    }
-
-    pub(crate) fn has_prompt(&self) -> bool {
-        self.prompt_field.is_some() || self.prompt_template.is_some()
-    }
-
-    /// Whether it gives conversations or prompts of which only a part is trained on.
-    pub(crate) fn masks_prompts(&self) -> bool {
-        (self.is_chat() || self.has_prompt()) && self.train_on != TrainOn::All
-    }
-
-    /// Whether no row may cut its documents: a reply is of no use without its prompt.
-    pub(crate) fn keeps_documents_whole(&self) -> bool {
-        self.is_chat() || self.masks_prompts()
-    }
-
-    /// Whether the user has said where the text is.
-    pub(crate) fn names_text(&self) -> bool {
-        *self.text_field != [TEXT_FIELD] || self.text_template.is_some()
     }
 }
 

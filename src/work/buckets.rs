@@ -15,7 +15,7 @@ use super::WorkFolder;
 use crate::Result;
 use crate::base::failpoint::or_tiny;
 use crate::base::hash;
-use crate::io::disk::{self};
+use crate::io::disk;
 use crate::io::memory::Slab;
 
 const FRAME_HEADER_BYTES: usize = 16;

@@ -13,7 +13,7 @@ use crate::base::error::IoContext;
 use crate::base::failpoint::or_tiny;
 use crate::base::hash;
 use crate::base::ranges::ranges;
-use crate::io::disk::{self};
+use crate::io::disk;
 use crate::io::memory::Slab;
 
 /// An address is a chunk's number, and then so many bits for a unit within it.

@@ -1,5 +1,6 @@
 //! What the encode phase makes, and where in the input it stands.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -136,7 +137,9 @@ pub(crate) struct Record {
 /// Consecutive records that were left out for one reason.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Dropped {
-    pub reason: Reason,
+    /// The key of their [`Reason`].
+    pub reason: Cow<'static, str>,
+    pub is_by_filter: bool,
     pub count: u64,
     /// How many of the segment's records come before them.
     pub after_records: usize,
@@ -158,7 +161,7 @@ impl From<Skipped> for Error {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Empty,
     BadRecord,
@@ -166,8 +169,8 @@ pub(crate) enum Reason {
     Where,
     /// The field that `--where` compares is absent, null or empty.
     WhereNull,
-    MinWords,
-    MinTokens,
+    /// A filter has dropped it, and names the key.
+    Filter(&'static str),
     /// No token of it is left in a row or chunk.
     Cut,
     /// A conversation, which may not be cut.
@@ -188,8 +191,7 @@ impl Reason {
             Self::UnreadableFile => "unreadable_file",
             Self::Where => "where",
             Self::WhereNull => "where_null",
-            Self::MinWords => "min_words",
-            Self::MinTokens => "min_tokens",
+            Self::Filter(key) => key,
             Self::Cut => "cut",
             Self::LongerThanRow => "longer_than_row",
             Self::Duplicate => "duplicate",
@@ -214,12 +216,18 @@ impl Segment {
         let (after_records, skipped) = (self.records.len(), skipped.map(Box::new));
         match self.drops.last_mut() {
             Some(last)
-                if (last.reason, last.after_records) == (reason, after_records)
+                if (&*last.reason, last.after_records) == (reason.key(), after_records)
                     && skipped.is_none() =>
             {
                 last.count += 1
             }
-            _ => self.drops.push(Dropped { reason, count: 1, after_records, skipped }),
+            _ => self.drops.push(Dropped {
+                reason: reason.key().into(),
+                is_by_filter: matches!(reason, Reason::Filter(_) | Reason::Where),
+                count: 1,
+                after_records,
+                skipped,
+            }),
         }
     }
 

@@ -94,10 +94,31 @@ fn nothing_is_kept_for_an_edited_tokenizer_or_other_settings() {
     let (kept, said) = finish_job(&sandbox, "build in -t t.json");
     assert!(kept == 0 && said.contains("starting over"), "{said}");
 
-    for flags in ["--clean lowercase", "--seed 1", "--eos none", "-t cl100k_base"] {
+    for flags in ["--clean lowercase", "--min-words 2", "--eos none", "-t cl100k_base"] {
         kill_once_there_is(&sandbox, "work/spread.json", "build in");
         let (kept, said) = finish_job(&sandbox, &format!("build in {flags}"));
         assert!(kept == 0 && said.contains("starting over"), "{flags}: {said}");
+    }
+}
+
+#[test]
+fn encoding_is_kept_when_only_the_seed_the_split_or_the_format_changes() {
+    let sandbox = Sandbox::with_files(6, 50);
+    for (phase, least_kept) in
+        [("work/3.records", 100), ("work/spread.json", 300), (".journal", 300)]
+    {
+        for flags in [
+            "--seed 1",
+            "--shuffle none",
+            "--val 0.2",
+            "--format megatron",
+            "--format parquet --seq-len 64 --pack best-fit",
+            "--shard-tokens 2000",
+        ] {
+            kill_once_there_is(&sandbox, phase, "build in");
+            let (kept, said) = finish_job(&sandbox, &format!("build in {flags}"));
+            assert!(kept >= least_kept, "{phase} {flags}: {kept} {said}");
+        }
     }
 }
 

@@ -4,10 +4,9 @@ use super::Ledger;
 use crate::arrange::mix::targets;
 use crate::base::progress::Progress;
 use crate::base::words::{counted, quoted};
-use crate::job::Job;
 use crate::job::files::SKIPPED_PATH;
 use crate::job::manifest::SourceInfo;
-use crate::job::{Format, Settings};
+use crate::job::{Format, Job, Settings};
 use crate::work::segment::Reason;
 use crate::{Error, Manifest, Result};
 

@@ -29,6 +29,8 @@ pub(crate) struct Ledger {
     pub characters: BTreeSet<char>,
     /// The conversations that were kept when they were read.
     conversations: u64,
+    /// The records that a filter or `--where` has dropped.
+    filtered: u64,
     /// How many errors `--on-error skip` passed over, and the first of them.
     skipped_count: u64,
     first_skipped: Option<Skipped>,
@@ -115,12 +117,13 @@ impl Ledger {
             self.conversations += u64::from(record.is_conversation);
             self.count(record.into(), record.length, 1);
         }
-        for Dropped { reason, count, skipped, .. } in segment.drops {
+        for Dropped { reason, is_by_filter, count, skipped, .. } in segment.drops {
+            self.filtered += if is_by_filter { count } else { 0 };
             self.documents.read += count;
-            add_drop(&mut self.documents.dropped, reason.key(), count);
+            add_drop(&mut self.documents.dropped, &reason, count);
             if let Some(mut skipped) = skipped {
                 skipped.line = skipped.line.map(|line| line + lines_before);
-                let (Skipped { path, line, message, .. }, reason) = (&*skipped, reason.key());
+                let Skipped { path, line, message, .. } = &*skipped;
                 let entry = serde_json::json!({"file": path, "line": line, "reason": reason, "message": message});
                 skipped_lines.extend(format!("{entry}\n").as_bytes())?;
                 self.skipped_count += 1;
@@ -161,6 +164,7 @@ impl Ledger {
             (&mut self.tokens.frame, more.tokens.frame),
             (&mut self.resumed_documents, more.resumed_documents),
             (&mut self.conversations, more.conversations),
+            (&mut self.filtered, more.filtered),
             (&mut self.skipped_count, more.skipped_count),
             (&mut self.distinct_documents, more.distinct_documents),
         ] {

@@ -91,14 +91,12 @@ impl Ledger {
             "there is no text to write: {} read{dropped}",
             counted(self.documents.read, "record")
         );
-        let has_dropped = |reasons: &[Reason]| {
-            reasons.iter().any(|reason| self.documents.dropped.contains_key(reason.key()))
-        };
-        let mut hint = if has_dropped(&[Reason::Where, Reason::MinWords, Reason::MinTokens]) {
-            "loosen --min-words, --min-tokens or --where; a record must meet every condition"
-        } else if has_dropped(&[Reason::LongerThanRow]) {
+        let has_dropped = |reason: Reason| self.documents.dropped.contains_key(reason.key());
+        let mut hint = if self.filtered > 0 {
+            "loosen --min-words, --min-tokens, --where or another filter; a record must pass all"
+        } else if has_dropped(Reason::LongerThanRow) {
             "raise --context or --seq-len: a conversation is never cut"
-        } else if has_dropped(&[Reason::WhereNull]) {
+        } else if has_dropped(Reason::WhereNull) {
             "check the field that --where names: no record has a value there"
         } else if settings.cleaning.max_tokens.is_some() {
             "the first document may not fit: raise --max-tokens, since documents are kept whole"

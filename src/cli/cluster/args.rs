@@ -3,9 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::ArgAction;
+use clap::builder::RangedU64ValueParser;
+
 use crate::Error;
 use crate::base::choice::choice;
-use crate::cli::values::{choice, replace, set, size};
+use crate::base::options::flags::flag_value;
+use crate::base::options::options;
+use crate::base::options::values::size;
 use crate::engine::cluster::{MAX_TASKS, Resources};
 
 choice! {
@@ -20,46 +25,38 @@ choice! {
     }
 }
 
-#[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Clusters")]
-pub(crate) struct EngineArgs {
-    /// What runs the job; the output is the same for all [default: local]
-    ///
-    /// On a cluster, -j and --memory are for each task, which by default has one thread. The output,
-    /// and any --work-dir folder, must be where all workers reach it. See docs/cluster.md.
-    #[arg(long, value_parser = choice::<Engine>(), ignore_case = true)]
-    pub engine: Option<Engine>,
-    /// Tasks in each step [default: by the size of the input and of the cluster]
-    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MAX_TASKS as u64))]
-    pub tasks: Option<usize>,
-    /// Ray: how often a task is tried again if its worker or its storage fails [default: 3]
-    #[arg(long, value_name = "N")]
-    pub retries: Option<u16>,
-    /// Ray: a custom resource that each task needs, such as ssd=1; repeatable
-    #[arg(long, value_name = "NAME=AMOUNT", value_parser = resource)]
-    pub ray_resource: Vec<(String, f64)>,
-    /// Slurm: the partition
-    #[arg(long, value_name = "NAME")]
-    pub partition: Option<String>,
-    /// Slurm: the account
-    #[arg(long, value_name = "NAME")]
-    pub account: Option<String>,
-    /// Slurm: the time limit of each task, such as 4:00:00
-    #[arg(long, value_name = "LIMIT")]
-    pub time: Option<String>,
-    /// Slurm: the most tasks that run at once
-    #[arg(long, value_name = "N")]
-    pub array_limit: Option<NonZeroUsize>,
-    /// Slurm: another option for sbatch, such as qos=low or exclusive; repeatable
-    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
-    pub sbatch: Vec<String>,
-    /// Slurm: save the plan, and print the script that would submit it
-    #[arg(long)]
-    pub print_scripts: bool,
-    /// Slurm: show the progress until the job has ended
-    #[arg(long)]
-    pub wait: bool,
+options! {
+    pub(crate) struct EngineArgs {
+        /// What runs the job; the output is the same for all [default: local]
+        ///
+        /// On a cluster, -j and --memory are for each task, which by default has one thread. The output,
+        /// and any --work-dir folder, must be where all workers reach it. See docs/cluster.md.
+        pub engine: Option<Engine> => [Clusters, "ENGINE"],
+        /// Tasks in each step [default: by the size of the input and of the cluster]
+        pub tasks: Option<usize> => [Clusters, "N",
+            value_parser(RangedU64ValueParser::<usize>::new().range(1..=MAX_TASKS as u64))],
+        /// Ray: how often a task is tried again if its worker or its storage fails [default: 3]
+        pub retries: Option<u16> => [Clusters, "N"],
+        /// Ray: a custom resource that each task needs, such as ssd=1; repeatable
+        pub ray_resource: Vec<(String, f64)> => [Clusters, "NAME=AMOUNT", value_parser(resource)],
+        /// Slurm: the partition
+        pub partition: Option<String> => [Clusters, "NAME"],
+        /// Slurm: the account
+        pub account: Option<String> => [Clusters, "NAME"],
+        /// Slurm: the time limit of each task, such as 4:00:00
+        pub time: Option<String> => [Clusters, "LIMIT"],
+        /// Slurm: the most tasks that run at once
+        pub array_limit: Option<NonZeroUsize> => [Clusters, "N"],
+        /// Slurm: another option for sbatch, such as qos=low or exclusive; repeatable
+        pub sbatch: Vec<String> => [Clusters, "OPTION", allow_hyphen_values(true)],
+        /// Slurm: save the plan, and print the script that would submit it
+        pub print_scripts: bool => [Clusters],
+        /// Slurm: show the progress until the job has ended
+        pub wait: bool => [Clusters],
+    }
 }
+
+flag_value!(Vec<(String, f64)>, [(String, f64)], |arg| arg.action(ArgAction::Append), |all| all);
 
 fn resource(text: &str) -> Result<(String, f64), &'static str> {
     let (name, amount) = text.split_once('=').unwrap_or((text, "1"));
@@ -69,21 +66,6 @@ fn resource(text: &str) -> Result<(String, f64), &'static str> {
 }
 
 impl EngineArgs {
-    /// Overrides `all` by each flag that was given.
-    pub fn apply(self, all: &mut Self) {
-        set(&mut all.engine, self.engine);
-        set(&mut all.tasks, self.tasks);
-        set(&mut all.retries, self.retries);
-        replace(&mut all.ray_resource, self.ray_resource);
-        set(&mut all.partition, self.partition);
-        set(&mut all.account, self.account);
-        set(&mut all.time, self.time);
-        set(&mut all.array_limit, self.array_limit);
-        replace(&mut all.sbatch, self.sbatch);
-        all.print_scripts |= self.print_scripts;
-        all.wait |= self.wait;
-    }
-
     /// Refuses a flag for a cluster if the job would run here. With --engine given, those of another
     /// may be left over from a recipe.
     pub fn check(&self) -> Result<(), Error> {

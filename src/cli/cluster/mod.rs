@@ -12,7 +12,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::jobs::{Report, of_summary};
-use super::output_args::Request;
+use super::request::Request;
 use super::summary;
 use crate::base::progress::{Phase, Progress};
 use crate::base::terminal;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{HOST, show_tasks};
 use crate::base::progress::Progress;
-use crate::cli::output_args::Request;
+use crate::cli::request::Request;
 use crate::engine::cluster::{self, Planned, SavedPlan, StepState};
 use crate::io::paths::shown;
 use crate::io::remote::{URLS_VARIABLE, private_urls};

@@ -7,7 +7,7 @@ use super::HOST;
 use crate::Result;
 use crate::base::error::IoContext;
 use crate::base::words::shell_word;
-use crate::cli::output_args::Request;
+use crate::cli::request::Request;
 use crate::engine::cluster::{SavedPlan, StepState};
 use crate::io::paths::shown;
 

@@ -15,7 +15,7 @@ use crate::base::progress::Progress;
 use crate::base::terminal;
 use crate::base::words::{counted, quoted};
 use crate::cli::meter::POLL;
-use crate::cli::output_args::Request;
+use crate::cli::request::Request;
 use crate::engine::cluster::{Planned, SavedPlan, StepState};
 use crate::io::disk;
 use crate::io::paths::shown;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::exchange::TaskReport;
-use super::failure::Failure;
+use super::failure::{Failure, is_lasting};
 use super::plan::{FAILED, GIVEN, PLAN_NAME, Plan, encoded};
 use super::shared::{SharedStore, TaskOutput};
 use super::steps::{FINISH, steps};
@@ -99,10 +99,9 @@ impl SavedPlan {
         };
         failures.first().iter().try_for_each(|first| first.save(&self.store, &last))?;
         self.store.remove(&Vec::from_iter(names.into_iter().filter(is_forgotten)))?;
-        Ok(failures.into_iter().next().map(|first| {
-            let is_lasting = first.is_lasting();
-            (first.into_error(), is_lasting)
-        }))
+        let first = failures.into_iter().next().map(Failure::into_error);
+        let would_recur = first.as_ref().is_some_and(is_lasting);
+        Ok(first.map(|error| (error, would_recur)))
     }
 
     /// The error that was last taken.

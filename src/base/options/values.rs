@@ -3,35 +3,14 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::base::choice::Choice;
-use crate::job::{Clean, Val};
 
-/// Overrides a setting if its flag was given.
-pub(super) fn set<T>(setting: &mut T, flag: Option<impl Into<T>>) {
-    if let Some(value) = flag {
-        *setting = value.into();
-    }
-}
-
-/// The same for a flag that can be repeated.
-pub(super) fn replace<T>(setting: &mut Vec<T>, flags: Vec<T>) {
-    set(setting, Some(flags).filter(|flags| !flags.is_empty()));
-}
-
-pub(super) fn choice<T: Choice>() -> impl TypedValueParser<Value = T> {
+pub(crate) fn choice<T: Choice>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::WORDS.iter().map(|&(word, _)| word))
         .try_map(|word| T::from_word(&word))
 }
 
-/// A step of `--clean`, or `none`.
-pub(super) type Step = Option<Clean>;
-
-pub(super) fn step() -> impl TypedValueParser<Value = Step> {
-    PossibleValuesParser::new(Clean::WORDS.iter().map(|&(word, _)| word).chain(["none"]))
-        .map(|word| Clean::from_word(&word).ok())
-}
-
 /// `1500`, `1,500`, `1.5K`, `10M`, `1.5B`, `2T` or `1e8`.
-pub(super) fn count(text: &str) -> Result<u64, String> {
+pub(crate) fn count(text: &str) -> Result<u64, String> {
     let unit = |suffix: &str| {
         let zeros = match suffix {
             "" => 0,
@@ -50,7 +29,7 @@ pub(super) fn count(text: &str) -> Result<u64, String> {
 }
 
 /// `4096`, `512M`, `8G` or `8GiB`; units are powers of 1024.
-pub(super) fn size(text: &str) -> Result<u64, String> {
+pub(crate) fn size(text: &str) -> Result<u64, String> {
     let unit = |suffix: &str| {
         let letter = suffix.strip_suffix("ib").or(suffix.strip_suffix('b')).unwrap_or(suffix);
         let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == letter)?;
@@ -74,18 +53,8 @@ fn scaled(text: &str, unit: impl Fn(&str) -> Option<u64>) -> Option<(u64, u128)>
     Some(((product / divisor).try_into().ok()?, product % divisor))
 }
 
-/// A fraction, or a count of tokens. 1 and 5.0 are meant as fractions, if wrong ones.
-pub(super) fn val(text: &str) -> Result<Val, String> {
-    match count(text) {
-        Ok(tokens @ 2..) if !text.contains('.') || text.contains(char::is_alphabetic) => {
-            Ok(Val::Tokens(tokens))
-        }
-        _ => fraction(text).map(Val::Fraction),
-    }
-}
-
 /// `0.005` or `0.5%`.
-pub(super) fn fraction(text: &str) -> Result<f64, String> {
+pub(crate) fn fraction(text: &str) -> Result<f64, String> {
     // Moving the exponent rounds once, so that `0.7%` is the very number that `0.007` is.
     let number =
         text.trim().strip_suffix('%').map_or(text.trim().into(), |n| format!("{}e-2", n.trim()));
@@ -94,7 +63,7 @@ pub(super) fn fraction(text: &str) -> Result<f64, String> {
         .map_err(|_| "expected a fraction such as 0.005 or 0.5%, or a count such as 100M".into())
 }
 
-pub(super) fn unescaped(text: &str) -> Result<String, std::convert::Infallible> {
+pub(crate) fn unescaped(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(crate::base::words::unescaped(text))
 }
 

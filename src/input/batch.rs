@@ -3,94 +3,69 @@
 use std::sync::Arc;
 
 use super::fault::Problem;
-use super::json::Placement;
-use super::record::{Scratch, Values};
-use super::stream::{Buffer, Span, line_breaks};
-use super::{DOCUMENT, Dialogue, Fault, Label, Piece, Reader, csv, table};
+use super::record::{TextBuffers, ValueTracker};
+use super::stream::line_breaks;
+use super::{DOCUMENT, Dialogue, Fault, FileReader, Piece, Reader, Stop};
 use crate::Result;
-use crate::io::feed::Items;
-use crate::job::InputFormat;
 use crate::work::segment::Reason;
+
+/// Some whole records, as their format holds them. Each input format implements this.
+pub(super) trait Records: Send {
+    /// About how many bytes of text the records hold.
+    fn bytes(&self) -> usize;
+
+    /// Gives `visitor` each record in order, until it fails. This runs on any thread.
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()>;
+}
 
 pub(crate) struct Batch {
     pub origin: Arc<str>,
-    content: Content,
+    records: Box<dyn Records>,
     fields_in_head: Vec<String>,
-    /// Whether an error has ended it, which another run may not meet.
+    /// Whether an error has ended the batch, which another run may not meet.
     pub is_cut_short: bool,
 }
 
-pub(super) enum Content {
-    /// Lines count from 1 at the start of the task.
-    Divided {
-        buffer: Buffer,
-        format: InputFormat,
-        first_line: u64,
-    },
-    JsonValues {
-        buffer: Buffer,
-        spans: Vec<Span>,
-        placement: Placement,
-    },
-    CsvRows {
-        buffer: Buffer,
-        spans: Vec<Span>,
-        header: Arc<csv::Header>,
-    },
-    WetRecords {
-        buffer: Buffer,
-        spans: Vec<Span>,
-    },
-    Columns(table::Columns),
-    Items {
-        items: Items,
-        items_before: u64,
-    },
-}
-
-impl Label {
-    pub(super) fn batch(&self, content: Content, is_cut_short: bool) -> Piece {
-        let (origin, fields_in_head) = (self.name.clone(), self.fields_in_head.clone());
-        Piece::Batch(Batch { origin, content, fields_in_head, is_cut_short })
+impl FileReader<'_> {
+    pub fn emit_batch(
+        &mut self,
+        records: Box<dyn Records>,
+        is_cut_short: bool,
+    ) -> Result<(), Stop> {
+        let (origin, fields_in_head) = (self.label.name.clone(), self.label.fields_in_head.clone());
+        (self.emit)(Piece::Batch(Batch { origin, records, fields_in_head, is_cut_short }))
     }
 }
 
 impl Batch {
     pub fn bytes(&self) -> usize {
-        match &self.content {
-            Content::Divided { buffer, .. }
-            | Content::JsonValues { buffer, .. }
-            | Content::WetRecords { buffer, .. }
-            | Content::CsvRows { buffer, .. } => buffer.filled().len(),
-            Content::Columns(columns) => columns.bytes,
-            Content::Items { items, .. } => items.bytes.len() + items.count(),
-        }
+        self.records.bytes()
     }
 }
 
 pub(crate) struct RawRecord<'a> {
     pub origin: &'a Arc<str>,
-    /// In a Parquet or Arrow file, the row. Both count from 1.
+    /// The record's line, or its row in a Parquet or Arrow file. Both count from 1.
     pub line: u64,
     pub outcome: Result<Outcome<'a>, Fault>,
 }
 
 pub(crate) enum Outcome<'a> {
     Text(Text<'a>),
-    /// By `--where`.
+    /// `--where` has dropped the record.
     Dropped(Reason),
 }
 
-/// A null is an empty text.
+/// What a record gives to its document. A null gives an empty text.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Text<'a> {
     pub text: &'a str,
     pub has_lone_surrogates: bool,
-    /// In code points; read only for `--loss-mask`.
+    /// The ranges of code points that are not trained on. They are read only for `--loss-mask`.
     pub no_loss_ranges: Vec<[i64; 2]>,
-    /// For `--prompt-field`, unless it is in the dialogue.
+    /// The prompt that `--prompt-field` names, unless it is in the dialogue.
     pub prompt: String,
-    /// For `--chat`, unless the record is empty. `text` is then empty.
+    /// The conversation for `--chat`, unless the record is empty. With one, `text` is empty.
     pub dialogue: Option<Box<Dialogue>>,
 }
 
@@ -108,14 +83,23 @@ impl<'a> From<&'a str> for Outcome<'a> {
     }
 }
 
-/// Where the records of one batch go.
+/// What every format needs to turn the records of one batch into texts.
 pub(super) struct Visitor<'a> {
-    pub origin: &'a Arc<str>,
+    pub reader: &'a Reader<'a>,
     pub fields_in_head: &'a [String],
+    /// The buffers and the tracker are used again for each record.
+    pub buffers: TextBuffers,
+    pub tracker: ValueTracker,
+    pub sink: Sink<'a>,
+}
+
+/// Where the records of one batch go.
+pub(super) struct Sink<'a> {
+    pub origin: &'a Arc<str>,
     visit: &'a mut dyn FnMut(RawRecord) -> Result<()>,
 }
 
-impl Visitor<'_> {
+impl Sink<'_> {
     pub fn record(&mut self, line: u64, outcome: Result<Outcome, Problem>) -> Result<()> {
         let outcome = outcome.map_err(|problem| problem.in_record(self.origin, line));
         (self.visit)(RawRecord { origin: self.origin, line, outcome })
@@ -133,90 +117,38 @@ impl Reader<'_> {
         batch: Batch,
         visit: &mut dyn FnMut(RawRecord) -> Result<()>,
     ) -> Result<()> {
-        let visitor =
-            &mut Visitor { origin: &batch.origin, fields_in_head: &batch.fields_in_head, visit };
-        let values = Values::new(self.budget.claim(&batch.origin, DOCUMENT));
-        let mut scratch = Scratch { buffers: Default::default(), values };
-        let (result, buffer) = match batch.content {
-            Content::Divided { buffer, format, first_line } => {
-                let result = self.divider(format).split(
-                    buffer.filled(),
-                    first_line,
-                    |bytes, line| match self.checked_text(bytes, visitor.origin, line) {
-                        Ok(text) if format.is_plain_text() => visitor.record(line, Ok(text.into())),
-                        Ok(json) => self.visit_json_line(json, line, &mut scratch, visitor),
-                        Err(fault) => visitor.fault(line, fault),
-                    },
-                );
-                (result, buffer)
-            }
-            Content::JsonValues { buffer, spans, placement } => {
-                let result = self.visit_spans(&buffer, &spans, visitor, |json, line, visitor| {
-                    self.visit_json_value(json, line, placement, &mut scratch, visitor)
-                });
-                (result, buffer)
-            }
-            Content::CsvRows { buffer, spans, header } => {
-                let mut cells = Vec::new();
-                let result = self.visit_spans(&buffer, &spans, visitor, |row, line, visitor| {
-                    match header.record(row, &mut cells) {
-                        Ok(record) => self.visit_record(&record, line, &mut scratch, visitor),
-                        Err(problem) => visitor.record(line, Err(problem)),
-                    }
-                });
-                (result, buffer)
-            }
-            Content::WetRecords { buffer, spans } => {
-                let result = self.visit_spans(&buffer, &spans, visitor, |record, line, visitor| {
-                    self.visit_wet_record(record, line, &mut scratch, visitor)
-                });
-                (result, buffer)
-            }
-            Content::Columns(columns) => {
-                return self.visit_columns(&columns, &mut scratch, visitor);
-            }
-            Content::Items { items, items_before } => {
-                return self.visit_items(&items, items_before, &mut scratch, visitor);
-            }
-        };
-        self.buffers.give_back(buffer);
-        result
-    }
-
-    fn visit_spans(
-        &self,
-        buffer: &Buffer,
-        spans: &[Span],
-        visitor: &mut Visitor,
-        mut visit: impl FnMut(&str, u64, &mut Visitor) -> Result<()>,
-    ) -> Result<()> {
-        spans.iter().try_for_each(|Span { bytes, line }| {
-            match self.checked_text(&buffer.filled()[bytes.clone()], visitor.origin, *line) {
-                Ok(record) => visit(record, *line, visitor),
-                Err(fault) => visitor.fault(*line, fault),
-            }
+        let Batch { origin, records, fields_in_head, .. } = batch;
+        records.visit(&mut Visitor {
+            reader: self,
+            fields_in_head: &fields_in_head,
+            buffers: TextBuffers::default(),
+            tracker: ValueTracker::new(self.budget.claim(&origin, DOCUMENT)),
+            sink: Sink { origin: &origin, visit },
         })
     }
+}
 
-    fn checked_text<'b>(&self, bytes: &'b [u8], origin: &str, line: u64) -> Result<&'b str, Fault> {
-        self.check_length(bytes, origin, line)?;
+impl Visitor<'_> {
+    /// The record's bytes as text, unless they are too many or are not UTF-8.
+    pub fn checked_text<'b>(&self, bytes: &'b [u8], line: u64) -> Result<&'b str, Fault> {
+        self.check_length(bytes, line)?;
         simdutf8::compat::from_utf8(bytes).map_err(|error| {
             let valid = &bytes[..error.valid_up_to()];
             let line_start = memchr::memrchr(b'\n', valid).map_or(0, |at| at + 1);
             let column = String::from_utf8_lossy(&valid[line_start..]).chars().count() + 1;
             let message =
-                format!("the text is not valid {} at column {column}", self.encoding.name());
+                format!("the text is not valid {} at column {column}", self.reader.encoding.name());
             let hint =
                 "if every input is in another encoding, name it, as in --encoding windows-1252; for a \
                  few bad records pass --on-error skip, and for a file that is no text, --exclude";
-            Problem::new(message, hint).in_record(origin, line + line_breaks(valid))
+            Problem::new(message, hint).in_record(self.sink.origin, line + line_breaks(valid))
         })
     }
 
-    pub(super) fn check_length(&self, record: &[u8], origin: &str, line: u64) -> Result<(), Fault> {
-        let limit = self.reading.max_document_bytes;
+    pub fn check_length(&self, record: &[u8], line: u64) -> Result<(), Fault> {
+        let limit = self.reader.reading.max_document_bytes;
         if record.len() as u64 > limit {
-            Err(Fault::too_long(origin, limit).on_line(line))
+            Err(Fault::too_long(self.sink.origin, limit).on_line(line))
         } else {
             Ok(())
         }

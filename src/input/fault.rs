@@ -15,7 +15,7 @@ const DAMAGE_HINT: &str =
 #[derive(Debug)]
 pub(crate) struct Fault {
     pub error: Error,
-    /// How it is counted under `--on-error skip`; `None` if it stops the run even then.
+    /// How the fault is counted under `--on-error skip`; `None` if it stops the run even then.
     pub reason: Option<Reason>,
 }
 
@@ -37,11 +37,11 @@ pub(super) struct Problem {
 
 #[derive(Debug)]
 enum Cause {
-    /// `--on-error skip` passes over it.
+    /// The data is bad, and `--on-error skip` passes over it.
     Data,
     /// The data is sound, and the flags must change. Skipping would lose good records.
     Settings,
-    /// Such as a lack of memory.
+    /// The system has failed, as when memory runs out.
     System(Box<Error>),
 }
 
@@ -50,12 +50,12 @@ impl Problem {
         Self { message: message.into(), hint: hint.into(), cause: Cause::Data }
     }
 
-    /// Makes it stop the run even under `--on-error skip`.
+    /// Makes the problem stop the run even under `--on-error skip`.
     pub fn of_settings(self) -> Self {
         Self { cause: Cause::Settings, ..self }
     }
 
-    /// An empty `hint` keeps the one that it has.
+    /// Rewrites the message and the hint. An empty `hint` keeps the old one.
     pub fn reworded(self, message: impl FnOnce(&str) -> String, hint: &str) -> Self {
         let hint = if hint.is_empty() { self.hint } else { hint.into() };
         Self { message: message(&self.message), hint, cause: self.cause }
@@ -86,6 +86,11 @@ impl Fault {
         Self { error: Error::input(origin, message, hint), reason: Some(Reason::BadRecord) }
     }
 
+    /// The fault of a file that `--on-error skip` passes over, from this point on.
+    pub(super) fn bad_file(name: &str, message: impl Into<String>, hint: &str) -> Self {
+        Self::unreadable(Error::input(name, message, hint))
+    }
+
     pub(super) fn unreadable(error: Error) -> Self {
         Self { error, reason: Some(Reason::UnreadableFile) }
     }
@@ -94,11 +99,11 @@ impl Fault {
     pub(super) fn damaged(name: &str, what: &str, cause: impl Display) -> Self {
         // Decoders can quote any amount of the damage.
         let cause: String = cause.to_string().chars().take(200).collect();
-        Problem::new(format!("{what} is damaged: {cause}"), DAMAGE_HINT).in_file(name)
+        Self::bad_file(name, format!("{what} is damaged: {cause}"), DAMAGE_HINT)
     }
 
     pub(super) fn cut_short(name: &str, what: &str) -> Self {
-        Problem::new(format!("{what} is cut short"), DAMAGE_HINT).in_file(name)
+        Self::bad_file(name, format!("{what} is cut short"), DAMAGE_HINT)
     }
 
     /// Errors of the system or the network may pass, so they are never skipped. All others come
@@ -159,12 +164,12 @@ impl Watch {
         Watched { inner, watch: self.clone() }
     }
 
-    /// The watched error, if there was one.
+    /// Fails with the error of a watched reader, if there was one.
     pub fn check(&self, name: &str, what: &str) -> Result<(), Fault> {
         self.0.lock().unwrap().take().map_or(Ok(()), |error| Err(Fault::from_io(name, what, error)))
     }
 
-    /// The watched error, or else the decoder's.
+    /// The fault of a watched reader, or else the damage that the decoder gives as `cause`.
     pub fn explain(&self, name: &str, what: &str, cause: impl Display) -> Fault {
         self.check(name, what).err().unwrap_or_else(|| Fault::damaged(name, what, cause))
     }
@@ -188,7 +193,7 @@ impl<R: Seek> Seek for Watched<R> {
     }
 }
 
-/// For data that marks its own end, so that running out of bytes means that it is cut short.
+/// Reads data that marks its own end, so that running out of bytes means that it is cut short.
 pub(super) struct MustGoOn<R>(pub R);
 
 impl<R: Read> Read for MustGoOn<R> {

@@ -35,7 +35,7 @@ impl Field {
     }
 }
 
-/// From `[[0, 5], [9, 12]]`, or from tuples as Python prints them.
+/// Reads ranges that are written as `[[0, 5], [9, 12]]`, or as Python prints tuples.
 pub(super) fn no_loss_ranges(written: &str) -> Result<Vec<[i64; 2]>, Problem> {
     if ["", "null"].contains(&written.trim()) {
         return Ok(Vec::new());
@@ -76,16 +76,6 @@ pub(super) fn locate(fields: &[Field], wanted: &str) -> Option<(usize, usize)> {
     whole.or_else(|| wanted.rmatch_indices('.').find_map(open_field))
 }
 
-/// Why [`locate`] found none. `noun` is "field" or "column".
-pub(super) fn absence(noun: &str, fields: &[Field], wanted: &str) -> String {
-    let leaves = fields.iter().filter(|field| field.kind != FieldKind::Record);
-    let listed = Vec::from_iter(leaves.map(|field| quoted(&field.name)));
-    let found = if listed.is_empty() { "none".into() } else { some_of(&listed, 12) };
-    let is_repeated = fields.iter().any(|field| is_alike(&field.name, wanted));
-    let count = if is_repeated { "more than one" } else { "no" };
-    format!("{count} {noun} {} (found {found})", quoted(wanted))
-}
-
 /// Whether a field's name shows that it is not the text, however long it is.
 fn is_label(name: &str) -> bool {
     let last_word = name.rsplit(['.', '_', '-']).next().unwrap_or(name);
@@ -94,17 +84,49 @@ fn is_label(name: &str) -> bool {
         .any(|label| is_alike(last_word, label))
 }
 
-/// Asks for `--text-field`. It names a field only if no other could hold a part of the text.
-pub(super) fn text_field_hint(noun: &str, fields: &[Field]) -> String {
-    let is_candidate = |field: &&Field| field.kind == FieldKind::Text && !is_label(&field.name);
-    let candidates = Vec::from_iter(fields.iter().filter(is_candidate));
-    let is_usual = |field: &&&Field| ["content", "document", "code"].contains(&&*field.name);
-    match candidates.iter().find(is_usual).or(candidates.first().filter(|_| candidates.len() == 1))
-    {
-        Some(field) => {
-            let name = shell_word(&field.name);
-            format!("name the {noun} that holds the text, as in --text-field {name}")
+/// All fields of a record, or all columns of a table, for a message to list.
+pub(super) struct FieldList {
+    /// What a message calls one of them: "field" or "column".
+    pub noun: &'static str,
+    pub fields: Vec<Field>,
+}
+
+impl FieldList {
+    pub fn of_record(fields: Vec<Field>) -> Self {
+        Self { noun: "field", fields }
+    }
+
+    pub fn of_table(columns: &[Field]) -> Self {
+        Self { noun: "column", fields: columns.into() }
+    }
+
+    /// Says why [`locate`] did not find the field `wanted`.
+    pub fn absence(&self, wanted: &str) -> String {
+        let Self { noun, fields } = self;
+        let leaves = fields.iter().filter(|field| field.kind != FieldKind::Record);
+        let listed = Vec::from_iter(leaves.map(|field| quoted(&field.name)));
+        let found = if listed.is_empty() { "none".into() } else { some_of(&listed, 12) };
+        let is_repeated = fields.iter().any(|field| is_alike(&field.name, wanted));
+        let count = if is_repeated { "more than one" } else { "no" };
+        format!("{count} {noun} {} (found {found})", quoted(wanted))
+    }
+
+    /// Asks for `--text-field`. It names a field only if no other could hold a part of the text.
+    pub fn text_field_hint(&self) -> String {
+        let Self { noun, fields } = self;
+        let is_candidate = |field: &&Field| field.kind == FieldKind::Text && !is_label(&field.name);
+        let candidates = Vec::from_iter(fields.iter().filter(is_candidate));
+        let is_usual = |field: &&&Field| ["content", "document", "code"].contains(&&*field.name);
+        match candidates
+            .iter()
+            .find(is_usual)
+            .or(candidates.first().filter(|_| candidates.len() == 1))
+        {
+            Some(field) => {
+                let name = shell_word(&field.name);
+                format!("name the {noun} that holds the text, as in --text-field {name}")
+            }
+            None => format!("name each {noun} that holds a part of the text with a --text-field"),
         }
-        None => format!("name each {noun} that holds a part of the text with a --text-field"),
     }
 }

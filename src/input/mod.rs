@@ -17,6 +17,7 @@ mod list;
 mod open;
 mod record;
 mod slice;
+mod sniff;
 mod stream;
 mod table;
 #[cfg(test)]
@@ -42,30 +43,35 @@ use crate::Result;
 use crate::base::progress::Progress;
 use crate::base::words::quoted;
 use crate::io::feed::Feed;
-use crate::io::memory::{Budget, Claim};
+use crate::io::memory::Budget;
 use crate::io::stored::Stored;
 use crate::job::{InputFormat, Reading};
 use condition::Condition;
 use list::Selection;
+use open::FileReader;
 use record::Mapping;
-use stream::Buffers;
+use stream::BufferPool;
 
 /// A file, standard input, or a feed.
 #[derive(Clone)]
 pub(crate) struct Input {
     label: Label,
     pub stored: Stored,
-    /// On a cluster, other tasks may have the rest of it.
+    /// On a cluster, the part of the input that this task reads. Other tasks have the rest.
     pub slice: Option<Slice>,
 }
 
 impl Input {
-    /// As messages and the dataset name it.
+    fn whole(label: Label, stored: Stored) -> Self {
+        Self { label, stored, slice: None }
+    }
+
+    /// The input's name in messages and in the dataset.
     pub fn name(&self) -> &str {
         &self.label.name
     }
 
-    /// Whether `--include` and `--exclude` may yet match something within it.
+    /// Whether `--include` and `--exclude` may yet match something within the input.
     pub fn may_be_archive(&self) -> bool {
         !matches!(self.label.expected, Expected::Format(_)) || self.size().is_none()
     }
@@ -84,13 +90,13 @@ impl Input {
 struct Label {
     name: Arc<str>,
     expected: Expected,
-    /// How many archives lie around it.
+    /// How many archives the file is nested in.
     depth: usize,
-    /// Whether `--include` named it, or an archive around it.
+    /// Whether `--include` named the file, or an archive around it.
     is_included: bool,
-    /// Whether its bytes are those of an input, which the progress bar counts.
+    /// Whether the progress bar counts the file's bytes, as it does for an input but not a member.
     is_counted: bool,
-    /// Of JSON, once it is opened: the named fields that records near its start have.
+    /// Once a JSON file is opened, the named fields that the records near its start have.
     fields_in_head: Vec<String>,
 }
 
@@ -116,12 +122,12 @@ enum Part {
     Slice(Stored, Slice),
     /// The lines that begin in a range of bytes.
     Lines(Stored, InputFormat, Range<u64>),
-    RowGroup(table::RowGroup),
-    ZipMembers(archive::ZipMembers),
+    RowGroup(table::parquet::RowGroup),
+    ZipMembers(archive::zip::ZipMembers),
 }
 
 impl Task {
-    /// Its share of the bytes of the inputs.
+    /// The task's share of the bytes of the inputs.
     pub fn counted_bytes(&self) -> u64 {
         match &self.part {
             _ if !self.label.is_counted => 0,
@@ -133,7 +139,7 @@ impl Task {
         }
     }
 
-    /// What stays in memory while it waits.
+    /// The bytes that stay in memory while the task waits.
     pub fn held_bytes(&self) -> u64 {
         let stored = match &self.part {
             Part::Whole(stored) | Part::Slice(stored, _) | Part::Lines(stored, ..) => stored,
@@ -175,11 +181,11 @@ pub(crate) struct Reader<'a> {
     mapping: Mapping,
     selection: Selection,
     progress: &'a Progress,
-    /// It is known only once the inputs are listed.
+    /// The memory budget, which is known only once the inputs are listed.
     pub budget: Arc<Budget>,
-    /// What the inputs that have their names stand for.
+    /// The calling program's feeds. An input that has a feed's name reads that feed.
     pub feeds: &'a [Arc<Feed>],
-    buffers: Arc<Buffers>,
+    buffers: Arc<BufferPool>,
     separator_seen: AtomicBool,
     records_seen: AtomicBool,
 }
@@ -203,26 +209,33 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives the reader the run's budget, and the buffers that all its readers share.
-    pub fn join_run(&mut self, budget: &Arc<Budget>, buffers: &Arc<Buffers>) {
+    pub fn join_run(&mut self, budget: &Arc<Budget>, buffers: &Arc<BufferPool>) {
         (self.budget, self.buffers) = (budget.clone(), buffers.clone());
     }
 
     /// Hands out the task's pieces in order, until `emit` fails.
     pub fn read(&self, Task { label, part }: Task, emit: Emit) -> Result<(), Stop> {
+        let file = &mut FileReader { reader: self, label: &label, emit };
         match part {
-            Part::Whole(Stored::Fed(feed)) => self.read_fed(&label, &feed, emit),
-            Part::Whole(stored) => self.read_stored(&label, &stored, emit),
-            Part::Slice(stored, slice) => self.read_slice(&label, &stored, slice.tasks, emit),
-            Part::Lines(stored, format, range) => {
-                self.read_lines(&label, &stored, format, range, emit)
-            }
-            Part::RowGroup(group) => self.read_row_group(&label, &group, emit),
-            Part::ZipMembers(members) => self.read_zip_members(&label, members, emit),
+            Part::Whole(Stored::Fed(feed)) => fed::read(file, &feed),
+            Part::Whole(stored) => file.read_stored(&stored),
+            Part::Slice(stored, slice) => file.read_slice(&stored, slice.tasks),
+            Part::Lines(stored, format, range) => file.read_lines(&stored, format, range),
+            Part::RowGroup(group) => group.read(file),
+            Part::ZipMembers(members) => members.read(file),
         }
     }
 
-    fn claim(&self, label: &Label, what: &'static str) -> Claim {
-        self.budget.claim(&label.name, what)
+    /// The first flag that is set and needs fields, which a bare text does not have.
+    fn flag_for_fields(&self) -> Option<&'static str> {
+        let flags = [
+            ("--where", !self.conditions.is_empty()),
+            ("--text-template", self.reading.text_template.is_some()),
+            ("--prompt-field", self.reading.prompt_field.is_some()),
+            ("--prompt-template", self.reading.prompt_template.is_some()),
+            ("--chat", self.reading.is_chat()),
+        ];
+        flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag))
     }
 
     /// Tells what was passed over since the last call.
@@ -246,7 +259,7 @@ impl<'a> Reader<'a> {
         idle
     }
 
-    /// Those of them that are globs, which the listing can show before anything is read.
+    /// A notice for each glob that has matched nothing, which is known before anything is read.
     pub fn idle_globs(&self) -> Vec<String> {
         self.selection.idle_globs().collect()
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Emit, Fault, Input, Label, Part, Piece, Reader, Stop};
+use super::{Fault, FileReader, Input, Label, Part, Piece, Reader, Stop};
 use crate::base::error::IoContext;
 use crate::io::remote::SavedFile;
 use crate::io::stored::Stored;
@@ -37,7 +37,7 @@ fn modified(stored: &Stored) -> Option<String> {
 }
 
 impl Input {
-    /// It must be a file.
+    /// Describes the input for a cluster's plan. The input must be a file.
     pub fn save(&self, slice: Option<Slice>) -> Result<SavedInput> {
         let place = match &self.stored {
             Stored::Remote(file) => Place::Remote(file.as_ref().into()),
@@ -66,11 +66,8 @@ impl SavedInput {
                     |nanos: Option<String>| Some(nanos?.parse::<u128>().ok()? / 1_000_000_000);
                 if stored.size() != size || seconds(modified(&stored)) != seconds(then) {
                     let hint = "run the same build again, which plans anew";
-                    return Err(Error::input(
-                        &label.name,
-                        "has changed since the job was planned",
-                        hint,
-                    ));
+                    let message = "has changed since the job was planned";
+                    return Err(Error::input(&label.name, message, hint));
                 }
                 stored
             }
@@ -79,32 +76,30 @@ impl SavedInput {
     }
 }
 
+impl FileReader<'_> {
+    pub fn read_slice(&mut self, stored: &Stored, tasks: Range<usize>) -> Result<(), Stop> {
+        let mut numbers = 0..;
+        let emit = &mut |piece| match piece {
+            Piece::Task(_) if !numbers.next().is_some_and(|at| tasks.contains(&at)) => Ok(()),
+            piece => (self.emit)(piece),
+        };
+        FileReader { reader: self.reader, label: self.label, emit }.read_stored(stored)
+    }
+}
+
 impl Reader<'_> {
     /// The bytes of each task that `input` divides into; `None` if it is read in one go.
     pub fn divide(&self, Input { label, stored, .. }: &Input) -> Option<Vec<u64>> {
         let mut sizes = Vec::new();
-        let read = self.read_by_ranges(label, stored, &mut |piece| match piece {
+        let emit = &mut |piece| match piece {
             Piece::Task(task) => {
                 sizes.push(task.counted_bytes());
                 Ok(())
             }
             _ => Err(Stop::Unwanted),
-        });
+        };
+        let read = FileReader { reader: self, label, emit }.read_by_ranges(stored);
         (read?.is_ok() && sizes.len() > 1).then_some(sizes)
-    }
-
-    pub(super) fn read_slice(
-        &self,
-        label: &Label,
-        stored: &Stored,
-        tasks: Range<usize>,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let mut numbers = 0..;
-        self.read_stored(label, stored, &mut |piece| match piece {
-            Piece::Task(_) if !numbers.next().is_some_and(|at| tasks.contains(&at)) => Ok(()),
-            piece => emit(piece),
-        })
     }
 
     /// The line breaks before a slice. It reads all of that, so it is for errors alone; and it stops
@@ -126,11 +121,12 @@ impl Reader<'_> {
             }
             Ok(())
         };
-        let read = self.read_slice(label, stored, 0..slice.tasks.start, &mut |piece| match piece {
+        let emit = &mut |piece| match piece {
             Piece::Task(task) if matches!(task.part, Part::Lines(..)) => self.read(task, &mut pass),
             _ => Err(Stop::Unwanted),
-        });
-        match read {
+        };
+        let mut file = FileReader { reader: self, label, emit };
+        match file.read_slice(stored, 0..slice.tasks.start) {
             Err(Stop::Fault(fault)) => Err(fault.error.lines_later(count)),
             _ => Ok(count),
         }

@@ -13,14 +13,14 @@ use super::*;
 use crate::base::testing::seeded;
 
 /// Each record's line and text, or an error's message, as `--on-error skip` meets them.
-type Records = Vec<Result<(u64, String), String>>;
+type Outcomes = Vec<Result<(u64, String), String>>;
 
-pub fn records(name: &str, bytes: &[u8], reading: &Reading) -> Records {
+pub fn records(name: &str, bytes: &[u8], reading: &Reading) -> Outcomes {
     stored_records(name, Stored::Memory(bytes.to_vec().into()), reading)
 }
 
-fn stored_records(name: &str, stored: Stored, reading: &Reading) -> Records {
-    fn run(reader: &Reader, task: Task, found: &mut Records) {
+fn stored_records(name: &str, stored: Stored, reading: &Reading) -> Outcomes {
+    fn run(reader: &Reader, task: Task, found: &mut Outcomes) {
         let read = reader.read(task, &mut |piece| {
             match piece {
                 Piece::Batch(batch) => {

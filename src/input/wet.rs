@@ -9,12 +9,13 @@
 //! ␍␊
 //! ```
 
-use super::batch::{Content, Visitor};
+use super::batch::{Records, Visitor};
 use super::fault::Problem;
-use super::fields::{Field, is_alike};
-use super::record::{Found, Record, Scratch, Values};
-use super::stream::{Buffer, Frame, Framing, Span, Stream};
-use super::{Emit, Label, Reader, Stop};
+use super::fields::{Field, FieldList, is_alike};
+use super::record::{FieldValue, Lookup, Record};
+use super::stream::Peeked;
+use super::stream::framed::{self, Frame, Framed, Framing};
+use super::{FileReader, Stop};
 use crate::Result;
 use crate::base::words::{counted, quoted};
 use crate::job::TEXT_FIELD;
@@ -22,7 +23,7 @@ use crate::job::TEXT_FIELD;
 /// How each record begins.
 pub(super) const MAGIC: &[u8] = b"WARC/1.";
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// The standard ends a record with the first. Some programs write the second.
+/// The standard ends a record with two CRLFs. Some programs write two line feeds.
 const RECORD_ENDS: [&[u8]; 2] = [b"\r\n\r\n", b"\n\n"];
 const HINT: &str = "download the file again; --on-error skip keeps the records before this point";
 
@@ -31,23 +32,27 @@ struct WetRecord<'a> {
     body: &'a str,
 }
 
-struct Records;
+struct WetFraming;
 
-impl Reader<'_> {
-    pub(super) fn read_wet(&self, label: &Label, bytes: Stream, emit: Emit) -> Result<(), Stop> {
-        self.read_framed(label, bytes, &mut Records, 1, emit).map(drop)
+struct WetRecords(Framed);
+
+pub(super) fn read(file: &mut FileReader, content: Peeked) -> Result<(), Stop> {
+    // A record's length counts its bytes as they are stored, which are always UTF-8.
+    let text = if content.head.starts_with(MAGIC) { content.all } else { file.decoded(content)? };
+    framed::read(file, text, &mut WetFraming, 1).map(drop)
+}
+
+impl Records for WetRecords {
+    fn bytes(&self) -> usize {
+        self.0.bytes()
     }
 
-    pub(super) fn visit_wet_record(
-        &self,
-        record: &str,
-        line: u64,
-        scratch: &mut Scratch,
-        visitor: &mut Visitor,
-    ) -> Result<()> {
-        let body_start = body_start(record.as_bytes()).expect("it was framed before");
-        let (headers, body) = record.split_at(body_start);
-        self.visit_record(&WetRecord { headers, body }, line, scratch, visitor)
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()> {
+        self.0.visit_each(visitor, |record, line, visitor| {
+            let body_start = body_start(record.as_bytes()).expect("it was framed before");
+            let (headers, body) = record.split_at(body_start);
+            visitor.visit_record(&WetRecord { headers, body }, line)
+        })
     }
 }
 
@@ -72,7 +77,7 @@ fn header<'a>(headers: &'a str, wanted: &str) -> Option<&'a str> {
     names_and_values(headers).find(|(name, _)| is_alike(name, wanted)).map(|(_, value)| value)
 }
 
-impl Framing for Records {
+impl Framing for WetFraming {
     fn next(&mut self, bytes: &[u8], at_end: bool) -> Frame {
         let broken = |message: &str| Frame::Broken(0, Problem::new(message, HINT));
         let unfinished =
@@ -116,25 +121,20 @@ impl Framing for Records {
         if is_alike(kind, "conversion") { Frame::Record(end) } else { Frame::Gap(end) }
     }
 
-    fn content(&self, buffer: Buffer, spans: Vec<Span>) -> Content {
-        Content::WetRecords { buffer, spans }
+    fn records(&self, framed: Framed) -> Box<dyn Records> {
+        Box::new(WetRecords(framed))
     }
 }
 
 impl Record for WetRecord<'_> {
-    fn get<'t>(
-        &'t self,
-        name: &str,
-        _: &'t mut String,
-        _: &mut Values,
-    ) -> Result<Found<'t>, Problem> {
+    fn get<'t>(&'t self, Lookup { name, .. }: Lookup<'_, 't>) -> Result<FieldValue<'t>, Problem> {
         let value =
             if is_alike(name, TEXT_FIELD) { Some(self.body) } else { header(self.headers, name) };
-        Ok(value.map_or(Found::Absent, Found::Text))
+        Ok(value.map_or(FieldValue::Absent, FieldValue::Text))
     }
 
-    fn fields(&self) -> Vec<Field> {
+    fn fields(&self) -> FieldList {
         let names = names_and_values(self.headers).map(|(name, _)| name);
-        [TEXT_FIELD].into_iter().chain(names).map(Field::text).collect()
+        FieldList::of_record([TEXT_FIELD].into_iter().chain(names).map(Field::text).collect())
     }
 }

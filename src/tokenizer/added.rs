@@ -10,7 +10,7 @@ use crate::{Error, Result};
 const DECODER_KEY: &str = "added_tokens_decoder";
 
 impl Tokenizer {
-    /// Writes those tokens into the tokenizer's file, as transformers adds them.
+    /// Writes the declared tokens into the tokenizer's file, as transformers adds them.
     pub(super) fn with_declared_tokens(mut self) -> Result<Self> {
         let (place, tokens) = match self.config.get(DECODER_KEY).as_object() {
             Some(entries) => {
@@ -39,13 +39,7 @@ impl Tokenizer {
             Some(folder) => read_json(&self.name, &folder.join(ADDED_FILE))?,
             None => None,
         };
-        let entries = file.iter().filter_map(Value::as_object).flatten();
-        let tokens = entries.map(|(text, id)| {
-            let (id, special) = (id.as_u64()?.try_into().ok()?, self.config.names_special(text));
-            let content = text.clone();
-            Some(AddedToken { id, content, special, normalized: !special, ..AddedToken::default() })
-        });
-        Ok(tokens.collect())
+        Ok(self.config.listed_tokens(&file).collect())
     }
 
     /// Makes the tokens around a document special even where the file does not, since a quote of

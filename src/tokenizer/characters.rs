@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub(crate) const META_PATH: &str = "meta.pkl";
 
 impl Tokenizer {
-    /// As a tokenizer.json, so that the dataset keeps and decodes with it as with any other.
+    /// Makes a tokenizer.json of the alphabet, so that a dataset keeps and uses it like any other.
     pub(crate) fn of_characters(alphabet: &[char]) -> Result<Self> {
         let vocab: Map<_, _> = alphabet
             .iter()
@@ -31,7 +31,7 @@ impl Tokenizer {
         Self::from_copy(CHAR_NAME, file.to_string().into(), None)
     }
 
-    /// As [`Self::load`], but `char` is the alphabet that is kept with the dataset at `path`.
+    /// Loads as [`Self::load`] does, but `char` is the alphabet of the dataset at `path`.
     pub(crate) fn for_dataset(name: &str, pattern: Option<&str>, path: &Path) -> Result<Self> {
         if !name.eq_ignore_ascii_case(CHAR_NAME) {
             return Self::load_with(name, pattern, Default::default());

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use tokmill_encode::AddedToken;
 
 use super::Tokenizer;
-use super::files::{DeclaredToken, Files, decoded, read_json};
+use super::files::{Files, decoded, read_json};
 use crate::Result;
 use crate::base::error::IoContext;
 use crate::io::stored::read_if_present;
@@ -49,7 +49,7 @@ impl Tokenizer {
         })
     }
 
-    /// The same tokenizer, but that these added tokens are special, and so stay text in a document.
+    /// A copy of the tokenizer in which these added tokens are special, and so stay plain text.
     pub(crate) fn with_special(&self, texts: &[String]) -> Result<Self> {
         let added =
             self.engine.added_tokens().iter().filter(|token| texts.contains(&token.content));
@@ -61,12 +61,11 @@ impl Tokenizer {
         Self::from_files(&self.name, Files::of(source), SpecialText::Text)
     }
 
-    /// Such as `bos_token`, each with its text.
+    /// The text of each token that templates know by a name, such as `bos_token`.
     pub(crate) fn named_tokens(&self) -> BTreeMap<&'static str, String> {
         let [bos, eos] = self.declared_ends();
         let text = |name| match (self.config.token(name), name) {
-            (Some(DeclaredToken::Text(text)), _) => Some(text),
-            (Some(DeclaredToken::Id(id)), _) => self.spelling_of(id),
+            (Some(token), _) => self.declared_text(&token),
             (None, "bos_token") => self.spelling_of(bos?),
             (None, "eos_token") => self.spelling_of(eos?),
             (None, _) => None,

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tokmill_encode::{BUILT_IN, Source};
+use tokmill_encode::{AddedToken, BUILT_IN, Source};
 
 use super::chat::CHAT_FILES;
 use super::numbers;
-use super::older::{self, MERGES_FILE, VOCAB_JSON, VOCAB_TXT};
+use super::older::{MERGES_FILE, OlderFiles, VOCAB_JSON, VOCAB_TXT};
 use crate::base::url::{scheme, without_credentials};
 use crate::io::remote::hub;
 use crate::io::stored::read_if_present;
@@ -25,7 +25,7 @@ const MAIN_FILES: [&str; 8] = [
     VOCAB_JSON,
     VOCAB_TXT,
 ];
-/// In order of precedence.
+/// The files of a tokenizer's configuration, in order of precedence.
 const CONFIG_FILES: [&str; 3] = ["tokenizer_config.json", "special_tokens_map.json", "config.json"];
 pub(super) const ADDED_FILE: &str = "added_tokens.json";
 const KINDS: &str =
@@ -35,11 +35,11 @@ pub(super) struct Files {
     pub source: Source,
     pub revision: Option<String>,
     pub config: Configuration,
-    /// Where its configuration lies.
+    /// The folder in which the tokenizer's configuration lies.
     pub folder: Option<PathBuf>,
 }
 
-/// The content of those of `CONFIG_FILES` that exist.
+/// The content of each of the `CONFIG_FILES` that exists.
 #[derive(Default)]
 pub(super) struct Configuration(pub Vec<Value>);
 
@@ -102,23 +102,24 @@ impl Files {
             beside.filter_map(|file| read_json(name, &path.with_file_name(file)).transpose());
         let config = Configuration(beside.collect::<Result<_>>()?);
         let text = |path: &Path| Ok::<_, Error>(decoded(&read_required(name, path)?));
-        let added = || read_json(name, &path.with_file_name(ADDED_FILE));
+        let older = || {
+            let added = read_json(name, &path.with_file_name(ADDED_FILE))?;
+            Ok::<_, Error>(OlderFiles { name, config: &config, added })
+        };
         let source = match &*file {
             VOCAB_JSON => {
-                let merges = text(&path.with_file_name(MERGES_FILE))?;
-                older::byte_level(name, &text(path)?, &merges, &config, added()?)?
+                let (merges, vocabulary) = (text(&path.with_file_name(MERGES_FILE))?, text(path)?);
+                older()?.byte_level(&vocabulary, &merges)?
             }
             _ if file.ends_with(VOCAB_TXT) => {
-                older::word_piece(name, &text(path)?, &config, added()?)?
+                let lines = text(path)?;
+                older()?.word_piece(&lines)?
             }
             _ => source_of(read_required(name, path)?, pattern).ok_or_else(|| {
                 let hint =
                     format!("give {KINDS}; or a vocab.txt, or a vocab.json with its merges.txt");
-                Error::tokenizer(
-                    name,
-                    format!("{} is not a tokenizer's file", path.display()),
-                    hint,
-                )
+                let message = format!("{} is not a tokenizer's file", path.display());
+                Error::tokenizer(name, message, hint)
             })?,
         };
         let folder = path.parent().filter(|_| MAIN_FILES.contains(&&*file)).map(Into::into);
@@ -161,8 +162,17 @@ impl Configuration {
         self.0.iter().map(|file| &file[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
     }
 
-    /// Whether it names this text as a special token.
-    pub fn names_special(&self, text: &str) -> bool {
+    /// The tokens that an added_tokens.json lists, with `None` for each entry that is malformed.
+    pub fn listed_tokens(&self, file: &Option<Value>) -> impl Iterator<Item = Option<AddedToken>> {
+        file.iter().filter_map(Value::as_object).flatten().map(|(text, id)| {
+            let (id, special) = (id.as_u64()?.try_into().ok()?, self.names_special(text));
+            let content = text.clone();
+            Some(AddedToken { id, content, special, normalized: !special, ..AddedToken::default() })
+        })
+    }
+
+    /// Whether the configuration names this text as a special token.
+    fn names_special(&self, text: &str) -> bool {
         let has_role = ["bos_token", "eos_token", "pad_token"].iter().any(
             |key| matches!(self.token(key), Some(DeclaredToken::Text(declared)) if declared == text),
         );

@@ -156,7 +156,7 @@ impl Tokenizer {
         })
     }
 
-    /// Or else EOS.
+    /// The declared pad token, or else the EOS.
     pub(crate) fn declared_pad(&self) -> Option<u32> {
         self.declared
             .pad

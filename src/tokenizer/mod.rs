@@ -110,7 +110,7 @@ impl Tokenizer {
         Self::from_files(name, Files::of(source), special_text)
     }
 
-    /// The same file again, with nothing that is declared beside it.
+    /// Loads the tokenizer's file again, with nothing that is declared beside it.
     pub(crate) fn with(&self, special_text: SpecialText) -> Result<Self> {
         Self::from_files(&self.name, Files::of(self.engine.source().clone()), special_text)
     }
@@ -146,7 +146,7 @@ impl Tokenizer {
         Ok(Self { name, engine, revision, declared, config, folder, idle_encoders })
     }
 
-    /// The same on the reference's code.
+    /// This tokenizer, running on the reference implementation's code.
     pub(crate) fn oracle(&self) -> Result<tokmill_encode::Tokenizer> {
         self.engine.oracle().map_err(|error| self.failed(error))
     }
@@ -188,7 +188,7 @@ impl Tokenizer {
         Ok(self.engine.width().ids(&bytes).collect())
     }
 
-    /// It never waits for the lock, whose holder a fork may have left behind.
+    /// Lends `work` an encoder. This never waits for the lock, which a fork may have left held.
     pub(crate) fn with_encoder<T>(&self, work: impl FnOnce(&mut Encoder) -> T) -> T {
         let idle = self.idle_encoders.try_lock().ok().and_then(|mut idle| idle.pop());
         let mut encoder = idle.unwrap_or_else(|| Encoder::new(CACHE_BYTES));
@@ -217,7 +217,7 @@ impl Tokenizer {
         fingerprint.hex()
     }
 
-    /// With the frame and pad token that `settings` ask for.
+    /// Describes the tokenizer for a manifest, with the frame and pad that `settings` ask for.
     pub(crate) fn info(&self, settings: &Settings, progress: &Progress) -> Result<TokenizerInfo> {
         for setting in self.engine.ignored_settings() {
             progress.notice(format!("ignoring the {setting} that is saved in the tokenizer"));

@@ -9,7 +9,7 @@ use super::files::{Configuration, Files, source_of};
 use crate::job::Settings;
 use crate::{Error, Result};
 
-/// All but its [file](Tokenizer::copy).
+/// All that a plan keeps of a tokenizer, apart from its [file](Tokenizer::copy).
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SavedTokenizer {
     revision: Option<String>,
@@ -26,7 +26,7 @@ impl Tokenizer {
 }
 
 impl SavedTokenizer {
-    /// `file` is empty for one that is built in.
+    /// Loads the tokenizer from its `file`, which is empty if the tokenizer is built in.
     pub fn load(self, file: Vec<u8>, settings: &Settings) -> Result<Tokenizer> {
         let name = &settings.tokenizer;
         let source = match file.is_empty() {

@@ -53,7 +53,7 @@ impl Dialect {
         };
         Self {
             reasoning_key: Message::REASONING_KEYS.into_iter().find(reads),
-            has_developer: prober.mentions(Role::DEVELOPER),
+            has_developer: prober.template.mentions(Role::DEVELOPER),
             ..best
         }
     }

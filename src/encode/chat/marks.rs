@@ -61,7 +61,7 @@ fn gap(text: &str, from: &str, to: Option<&str>) -> Option<String> {
 }
 
 impl Marks {
-    /// The error says what is wrong with the template.
+    /// Learns a template's marks. The error says what is wrong with the template.
     pub fn learn(
         prober: &Prober,
         dialect: Dialect,
@@ -107,7 +107,7 @@ impl Learner<'_> {
         gap(&self.prober.render(self.dialect, messages, true).ok()?, from, None)
     }
 
-    /// The first meaning that a text is given holds.
+    /// Adds a mark, unless its text is blank or has a meaning already.
     fn add(&mut self, text: &str, mark: Mark) {
         if !text.trim().is_empty() && self.marks.iter().all(|(known, _)| known != text) {
             self.marks.push((text.into(), mark));

@@ -23,7 +23,7 @@ use minijinja::Value;
 
 use crate::base::words::quoted;
 use crate::filter::clean;
-use crate::input::jinja::{self, RenderError};
+use crate::input::jinja::{self, Allowance, RenderError};
 use crate::input::{Dialogue, Fault, Message, Role};
 use crate::io::memory::Claim;
 use crate::job::{Clean, Reading, SpecialText, TrainOn, Trainer};
@@ -46,13 +46,13 @@ pub(crate) struct Chat {
     end_of_turn: String,
     /// Finds the tokens that only the template may write: special ones, and those of its marks.
     reserved_tokens: AhoCorasick,
-    /// A tokenizer that takes all of them as text, if some are not special.
+    /// A tokenizer that takes all reserved tokens as text, if some of them are not special.
     literal_tokenizer: Option<Tokenizer>,
 }
 
 pub(crate) struct Rendered {
     pub text: String,
-    /// In bytes, each with what stops the model after it.
+    /// The byte range of each reply, with what stops the model after it.
     pub replies: Vec<Range<usize>>,
     /// Whether the template has left out the reasoning of the last reply.
     pub lacks_reasoning: bool,
@@ -133,7 +133,7 @@ impl Chat {
         ))
     }
 
-    /// Changes when the template, or a token that it is given, does.
+    /// A text that changes when the template, or a token that it is given, does.
     pub fn identity(&self) -> &str {
         &self.template.identity
     }
@@ -149,17 +149,15 @@ impl Chat {
     ) -> Result<Rendered, Fault> {
         let messages = cleaned(&dialogue.messages[..count], steps);
         self.check_roles(&messages).map_err(|why| Fault::bad_record(origin, why, SKIP_HINT))?;
-        let failed = |error| match error {
-            RenderError::Memory(error) => error.into(),
-            RenderError::Failed(_) => Fault::bad_record(
-                origin,
-                format!("the chat template rejects it: {error}"),
-                SKIP_HINT,
-            ),
-            RenderError::OverLimit(_) => {
-                let hint = "make the template simpler, or pass --on-error skip";
-                Fault::bad_record(origin, format!("the chat template fails: {error}"), hint)
-            }
+        let failed = |error| {
+            let (verb, hint) = match error {
+                RenderError::Memory(error) => return error.into(),
+                RenderError::Failed(_) => ("rejects it", SKIP_HINT),
+                RenderError::OverLimit(_) => {
+                    ("fails", "make the template simpler, or pass --on-error skip")
+                }
+            };
+            Fault::bad_record(origin, format!("the chat template {verb}: {error}"), hint)
         };
         let tools = self.template.tools(&dialogue.tools);
         let given = Variables { tools, arguments: dialogue.template_arguments.clone() };
@@ -171,11 +169,13 @@ impl Chat {
             [&given.tools, &given.arguments].map(|value| quoter.marked(value, false));
         let (values, variables) =
             (messages.iter().map(value).collect(), Variables { tools, arguments });
-        let marked = self.template.render(values, &variables, dialogue.bytes, claim);
+        let allowance = Allowance::Record(dialogue.bytes, claim);
+        let marked = self.template.render(values, &variables, false, allowance);
         let (text, quotes) = quotes::unmarked(marked.map_err(failed)?);
         let mut rendered = Rendered::new(text, quotes);
 
-        let findings = style.findings(&self.template, &messages, &given, dialogue.bytes, claim);
+        let allowance = Allowance::Record(dialogue.bytes, claim);
+        let findings = style.findings(&self.template, &messages, &given, allowance);
         let findings = findings.map_err(failed)?;
         let refuse = |why: &str, hint| Err(Fault::bad_record(origin, why, hint));
         if let Some(why) = &findings.left_out {
@@ -212,7 +212,7 @@ impl Chat {
         Ok(rendered)
     }
 
-    /// A misspelt `assistant` would be masked without a word.
+    /// Refuses unknown roles, since a misspelt `assistant` would be masked without a warning.
     fn check_roles(&self, messages: &[Message]) -> Result<(), String> {
         let is_known = |role: &str| {
             USUAL_ROLES.contains(&role)
@@ -243,7 +243,7 @@ impl Chat {
         (!stretches.is_empty()).then_some(stretches)
     }
 
-    /// The tokenizer for those stretches, unless the job's own serves.
+    /// The tokenizer for the stretches that quote a reserved token, unless the job's own serves.
     pub fn literal_tokenizer(&self) -> Option<&Tokenizer> {
         self.literal_tokenizer.as_ref()
     }

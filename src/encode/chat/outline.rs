@@ -30,12 +30,12 @@ pub(super) struct Outline {
 }
 
 struct Word {
-    /// The place of its message.
+    /// The number of the message that the word stands in.
     message: usize,
     is_call: bool,
 }
 
-/// Is the same for conversations that have the same outline.
+/// A key that is the same for conversations that have the same outline.
 pub(super) fn key(messages: &[Message]) -> Vec<u8> {
     let mut key = Vec::new();
     for message in messages {

@@ -6,7 +6,7 @@ use minijinja::context;
 
 use super::dialect::Dialect;
 use super::template::{Template, Variables};
-use crate::input::jinja::RenderError;
+use crate::input::jinja::{Allowance, RenderError};
 use crate::input::{Message, Role, ToolCall};
 
 // Texts that no template has.
@@ -24,7 +24,7 @@ pub(super) const LISTED_TOOL: &str = "Dzv8";
 const CALL_IDS: [&str; 2] = ["abcdefghi", "jklmnopqr"];
 
 pub(super) struct Prober<'a> {
-    template: &'a Template,
+    pub template: &'a Template,
     variables: Variables,
     /// The first error that is no rejection. Once there is one, nothing more is rendered.
     fatal: RefCell<Option<RenderError>>,
@@ -35,7 +35,7 @@ impl<'a> Prober<'a> {
         Self { template, variables: made_up(variables), fatal: None.into() }
     }
 
-    /// The error says why the template rejects them.
+    /// Renders made-up messages. The error says why the template rejects them.
     pub fn render(
         &self,
         dialect: Dialect,
@@ -46,7 +46,9 @@ impl<'a> Prober<'a> {
             return Err(error.to_string());
         }
         let messages = messages.iter().map(|message| dialect.value(message)).collect();
-        self.template.probe(messages, &self.variables, asks_for_reply).map_err(|error| {
+        let text =
+            self.template.render(messages, &self.variables, asks_for_reply, Allowance::Small);
+        text.map_err(|error| {
             let why = error.to_string();
             if !matches!(error, RenderError::Failed(_)) {
                 self.fatal.replace(Some(error));
@@ -55,17 +57,13 @@ impl<'a> Prober<'a> {
         })
     }
 
-    pub fn mentions(&self, word: &str) -> bool {
-        self.template.mentions(word)
-    }
-
     /// What was learnt counts only if this succeeds.
     pub fn finish(self) -> Result<(), RenderError> {
         self.fatal.into_inner().map_or(Ok(()), Err)
     }
 }
 
-/// With one made-up tool in place of any, so that what is learnt holds for all.
+/// The variables with one made-up tool in place of any, so that what is learnt holds for all tools.
 pub(super) fn made_up(variables: &Variables) -> Variables {
     let text = context! { type => "string", description => "A text" };
     let parameters =

@@ -9,7 +9,7 @@ use super::tags::is_of_reasoning;
 use crate::input::jinja::{elements, members};
 use crate::input::{Message, Role};
 
-/// Rare, and printable, so that no filter escapes or trims it. A text's own is doubled.
+/// The sign is rare and printable, so that no filter escapes or trims it. One in a text is doubled.
 const SIGN: &str = "\u{1d9ff}";
 
 pub(super) struct Quoter(AhoCorasick);

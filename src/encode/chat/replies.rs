@@ -102,8 +102,8 @@ fn pieces(marks: &Marks, messages: &[Message], rendered: &mut Rendered) -> Vec<P
     }
     let Some(last) = messages.last().filter(|last| last.is(Role::ASSISTANT)) else { return pieces };
     // A header with nothing after it is a template's way of always asking for a reply.
-    if let Some(Open { start, follows_piece, .. }) = open.filter(|open| start_has_text(text, open))
-    {
+    let has_text = |open: &Open| !text[open.start..].trim_start().is_empty();
+    if let Some(Open { start, follows_piece, .. }) = open.filter(has_text) {
         rendered.text += &marks.missing_stops[usize::from(!last.calls.is_empty())];
         pieces.push(Piece { range: start..rendered.text.len(), follows_piece });
     } else if let Some(piece) = pieces.last_mut()
@@ -114,8 +114,4 @@ fn pieces(marks: &Marks, messages: &[Message], rendered: &mut Rendered) -> Vec<P
         piece.range.end = text.len();
     }
     pieces
-}
-
-fn start_has_text(text: &str, open: &Open) -> bool {
-    !text[open.start..].trim_start().is_empty()
 }

@@ -12,8 +12,7 @@ use super::tags::Tags;
 use super::template::{Template, Variables};
 use crate::Tokenizer;
 use crate::input::Message;
-use crate::input::jinja::{self, RenderError};
-use crate::io::memory::Claim;
+use crate::input::jinja::{self, Allowance, RenderError};
 
 /// Records can each have other `chat_template_kwargs`. Only so many styles are kept.
 const MOST_KEPT: usize = 64;
@@ -26,19 +25,18 @@ pub(super) struct Style {
     /// The error says why replies cannot be found.
     pub marks: Result<Marks, String>,
     pub quoter: Quoter,
-    /// By the key of their outline.
+    /// The findings so far, by the key of their outline.
     findings: RwLock<HashMap<Vec<u8>, Arc<Findings>>>,
 }
 
 impl Style {
-    /// What the outline of these messages shows. `bytes` is about their size.
+    /// What the outline of these messages shows.
     pub fn findings(
         &self,
         template: &Template,
         messages: &[Message],
         variables: &Variables,
-        bytes: u64,
-        claim: &mut Claim,
+        allowance: Allowance,
     ) -> Result<Arc<Findings>, RenderError> {
         let key = outline::key(messages);
         if let Some(findings) = self.findings.read().unwrap().get(&key) {
@@ -46,7 +44,7 @@ impl Style {
         }
         let outline = Outline::of(messages);
         let text =
-            template.render(outline.values(self.dialect), &made_up(variables), bytes, claim)?;
+            template.render(outline.values(self.dialect), &made_up(variables), false, allowance)?;
         let findings = Arc::new(outline.findings(text, self.marks.as_ref().ok()));
         let mut kept = self.findings.write().unwrap();
         if kept.len() < MOST_OUTLINES && key.len() <= MOST_KEY_BYTES {
@@ -62,7 +60,7 @@ pub(super) struct Styles {
     /// The tokenizer's added tokens that are not special.
     plain_tokens: Vec<String>,
     eos: String,
-    /// By whether there are tools, and by the record's arguments as JSON.
+    /// The styles so far, by whether there are tools and by the record's arguments as JSON.
     kept: RwLock<HashMap<(bool, String), Arc<Style>>>,
 }
 

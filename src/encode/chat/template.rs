@@ -6,8 +6,7 @@ use std::path::Path;
 use minijinja::Value;
 
 use crate::base::words::quoted;
-use crate::input::jinja::{self, RenderError, Renderer};
-use crate::io::memory::Claim;
+use crate::input::jinja::{self, Allowance, RenderError, Renderer};
 use crate::io::stored::read_if_present;
 use crate::job::Reading;
 use crate::{Error, Result, Tokenizer};
@@ -21,7 +20,7 @@ const ASKS_FOR_REPLY: &str = "add_generation_prompt";
 
 pub(super) struct Template {
     renderer: Renderer,
-    /// As messages name it.
+    /// The template's name in messages.
     pub name: String,
     /// The text of each template that can be used.
     sources: Vec<String>,
@@ -33,7 +32,7 @@ pub(super) struct Template {
 /// What a template is given besides the messages.
 #[derive(Clone)]
 pub(super) struct Variables {
-    /// A list, or none.
+    /// The list of tools, or none.
     pub tools: Value,
     /// A record's own `chat_template_kwargs`: a map, or none.
     pub arguments: Value,
@@ -115,51 +114,30 @@ impl Template {
         self.renderer.has_template(WITH_TOOLS)
     }
 
-    /// The tools that the template gets for a record that has these.
+    /// The tools that the template gets: those of `--template-arg`, or else the record's own.
     pub fn tools(&self, of_record: &Value) -> Value {
         self.arguments.get(TOOLS).unwrap_or(of_record).clone()
     }
 
-    /// `bytes` is about the size of what it is given.
+    /// Renders a conversation, with the prompt for a reply if `asks_for_reply`.
     pub fn render(
         &self,
         messages: Value,
         variables: &Variables,
-        bytes: u64,
-        claim: &mut Claim,
-    ) -> Result<String, RenderError> {
-        let (name, context) = self.context(messages, variables, false);
-        self.renderer.render(name, &context, bytes, claim)
-    }
-
-    /// Renders a made-up conversation, with the prompt for a reply if `asks_for_reply`.
-    pub fn probe(
-        &self,
-        messages: Value,
-        variables: &Variables,
         asks_for_reply: bool,
+        allowance: Allowance,
     ) -> Result<String, RenderError> {
-        let (name, context) = self.context(messages, variables, asks_for_reply);
-        self.renderer.render_small(name, &context)
-    }
-
-    /// The name of the template to use, and its variables.
-    fn context(
-        &self,
-        messages: Value,
-        variables: &Variables,
-        asks_for_reply: bool,
-    ) -> (&'static str, Value) {
         let has_own = !variables.tools.is_none() && self.has_one_for_tools();
         let of_flags = self.arguments.iter().map(|(name, value)| (name.into(), value.clone()));
-        // Of two variables with one name, the later counts.
+        // If two variables have one name, the later counts.
         let all = [(Value::from("documents"), Value::from(()))]
             .into_iter()
             .chain(of_flags)
             .chain([(TOOLS.into(), variables.tools.clone())])
             .chain(jinja::members(&variables.arguments))
             .chain([(MESSAGES.into(), messages), (ASKS_FOR_REPLY.into(), asks_for_reply.into())]);
-        (if has_own { WITH_TOOLS } else { USUAL }, jinja::map(all.collect()))
+        let name = if has_own { WITH_TOOLS } else { USUAL };
+        self.renderer.render(name, &jinja::map(all.collect()), allowance)
     }
 }
 

@@ -1,79 +1,63 @@
 //! Streams the members of archives, in their stored order. Nothing is written to disk.
 
-mod tar;
-mod zip;
+pub(super) mod tar;
+pub(super) mod zip;
 
 use std::io::Read;
 
-pub(super) use self::tar::is_tar;
-pub(super) use self::zip::ZipMembers;
-
 use super::list::{Splits, refuse_unread};
 use super::stream::{COMPRESSED, Compression, Stream};
-use super::{Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task};
+use super::{Expected, Fault, FileReader, Label, Part, Piece, Stop};
 use crate::Error;
 use crate::io::stored::Stored;
 
 const MAX_DEPTH: usize = 4;
 /// A compressed member up to this size is read whole, so that another thread can decode it.
 const MAX_HANDED_OVER_BYTES: u64 = 32 << 20;
-const LINKS: &str = "links";
 
-impl Reader<'_> {
-    /// The label of the member at `path`, if it is to be read.
-    fn member_label(
-        &self,
-        archive: &Label,
-        path: &str,
-        splits: &mut Splits,
-    ) -> Result<Option<Label>, Error> {
-        // Windows programs write backslashes, and `tar .` writes a dot.
-        let path = path.replace('\\', "/");
-        let path = path.trim_start_matches("./").trim_start_matches('/');
-        let label =
-            self.selection.choose(&format!("{}/{path}", archive.name), path, archive.is_included);
-        let Some(label) = label else {
-            return Ok(None);
-        };
-        self.add_member(&archive.name, path, label.expected, splits)?;
-        Ok(Some(Label { depth: archive.depth + 1, is_counted: false, ..label }))
+/// The label of the member at `path`, if it is to be read. A link never is.
+fn member_label(
+    FileReader { reader, label: archive, .. }: &FileReader,
+    path: &str,
+    is_link: bool,
+    splits: &mut Splits,
+) -> Result<Option<Label>, Error> {
+    // Windows programs write backslashes, and `tar .` writes a dot.
+    let path = path.replace('\\', "/");
+    let path = path.trim_start_matches("./").trim_start_matches('/');
+    let name = format!("{}/{path}", archive.name);
+    let Some(label) = reader.selection.choose(&name, path, archive.is_included) else {
+        return Ok(None);
+    };
+    reader.add_member(&archive.name, path, label.expected, splits)?;
+    if is_link {
+        reader.selection.pass_over("links", &name);
+        return Ok(None);
     }
-
-    fn read_member(
-        &self,
-        label: Label,
-        size: u64,
-        mut bytes: Stream,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        refuse_unread(&label.name).map_err(Fault::unreadable)?;
-        let is_slow =
-            label.expected == Expected::Archive || Compression::is_claimed_by(&label.name);
-        if !is_slow || size > MAX_HANDED_OVER_BYTES {
-            return self.read_stream(&label, bytes, emit);
-        }
-        let mut claim = self.claim(&label, "this compressed member");
-        claim.set(size)?;
-        let mut held = Vec::with_capacity(size as usize);
-        let read = bytes.by_ref().take(size + 1).read_to_end(&mut held);
-        if read.map_err(|error| Fault::from_io(&label.name, COMPRESSED, error))? as u64 != size {
-            return Err(
-                Fault::damaged(&label.name, "the member", "its size is not as listed").into()
-            );
-        }
-        emit(Piece::Task(Task { label, part: Part::Whole(Stored::Memory(held.into())) }))
-    }
+    Ok(Some(Label { depth: archive.depth + 1, is_counted: false, ..label }))
 }
 
-/// A fault in a member leaves the others readable, unless the archive under it has failed.
-fn go_on_after(
-    member: Result<(), Stop>,
-    archive: Result<(), Fault>,
-    emit: Emit,
-) -> Result<(), Stop> {
-    archive?;
+fn read_member(member: &mut FileReader, size: u64, mut bytes: Stream) -> Result<(), Stop> {
+    let name = member.name();
+    refuse_unread(name).map_err(Fault::unreadable)?;
+    let is_slow = member.label.expected == Expected::Archive || Compression::is_claimed_by(name);
+    if !is_slow || size > MAX_HANDED_OVER_BYTES {
+        return member.read_stream(bytes);
+    }
+    let mut claim = member.claim("this compressed member");
+    claim.set(size)?;
+    let mut held = Vec::with_capacity(size as usize);
+    let read = bytes.by_ref().take(size + 1).read_to_end(&mut held);
+    if read.map_err(|error| Fault::from_io(name, COMPRESSED, error))? as u64 != size {
+        return Err(Fault::damaged(name, "the member", "its size is not as listed").into());
+    }
+    member.emit_task(Part::Whole(Stored::Memory(held.into())))
+}
+
+/// Hands out a member's fault, since that leaves the other members readable.
+fn go_on_after(archive: &mut FileReader, member: Result<(), Stop>) -> Result<(), Stop> {
     match member {
-        Err(Stop::Fault(fault)) => emit(Piece::Fault(fault)),
+        Err(Stop::Fault(fault)) => (archive.emit)(Piece::Fault(fault)),
         other => other,
     }
 }
@@ -83,9 +67,6 @@ fn check_depth(archive: &Label) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!("is an archive nested deeper than the limit of {MAX_DEPTH}");
-    Err(Error::input(
-        &archive.name,
-        message,
-        "unpack the outer archive, or leave this one out with --exclude",
-    ))
+    let hint = "unpack the outer archive, or leave this one out with --exclude";
+    Err(Error::input(&archive.name, message, hint))
 }

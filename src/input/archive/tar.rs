@@ -4,11 +4,11 @@ use std::io::{self, BufRead, BufReader};
 
 use tar::{Archive, EntryType, Header};
 
-use super::{LINKS, check_depth, go_on_after};
+use super::{check_depth, go_on_after, member_label, read_member};
 use crate::input::fault::{MustGoOn, Watch};
 use crate::input::list::Splits;
 use crate::input::stream::{Stream, skip_zeros};
-use crate::input::{Emit, Fault, Label, Reader, Stop};
+use crate::input::{Fault, FileReader, Stop};
 
 const WHAT: &str = "the tar archive";
 const BUFFER_BYTES: usize = 64 << 10;
@@ -25,56 +25,42 @@ pub(in crate::input) fn is_tar(head: &[u8], is_named_so: bool) -> bool {
     has_checksum || (is_named_so && *block == [0; 512])
 }
 
-impl Reader<'_> {
-    pub(in crate::input) fn read_tar(
-        &self,
-        label: &Label,
-        bytes: Stream,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        check_depth(label)?;
-        let (mut bytes, mut splits) =
-            (BufReader::with_capacity(BUFFER_BYTES, bytes), Splits::default());
-        // Reading to the very end also checks the checksum of a compressed archive.
-        while skip_zeros(&mut bytes).map_err(|error| Fault::from_io(&label.name, WHAT, error))? {
-            self.read_members(label, &mut bytes, &mut splits, emit)?;
-        }
-        self.note_doubt(&label.name, &splits);
-        Ok(())
+pub fn read(file: &mut FileReader, bytes: Stream) -> Result<(), Stop> {
+    check_depth(file.label)?;
+    let (mut bytes, mut splits) =
+        (BufReader::with_capacity(BUFFER_BYTES, bytes), Splits::default());
+    // Reading to the very end also checks the checksum of a compressed archive.
+    while skip_zeros(&mut bytes).map_err(|error| Fault::from_io(file.name(), WHAT, error))? {
+        read_members(file, &mut bytes, &mut splits)?;
     }
+    file.reader.note_doubt(file.name(), &splits);
+    Ok(())
+}
 
-    /// Reads up to the block of zeros that ends an archive.
-    fn read_members(
-        &self,
-        label: &Label,
-        bytes: impl BufRead,
-        splits: &mut Splits,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let watch = Watch::default();
-        let damaged = |error: io::Error| watch.explain(&label.name, WHAT, error);
-        let mut archive = Archive::new(watch.over(MustGoOn(bytes)));
-        for member in archive.entries().map_err(damaged)? {
-            let member = member.map_err(damaged)?;
-            let path = String::from_utf8_lossy(&member.path_bytes()).into_owned();
-            let kind = member.header().entry_type();
-            let is_link = matches!(kind, EntryType::Link | EntryType::Symlink);
-            let is_file =
-                matches!(kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse);
-            if !(is_file || is_link) || path.ends_with('/') {
-                continue;
-            }
-            let Some(member_label) = self.member_label(label, &path, splits)? else {
-                continue;
-            };
-            if is_link {
-                self.selection.pass_over(LINKS, &member_label.name);
-                continue;
-            }
-            let name = member_label.name.clone();
-            let read = self.read_member(member_label, member.size(), Box::new(member), emit);
-            go_on_after(read, watch.check(&name, WHAT), emit)?;
+/// Reads up to the block of zeros that ends an archive.
+fn read_members(
+    file: &mut FileReader,
+    bytes: impl BufRead,
+    splits: &mut Splits,
+) -> Result<(), Stop> {
+    let (name, watch) = (file.name(), Watch::default());
+    let damaged = |error: io::Error| watch.explain(name, WHAT, error);
+    let mut archive = Archive::new(watch.over(MustGoOn(bytes)));
+    for member in archive.entries().map_err(damaged)? {
+        let member = member.map_err(damaged)?;
+        let path = String::from_utf8_lossy(&member.path_bytes()).into_owned();
+        let kind = member.header().entry_type();
+        let is_link = matches!(kind, EntryType::Link | EntryType::Symlink);
+        let is_file =
+            matches!(kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse);
+        if !(is_file || is_link) || path.ends_with('/') {
+            continue;
         }
-        Ok(())
+        let Some(label) = member_label(file, &path, is_link, splits)? else { continue };
+        let read = read_member(&mut file.with_label(&label), member.size(), Box::new(member));
+        // If the archive under the member has failed, no other member can be read.
+        watch.check(&label.name, WHAT)?;
+        go_on_after(file, read)?;
     }
+    Ok(())
 }

@@ -20,7 +20,7 @@ use crate::work::segment::Reason;
 
 type Test = fn(Ordering) -> bool;
 
-/// Longer ones first, so that `>=` is not read as `>`.
+/// Longer operators come first, so that `>=` is not read as `>`.
 const OPERATORS: [(&str, Test); 7] = [
     ("==", Ordering::is_eq),
     ("!=", Ordering::is_ne),
@@ -38,10 +38,10 @@ const NULL_WORDS: [&str; 8] =
 pub(super) struct Condition {
     pub field: String,
     holds: Test,
-    value: Value,
+    value: Operand,
 }
 
-enum Value {
+enum Operand {
     Number(Number),
     Boolean(bool),
     /// All of a month, a day, a minute or the like.
@@ -111,12 +111,12 @@ impl FromStr for Condition {
             return Err(refuse("lacks a field or a value"));
         }
         let value = if let Some(string) = unquoted(value) {
-            Value::Quoted(string.into())
+            Operand::Quoted(string.into())
         } else if value.contains(['=', '<', '>']) {
             return Err(refuse("has more than one comparison"));
         } else if let Some(number) = Number::parse(value).filter(|number| number.float.is_finite())
         {
-            Value::Number(number)
+            Operand::Number(number)
         } else if value.contains(',') && Number::parse(&value.replace(',', "")).is_some() {
             return Err(refuse("has a comma in its number; write decimals with a point"));
         } else if value.contains(',') {
@@ -124,7 +124,7 @@ impl FromStr for Condition {
                 "cannot take a list; put a value with a comma in quotes of its own",
             ));
         } else if let Some(period) = time::period(value) {
-            Value::Time(period)
+            Operand::Time(period)
         } else if value.starts_with(char::is_numeric) && (is_ordering(holds) || is_like_date(value))
         {
             // As strings, `31.01.2020` and `1k` would be in the wrong order.
@@ -133,7 +133,7 @@ impl FromStr for Condition {
                  of its own",
             ));
         } else {
-            boolean(value).map_or(Value::Word(value.into()), Value::Boolean)
+            boolean(value).map_or(Operand::Word(value.into()), Operand::Boolean)
         };
         Ok(Self { field: field.into(), holds, value })
     }
@@ -141,7 +141,7 @@ impl FromStr for Condition {
 
 impl Condition {
     pub fn is_numeric(&self) -> bool {
-        matches!(self.value, Value::Number(_))
+        matches!(self.value, Operand::Number(_))
     }
 
     /// Why a record is dropped, if it is. CSV cannot tell null from empty, so neither does this.
@@ -154,7 +154,7 @@ impl Condition {
             );
             // As strings, such values can be told apart, but would be in the wrong order.
             let hint = match &self.value {
-                Value::Time(period) if Number::parse(field.trim()).is_some() => format!(
+                Operand::Time(period) if Number::parse(field.trim()).is_some() => format!(
                     "if it holds Unix times, compare it with a number: that time is {} in seconds",
                     period.start.and_utc().timestamp()
                 ),
@@ -165,15 +165,15 @@ impl Condition {
         };
         let order = match &self.value {
             _ if field.trim().is_empty() => None,
-            Value::Quoted(value) => Some(field.cmp(value)),
+            Operand::Quoted(value) => Some(field.cmp(value)),
             // `n>=high` would order numbers as strings.
-            Value::Word(value) if is_ordering(self.holds) && Number::parse(field).is_some() => {
+            Operand::Word(value) if is_ordering(self.holds) && Number::parse(field).is_some() => {
                 return Err(unlike(&format!("a string like {}", quoted(value))));
             }
-            Value::Word(value) => Some(field.cmp(value)),
+            Operand::Word(value) => Some(field.cmp(value)),
             _ if NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(field.trim())) => None,
             // A day equals all of its times.
-            Value::Time(period) => {
+            Operand::Time(period) => {
                 let time = time::period(field.trim());
                 let instant = time.ok_or_else(|| unlike("a date such as 2020-01-31"))?.start;
                 Some(if period.contains(&instant) {
@@ -182,10 +182,10 @@ impl Condition {
                     instant.cmp(&period.start)
                 })
             }
-            Value::Number(value) => {
+            Operand::Number(value) => {
                 Number::parse(field.trim()).ok_or_else(|| unlike("a number"))?.compare(*value)
             }
-            Value::Boolean(value) => {
+            Operand::Boolean(value) => {
                 Some(boolean(field.trim()).ok_or_else(|| unlike("true or false"))?.cmp(value))
             }
         };
@@ -194,7 +194,7 @@ impl Condition {
         }))
     }
 
-    /// The same for any value. A list equals each value that it holds.
+    /// Why a record with this value is dropped, if it is. A list equals each value that it holds.
     pub fn verdict_of_value(&self, value: &minijinja::Value) -> Result<Option<Reason>, Problem> {
         match value.kind() {
             ValueKind::None => self.verdict(""),
@@ -202,17 +202,15 @@ impl Condition {
             ValueKind::Number | ValueKind::Bool => self.verdict(&jinja::json_text(value)),
             ValueKind::Seq if is_ordering(self.holds) => Err(self.incomparable("a list")),
             ValueKind::Seq => {
-                // An empty list holds nothing, so `!=` keeps it.
                 // One equal element settles it: `==` holds, and `!=` does not.
                 let settling = (!(self.holds)(Ordering::Equal)).then_some(Reason::Where);
-                let verdict = settling.is_none().then_some(Reason::Where);
                 for element in jinja::elements(value) {
-                    match self.verdict_of_value(&element)? {
-                        found if found == settling => return Ok(found),
-                        _ => {}
+                    if self.verdict_of_value(&element)? == settling {
+                        return Ok(settling);
                     }
                 }
-                Ok(verdict)
+                // No element is equal, as in an empty list, so only `!=` keeps the record.
+                Ok(settling.is_none().then_some(Reason::Where))
             }
             ValueKind::Bytes => Err(self.incomparable("bytes that are not valid UTF-8")),
             _ => Err(self.incomparable("a record")),

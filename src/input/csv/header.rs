@@ -6,7 +6,7 @@ use super::{HEAD_BYTES, Header};
 use crate::base::words::counted;
 use crate::input::Reader;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, absence, is_alike, position};
+use crate::input::fields::{Field, FieldList, is_alike, position};
 use crate::job::{InputFormat, Quoting};
 
 /// A line feed stands for a file of one column.
@@ -14,7 +14,7 @@ const DELIMITERS: [u8; 5] = [b'\n', b'|', b'\t', b';', b','];
 /// Further down, a cell that has the column's name is more likely data than a header.
 const MAX_TITLE_ROWS: usize = 10;
 
-pub(super) struct Found {
+pub(super) struct LocatedHeader {
     pub header: Header,
     /// The bytes up to the first record.
     pub end: usize,
@@ -27,21 +27,21 @@ struct Candidate {
     names: Vec<String>,
     /// Whether any of its cells is in quotes.
     is_quoted: bool,
-    /// Rows above it that hold anything.
+    /// How many rows above this one hold anything.
     rows_above: usize,
-    /// Whether the row right above it fills as many cells. Then it is data, and that is no title.
+    /// Whether the row right above fills as many cells. If so, both rows are data.
     is_like_row_above: bool,
     end: usize,
 }
 
-/// `None` if `head` is the whole file and holds nothing.
+/// Finds the header in `head`. Returns `None` if `head` is the whole file and holds nothing.
 pub(super) fn find(
     head: &[u8],
     is_whole: bool,
     format: InputFormat,
     reader: &Reader,
-) -> Result<Option<Found>, Problem> {
-    // Excel reads and writes such a first line.
+) -> Result<Option<LocatedHeader>, Problem> {
+    // Excel reads and writes a first line such as `sep=;`, which names the delimiter.
     let (start, delimiters) = match head {
         [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..]
             if rest.trim_ascii_start().len() < rest.len() =>
@@ -116,7 +116,11 @@ pub(super) fn find(
     };
     let title =
         candidates.iter().find(|row| *rows_above > 0 && row.dialect.delimiter == found_delimiter);
-    Ok(Some(Found { header, end: *end, title: title.map(|row| row.names.join(" ").trim().into()) }))
+    Ok(Some(LocatedHeader {
+        header,
+        end: *end,
+        title: title.map(|row| row.names.join(" ").trim().into()),
+    }))
 }
 
 fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> Vec<Candidate> {
@@ -218,5 +222,5 @@ fn no_header(
     let hint = format!(
         "{hint}; a {format} file needs a header row, and one with nothing but a text on each line reads with --input-format lines"
     );
-    Problem::new(absence("column", &fields, field), hint)
+    Problem::new(FieldList::of_table(&fields).absence(field), hint)
 }

@@ -9,21 +9,24 @@ mod tests;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::batch::Content;
+use super::batch::{Records, Visitor};
 use super::fault::Problem;
-use super::fields::Field;
-use super::record::{Found, Record, Values};
-use super::stream::{self, Buffer, Frame, Framing, Span, Stream, UnifiedNewlines, line_breaks};
-use super::{Emit, Label, Reader, Stop};
+use super::fields::{Field, FieldList};
+use super::record::{FieldValue, Lookup, Record};
+use super::stream::framed::{self, Frame, Framed, Framing};
+use super::stream::{self, Peeked, UnifiedNewlines, line_breaks};
+use super::{FileReader, Stop};
+use crate::Result;
 use crate::base::words::{counted, quoted};
 use crate::job::{InputFormat, Quoting};
+use header::LocatedHeader;
 use quoting::Evidence;
 use row::{Cell, Dialect, NeedsMore, Row};
 
 /// The header lies within this much of the start.
 const HEAD_BYTES: u64 = 256 << 10;
 
-pub(super) struct Header {
+struct Header {
     dialect: Dialect,
     fields: Vec<Field>,
     /// Each name that is read, and its column.
@@ -32,58 +35,48 @@ pub(super) struct Header {
     min_cells: usize,
 }
 
-pub(super) struct CsvRecord<'a> {
+struct CsvRecord<'a> {
     header: &'a Header,
     row: &'a str,
     cells: &'a [Cell],
 }
 
-impl Reader<'_> {
-    pub(super) fn read_csv(
-        &self,
-        label: &Label,
-        text: Stream,
-        format: InputFormat,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let name = &*label.name;
-        let mut text = stream::peek(name, text, HEAD_BYTES)?;
-        let mut is_whole = (text.head.len() as u64) < HEAD_BYTES;
-        // Where rows end in LF, a CR in a cell is part of its text. Elsewhere it is how lines end.
-        let first_break = text.head.iter().find(|byte| b"\r\n".contains(byte));
-        if first_break == Some(&b'\r') && !self.reading.keep_cr {
-            text = stream::peek(name, Box::new(UnifiedNewlines::new(text.all)), HEAD_BYTES)?;
-            is_whole = (text.head.len() as u64) < HEAD_BYTES;
-        }
-        let found = header::find(&text.head, is_whole, format, self);
-        let Some(header::Found { header, end, title }) =
-            found.map_err(|problem| problem.in_file(name))?
-        else {
-            return Ok(());
-        };
-        if let Some(title) = title {
-            self.selection.note(
-                "passed over the title above the header of",
-                &format!("{name} ({})", quoted(&title)),
-            );
-        }
-        let line = 1 + line_breaks(&text.head[..end]);
-        let evidence = (header.dialect.quoting == Quoting::Auto)
-            .then(|| Evidence::of_head(&text.head[end..], is_whole, &header));
-        text.all.read_exact(&mut text.head[..end]).expect("the head is in memory");
-        let mut rows = Rows { header: header.into(), cells: Vec::new(), evidence };
-        self.read_framed(label, text.all, &mut rows, line, emit).map(drop)
+pub(super) fn read(
+    file: &mut FileReader,
+    content: Peeked,
+    format: InputFormat,
+) -> Result<(), Stop> {
+    let (name, reader) = (file.name(), file.reader);
+    let mut text = stream::peek(name, file.decoded(content)?, HEAD_BYTES)?;
+    // Where rows end in LF, a CR in a cell is part of its text. Elsewhere it is how lines end.
+    let first_break = text.head.iter().find(|byte| b"\r\n".contains(byte));
+    if first_break == Some(&b'\r') && !reader.reading.keep_cr {
+        text = stream::peek(name, Box::new(UnifiedNewlines::new(text.all)), HEAD_BYTES)?;
     }
+    let is_whole = (text.head.len() as u64) < HEAD_BYTES;
+    let found = header::find(&text.head, is_whole, format, reader);
+    let found = found.map_err(|problem| problem.in_file(name))?;
+    let Some(LocatedHeader { header, end, title }) = found else { return Ok(()) };
+    if let Some(title) = title {
+        let place = format!("{name} ({})", quoted(&title));
+        reader.selection.note("passed over the title above the header of", &place);
+    }
+    let line = 1 + line_breaks(&text.head[..end]);
+    let evidence = (header.dialect.quoting == Quoting::Auto)
+        .then(|| Evidence::of_head(&text.head[end..], is_whole, &header));
+    text.all.read_exact(&mut text.head[..end]).expect("the head is in memory");
+    let mut framing = RowFraming { header: header.into(), cells: Vec::new(), evidence };
+    framed::read(file, text.all, &mut framing, line).map(drop)
 }
 
-struct Rows {
+struct RowFraming {
     header: Arc<Header>,
     cells: Vec<Cell>,
-    /// Unless it is settled whether the file has quoting.
+    /// What the rows show of the file's quoting; `None` if that is settled already.
     evidence: Option<Evidence>,
 }
 
-impl Framing for Rows {
+impl Framing for RowFraming {
     fn next(&mut self, bytes: &[u8], at_end: bool) -> Frame {
         let Ok(row) = self.header.row(bytes, at_end, &mut self.cells) else {
             return Frame::NeedsMore;
@@ -109,8 +102,27 @@ impl Framing for Rows {
         }
     }
 
-    fn content(&self, buffer: Buffer, spans: Vec<Span>) -> Content {
-        Content::CsvRows { buffer, spans, header: self.header.clone() }
+    fn records(&self, framed: Framed) -> Box<dyn Records> {
+        Box::new(CsvRows { framed, header: self.header.clone() })
+    }
+}
+
+struct CsvRows {
+    framed: Framed,
+    header: Arc<Header>,
+}
+
+impl Records for CsvRows {
+    fn bytes(&self) -> usize {
+        self.framed.bytes()
+    }
+
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()> {
+        let (Self { framed, header }, mut cells) = (*self, Vec::new());
+        framed.visit_each(visitor, |row, line, visitor| match header.record(row, &mut cells) {
+            Ok(record) => visitor.visit_record(&record, line),
+            Err(problem) => visitor.sink.record(line, Err(problem)),
+        })
     }
 }
 
@@ -123,7 +135,7 @@ impl Header {
         self.dialect.row(bytes, at_end, self.fields.len(), cells)
     }
 
-    pub fn record<'a>(
+    fn record<'a>(
         &'a self,
         row: &'a str,
         cells: &'a mut Vec<Cell>,
@@ -149,27 +161,17 @@ impl Header {
 }
 
 impl Record for CsvRecord<'_> {
-    fn noun(&self) -> &'static str {
-        "column"
-    }
-
-    fn get<'t>(
-        &'t self,
-        name: &str,
-        unquoted: &'t mut String,
-        _: &mut Values,
-    ) -> Result<Found<'t>, Problem> {
-        Ok(match self.header.columns.iter().find(|(known, _)| known == name) {
-            Some(&(_, at)) => self
-                .cells
-                .get(at)
-                .map_or(Found::Null, |cell| Found::Text(cell.text(self.row, unquoted))),
-            None => Found::Absent,
+    fn get<'t>(&'t self, lookup: Lookup<'_, 't>) -> Result<FieldValue<'t>, Problem> {
+        let column = self.header.columns.iter().find(|(known, _)| known == lookup.name);
+        Ok(match column.map(|&(_, at)| self.cells.get(at)) {
+            Some(Some(cell)) => FieldValue::Text(cell.text(self.row, lookup.buffer)),
+            Some(None) => FieldValue::Null,
+            None => FieldValue::Absent,
         })
     }
 
-    fn fields(&self) -> Vec<Field> {
-        self.header.fields.clone()
+    fn fields(&self) -> FieldList {
+        FieldList::of_table(&self.header.fields)
     }
 
     /// Semicolons are the delimiter where the comma is the decimal mark.

@@ -21,9 +21,9 @@ pub(super) struct Evidence {
 
 /// What one row's quotes say.
 #[derive(PartialEq)]
-enum Reading {
+enum RowQuotes {
     Either(&'static str),
-    /// Even in a file that has quoting, this may be a lone quote.
+    /// A quote would join rows. Even in a file that has quoting, it may be a lone quote.
     JoinsRows,
     OnlyQuoted,
     NoQuotedCell,
@@ -37,7 +37,7 @@ impl Evidence {
             && let Ok(row) = header.row(rows, is_whole, &mut cells)
         {
             evidence.has_quoting |=
-                reading(&rows[..row.length], &cells, header) == Reading::OnlyQuoted;
+                quotes_of(&rows[..row.length], &cells, header) == RowQuotes::OnlyQuoted;
             rows = &rows[row.length..];
         }
         evidence
@@ -57,13 +57,13 @@ impl Evidence {
         }
         let has_plain_quote =
             |cell: &Cell| !cell.is_quoted && memchr(b'"', &bytes[cell.bytes.clone()]).is_some();
-        let reading = reading(bytes, cells, header);
+        let quotes = quotes_of(bytes, cells, header);
         self.has_plain_quote |= cells.iter().any(has_plain_quote);
-        self.has_quoted_cell |= reading != Reading::NoQuotedCell;
-        self.has_quoting |= reading == Reading::OnlyQuoted;
-        let doubt = match reading {
-            Reading::JoinsRows => JOINS_ROWS,
-            Reading::Either(doubt) if !self.has_quoting => doubt,
+        self.has_quoted_cell |= quotes != RowQuotes::NoQuotedCell;
+        self.has_quoting |= quotes == RowQuotes::OnlyQuoted;
+        let doubt = match quotes {
+            RowQuotes::JoinsRows => JOINS_ROWS,
+            RowQuotes::Either(doubt) if !self.has_quoting => doubt,
             _ if self.has_plain_quote && self.has_quoted_cell => {
                 "up to here, some cells are enclosed in quotes, and others have quotes in their text"
             }
@@ -75,7 +75,7 @@ impl Evidence {
     }
 }
 
-fn reading(bytes: &[u8], cells: &[Cell], header: &Header) -> Reading {
+fn quotes_of(bytes: &[u8], cells: &[Cell], header: &Header) -> RowQuotes {
     let quoted =
         || cells.iter().enumerate().filter(|(_, cell)| cell.is_quoted && !cell.bytes.is_empty());
     let holds = |byte| quoted().any(|(_, cell)| memchr(byte, &bytes[cell.bytes.clone()]).is_some());
@@ -86,23 +86,23 @@ fn reading(bytes: &[u8], cells: &[Cell], header: &Header) -> Reading {
     // With one column every line looks like a row, so that says less.
     let joins_rows = begins_as_row && holds(b'\n') && lines.any(is_row);
     if joins_rows && header.fields.len() > 1 {
-        return Reading::JoinsRows;
+        return RowQuotes::JoinsRows;
     }
     if holds(b'"') || (holds(b'\r') && !holds(b'\n')) {
-        return Reading::OnlyQuoted;
+        return RowQuotes::OnlyQuoted;
     }
     match (holds(b'\n'), holds(delimiter)) {
-        (true, _) if joins_rows => return Reading::Either(JOINS_ROWS),
+        (true, _) if joins_rows => return RowQuotes::Either(JOINS_ROWS),
         (false, true) if begins_as_row => {
-            return Reading::Either("quotes here would join what looks like several cells");
+            return RowQuotes::Either("quotes here would join what looks like several cells");
         }
-        (true, _) | (_, true) => return Reading::OnlyQuoted,
+        (true, _) | (_, true) => return RowQuotes::OnlyQuoted,
         _ => {}
     }
     match quoted().any(|(column, _)| header.columns.iter().any(|(_, read)| *read == column)) {
-        true => Reading::Either(
+        true => RowQuotes::Either(
             "a cell here is in quotes that it does not need, which may be part of it",
         ),
-        false => Reading::NoQuotedCell,
+        false => RowQuotes::NoQuotedCell,
     }
 }

@@ -11,7 +11,7 @@ use crate::job::Quoting;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
-    /// A line feed where there is only one column.
+    /// The delimiter is a line feed where there is only one column.
     pub delimiter: u8,
     /// Whether spaces follow each delimiter, as people type them.
     pub is_padded: bool,
@@ -19,14 +19,14 @@ pub(super) struct Dialect {
     pub quoting: Quoting,
 }
 
-pub(in crate::input) struct Cell {
-    /// Without the quotes around it.
-    pub(super) bytes: Range<usize>,
-    pub(super) is_quoted: bool,
+pub(super) struct Cell {
+    /// Where the cell lies in its row, without the quotes around it.
+    pub bytes: Range<usize>,
+    pub is_quoted: bool,
 }
 
 impl Cell {
-    pub(super) fn text<'a>(&self, row: &'a str, unquoted: &'a mut String) -> &'a str {
+    pub fn text<'a>(&self, row: &'a str, unquoted: &'a mut String) -> &'a str {
         let written = &row[self.bytes.clone()];
         if !self.is_quoted || memchr(b'"', written.as_bytes()).is_none() {
             return written;
@@ -43,17 +43,17 @@ impl Cell {
 }
 
 pub(super) struct Row {
-    /// With its line break.
+    /// The row's length in bytes, with its line break.
     pub length: usize,
-    /// The row is then taken to end with the line that the quote is on.
+    /// Whether a quote opens no proper cell. The row then ends with the line that the quote is on.
     pub has_stray_quote: bool,
-    /// All its cells, also those that were not kept.
+    /// How many cells the row has, including those that were not kept.
     pub cell_count: usize,
     /// Whether a cell that was not kept holds anything.
     pub has_filled_extra: bool,
 }
 
-/// The bytes ended before it was clear.
+/// The bytes ended before the end of the row was clear.
 pub(super) struct NeedsMore;
 
 impl Dialect {

@@ -29,6 +29,14 @@ pub(crate) struct Renderer {
     environment: Environment<'static>,
 }
 
+/// How much fuel and memory one rendering may use.
+pub(crate) enum Allowance<'a> {
+    /// The values are few and short, so the limit is so low that it needs no claim.
+    Small,
+    /// The values were made from a record of about so many bytes.
+    Record(u64, &'a mut Claim),
+}
+
 pub(crate) enum RenderError {
     /// The template has raised an error, or cannot work with these values.
     Failed(minijinja::Error),
@@ -59,30 +67,16 @@ impl Renderer {
         self.environment.get_template(name).is_ok()
     }
 
-    /// Renders the template `name` for a few short values, within a limit so low that it needs no claim.
-    pub fn render_small(&self, name: &str, context: &Value) -> Result<String, RenderError> {
-        self.render_within(name, context, SMALL_FUEL, |_| Ok(()))
-    }
-
-    /// Renders the template `name`. `record_bytes` is the size of what `context` was made from.
     pub fn render(
         &self,
         name: &str,
         context: &Value,
-        record_bytes: u64,
-        claim: &mut Claim,
+        allowance: Allowance,
     ) -> Result<String, RenderError> {
-        let limit = BASE_FUEL + FUEL_PER_BYTE * record_bytes;
-        self.render_within(name, context, limit, |bytes| claim.grow_to(bytes))
-    }
-
-    fn render_within(
-        &self,
-        name: &str,
-        context: &Value,
-        limit: u64,
-        mut claim: impl FnMut(u64) -> crate::Result<()>,
-    ) -> Result<String, RenderError> {
+        let (limit, mut claim) = match allowance {
+            Allowance::Small => (SMALL_FUEL, None),
+            Allowance::Record(bytes, claim) => (BASE_FUEL + FUEL_PER_BYTE * bytes, Some(claim)),
+        };
         let render =
             |environment: &Environment| environment.get_template(name)?.render(context.clone());
         let mut fuel = LEAST_FUEL;
@@ -92,7 +86,9 @@ impl Renderer {
                 return Err(RenderError::OverLimit(limit));
             }
             fuel = limit.min(4 * fuel);
-            claim(fuel * BYTES_PER_FUEL).map_err(RenderError::Memory)?;
+            if let Some(claim) = &mut claim {
+                claim.grow_to(fuel * BYTES_PER_FUEL).map_err(RenderError::Memory)?;
+            }
             let mut environment = self.environment.clone();
             environment.set_fuel(Some(fuel));
             rendered = render(&environment);

@@ -57,7 +57,7 @@ struct Json<'a> {
     charge: &'a dyn Fn(usize) -> Result<(), Error>,
     is_ascii: bool,
     indent: Option<usize>,
-    /// After an element, and after a key.
+    /// What is written after an element, and what is written after a key.
     separators: [String; 2],
     sorts_keys: bool,
 }

@@ -10,7 +10,7 @@ const MOST_MEMBERS: usize = 8;
 #[derive(Debug)]
 struct SmallMap(Vec<(Value, Value)>);
 
-/// As [`Value::from_pairs`]: the keys keep their order, and of two that are equal the later counts.
+/// Makes a map as [`Value::from_pairs`] does: keys keep their order, and a later key wins.
 pub(crate) fn map(members: Vec<(Value, Value)>) -> Value {
     let repeats = |at: usize| members[..at].iter().any(|(key, _)| *key == members[at].0);
     match members.len() > MOST_MEMBERS || (1..members.len()).any(repeats) {

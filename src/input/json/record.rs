@@ -7,10 +7,10 @@ use super::scanner::{Kind, MAX_DEPTH, Scanner, Syntax};
 use super::tree;
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, FieldKind, locate};
-use crate::input::record::{Found, Record, Values};
+use crate::input::fields::{Field, FieldKind, FieldList, locate};
+use crate::input::record::{FieldValue, Lookup, Record};
 
-/// These keep an index small, whatever the record holds.
+/// These limits keep an index small, whatever the record holds.
 const MAX_FIELDS: usize = 1000;
 const MAX_NAME_BYTES: usize = 1000;
 
@@ -18,7 +18,7 @@ pub(super) struct JsonRecord<'a> {
     json: &'a str,
     /// The named fields that records near the start of its file have.
     fields_in_file: &'a [String],
-    /// Made once a field is not found under its exact name.
+    /// The index is made only once a field is not found under its exact name.
     index: OnceCell<Index>,
 }
 
@@ -32,7 +32,7 @@ struct Index {
 
 /// What one pass over a record has found.
 enum Scanned {
-    /// It is in the buffer, with its escapes undone.
+    /// The field is a string, which is now in the buffer with its escapes undone.
     Text {
         has_lone_surrogates: bool,
     },
@@ -40,21 +40,17 @@ enum Scanned {
 }
 
 impl Record for JsonRecord<'_> {
-    /// Of equal keys the last counts, as in Python.
-    fn get<'t>(
-        &'t self,
-        name: &str,
-        unescaped: &'t mut String,
-        values: &mut Values,
-    ) -> Result<Found<'t>, Problem> {
+    /// If a key is repeated, its last value counts, as in Python.
+    fn get<'t>(&'t self, lookup: Lookup<'_, 't>) -> Result<FieldValue<'t>, Problem> {
+        let Lookup { name, buffer: unescaped, tracker } = lookup;
         let exact = match self.index.get().filter(|index| !index.lacks_some) {
             Some(Index { fields, spans, .. }) => {
                 fields.iter().rposition(|field| field.name == name).map(|at| spans[at].clone())
             }
             None => match self.scan(name, unescaped)? {
                 Some(Scanned::Text { has_lone_surrogates }) => {
-                    values.has_lone_surrogates |= has_lone_surrogates;
-                    return Ok(Found::Text(unescaped));
+                    tracker.has_lone_surrogates |= has_lone_surrogates;
+                    return Ok(FieldValue::Text(unescaped));
                 }
                 Some(Scanned::Other(span)) => Some(span),
                 None => None,
@@ -64,23 +60,23 @@ impl Record for JsonRecord<'_> {
             let Index { fields, spans, .. } = self.index();
             locate(fields, name).map(|(at, name_bytes)| (spans[at].clone(), name_bytes))
         });
-        let Some((span, name_bytes)) = found else { return Ok(Found::Absent) };
+        let Some((span, name_bytes)) = found else { return Ok(FieldValue::Absent) };
         let written = &self.json[span];
         Ok(match written.as_bytes()[0] {
             b'"' => {
                 unescaped.clear();
                 let read = Scanner::new(written).string(unescaped);
-                values.has_lone_surrogates |= read.expect("it was scanned before");
-                Found::Text(unescaped)
+                tracker.has_lone_surrogates |= read.expect("it was scanned before");
+                FieldValue::Text(unescaped)
             }
-            b'[' | b'{' => Found::Nested { value: tree(written, values)?, name_bytes },
-            b'n' => Found::Null,
-            _ => Found::Scalar(written),
+            b'[' | b'{' => FieldValue::Nested { value: tree(written, tracker)?, name_bytes },
+            b'n' => FieldValue::Null,
+            _ => FieldValue::Scalar(written),
         })
     }
 
-    fn fields(&self) -> Vec<Field> {
-        self.index().fields.clone()
+    fn fields(&self) -> FieldList {
+        FieldList::of_record(self.index().fields.clone())
     }
 
     fn may_lack(&self, name: &str) -> bool {
@@ -99,7 +95,7 @@ impl<'a> JsonRecord<'a> {
         locate(fields, name).map(|(at, _)| fields[at].kind)
     }
 
-    /// Checks all of the record on the way.
+    /// Looks for the field `name` in one pass, and checks all of the record on the way.
     fn scan(&self, name: &str, unescaped: &mut String) -> Result<Option<Scanned>, Problem> {
         let (mut scanner, mut found) = (Scanner::new(self.json), None);
         let scanned = match scanner.peek() {

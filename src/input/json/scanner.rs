@@ -25,7 +25,7 @@ pub(super) enum Syntax {
     TooDeep,
 }
 
-/// Over a `str` it reads values. Over bytes, which need not be valid UTF-8, it only finds their ends.
+/// A scanner over a `str` reads values. One over unchecked bytes only finds their ends.
 pub(super) struct Scanner<'a, T: ?Sized = str> {
     json: &'a T,
     at: usize,
@@ -122,7 +122,7 @@ impl<'a, T: AsRef<[u8]> + ?Sized> Scanner<'a, T> {
         self.skip().map(|()| start..self.at)
     }
 
-    /// `member` gets the place of each key with its quotes.
+    /// Reads an object, and gives `member` the place of each key with its quotes.
     fn members(
         &mut self,
         mut member: impl FnMut(&mut Self, Range<usize>) -> Result<(), Syntax>,

@@ -10,9 +10,9 @@
 
 use std::borrow::Cow;
 
-use super::Placement;
 use super::record::JsonRecord;
 use super::scanner::{Kind, Scanner};
+use super::values::Placement;
 use crate::input::fields::{FieldKind, position};
 use crate::input::record::Mapping;
 use crate::input::stream::line_breaks;
@@ -21,7 +21,7 @@ use crate::input::stream::line_breaks;
 struct Child<'a> {
     key: String,
     json: &'a str,
-    /// The line breaks before it, in the whole table.
+    /// The line breaks that come before the child in the whole table.
     lines_before: u64,
 }
 
@@ -34,7 +34,7 @@ impl AsRef<str> for Child<'_> {
 type Row<'a> = (u64, Cow<'a, str>);
 
 impl<'a> Child<'a> {
-    /// `None` unless it is of this kind.
+    /// The elements or members of this value, or `None` unless the value is of this kind.
     fn children(&self, kind: Kind) -> Option<Vec<Self>> {
         let (mut scanner, mut children) = (Scanner::new(self.json), Vec::new());
         let (mut counted_to, mut lines_before) = (0, self.lines_before);
@@ -117,7 +117,7 @@ pub(super) fn rows<'a>(
     Some(records.into_iter().map(Child::into_row).collect())
 }
 
-/// All members must be columns of one length. Else it is one record, with a list for its text.
+/// The rows of `members`, if all are columns of one length. Else the object is one record.
 fn from_columns<'a>(members: &[Child], text_column: usize) -> Option<Vec<Row<'a>>> {
     let is_number = |cell: &Child| cell.key.parse::<i64>().is_ok();
     let numbered = |member: &Child<'_>| member.json.starts_with('{');

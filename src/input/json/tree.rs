@@ -5,16 +5,16 @@ use minijinja::Value;
 use super::record::invalid;
 use super::scanner::{Kind, Scanner, Syntax};
 use crate::input::fault::Problem;
-use crate::input::record::Values;
+use crate::input::record::ValueTracker;
 
-pub(in crate::input) fn tree(json: &str, values: &mut Values) -> Result<Value, Problem> {
-    values.claim(2 * json.len() as u64 + Values::ELEMENT_BYTES * most_elements(json))?;
+pub(in crate::input) fn tree(json: &str, tracker: &mut ValueTracker) -> Result<Value, Problem> {
+    tracker.claim(2 * json.len() as u64 + ValueTracker::ELEMENT_BYTES * most_elements(json))?;
     let mut scanner = Scanner::new(json);
-    let value = read(json, &mut scanner, &mut values.has_lone_surrogates);
+    let value = read(json, &mut scanner, &mut tracker.has_lone_surrogates);
     value.and_then(|value| scanner.end().map(|()| value)).map_err(|syntax| invalid(json, syntax))
 }
 
-/// No fewer than the elements of all lists and objects in `json`.
+/// An upper bound on the number of elements of all lists and objects in `json`.
 pub(super) fn most_elements(json: &str) -> u64 {
     memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).count() as u64
 }

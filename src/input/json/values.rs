@@ -1,11 +1,16 @@
 //! Streams JSON whose records are not lines: an array of them, or objects laid out over lines.
 
 use super::scanner::{MAX_DEPTH, Scanner, Syntax};
-use crate::input::batch::Content;
+use super::{record, tables, tree, visit_line};
+use crate::Result;
+use crate::input::batch::{Records, Visitor};
 use crate::input::fault::Problem;
-use crate::input::stream::{Buffer, Frame, Framing, Span, Stream};
-use crate::input::{Emit, Fault, Label, Reader, Stop};
+use crate::input::record::ValueTracker;
+use crate::input::stream::framed::{self, Frame, Framed, Framing};
+use crate::input::stream::{Stream, UnifiedNewlines};
+use crate::input::{Fault, FileReader, Outcome, Stop, Text};
 use crate::job::InputFormat;
+use crate::work::segment::Reason;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest word or escape that can look wrong only because its end is not read yet.
@@ -37,18 +42,18 @@ pub(in crate::input) fn has_a_record_a_line(head: &[u8], format: InputFormat) ->
 
 /// Where a value stands in its file, which tells what it can be.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(in crate::input) enum Placement {
-    /// It is a record.
+pub(super) enum Placement {
+    /// The value is a record.
     InArray,
-    /// It is a record, or an object that wraps records.
+    /// The value is a record, or an object that wraps records.
     #[default]
     AmongOthers,
-    /// It is all of a `.json` file, and may also be a table that is stored by columns.
+    /// The value is all of a `.json` file, and may also be a table that is stored by columns.
     Alone,
 }
 
 #[derive(Default)]
-struct Values {
+struct ValueFraming {
     placement: Placement,
     /// Whether the next value may turn out to be alone.
     is_at_start: bool,
@@ -57,7 +62,7 @@ struct Values {
     is_by_line: bool,
 }
 
-impl Framing for Values {
+impl Framing for ValueFraming {
     fn next(&mut self, bytes: &[u8], at_end: bool) -> Frame {
         // Values end by themselves, so a comma too many or too few changes no record.
         match bytes.iter().take_while(|byte| b" \t\r\n,".contains(byte)).count() {
@@ -91,7 +96,7 @@ impl Framing for Values {
             {
                 return Frame::NeedsMore;
             }
-            // Then the line is one bad record.
+            // Where each value has been a line, a broken line is one bad record.
             Err(_) if self.is_by_line && !self.is_in_array => {
                 let end = memchr::memchr(b'\n', bytes).or(at_end.then_some(bytes.len()));
                 return end.map_or(Frame::NeedsMore, Frame::Record);
@@ -108,24 +113,63 @@ impl Framing for Values {
         Frame::Broken(at, Problem::new(message, hint))
     }
 
-    fn content(&self, buffer: Buffer, spans: Vec<Span>) -> Content {
-        Content::JsonValues { buffer, spans, placement: self.placement }
+    fn records(&self, framed: Framed) -> Box<dyn Records> {
+        Box::new(JsonValues { framed, placement: self.placement })
     }
 }
 
-impl Reader<'_> {
-    pub(in crate::input) fn read_json_values(
-        &self,
-        label: &Label,
-        text: Stream,
-        format: InputFormat,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let mut values = Values { is_at_start: format == InputFormat::Json, ..Values::default() };
-        let last_line = self.read_framed(label, text, &mut values, 1, emit)?;
-        if values.is_in_array {
-            return Err(Fault::cut_short(&label.name, "the JSON array").on_line(last_line).into());
-        }
-        Ok(())
+pub(super) fn read(file: &mut FileReader, text: Stream, format: InputFormat) -> Result<(), Stop> {
+    let is_at_start = format == InputFormat::Json;
+    let mut framing = ValueFraming { is_at_start, ..ValueFraming::default() };
+    let last_line = framed::read(file, Box::new(UnifiedNewlines::new(text)), &mut framing, 1)?;
+    if framing.is_in_array {
+        return Err(Fault::cut_short(file.name(), "the JSON array").on_line(last_line).into());
     }
+    Ok(())
+}
+
+struct JsonValues {
+    framed: Framed,
+    placement: Placement,
+}
+
+impl Records for JsonValues {
+    fn bytes(&self) -> usize {
+        self.framed.bytes()
+    }
+
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()> {
+        let (Self { framed, placement }, mapping) = (*self, &visitor.reader.mapping);
+        framed.visit_each(visitor, |json, line, visitor| {
+            if placement == Placement::InArray || !tables::may_be_one(json, mapping) {
+                return visit_element(json, line, visitor);
+            }
+            let mut claim = visitor.reader.budget.claim(visitor.sink.origin, "a table of JSON");
+            claim
+                .set(json.len() as u64 + ValueTracker::ELEMENT_BYTES * tree::most_elements(json))?;
+            let rows = tables::rows(json, mapping, placement).unwrap_or(vec![(0, json.into())]);
+            for (lines_before, row) in rows {
+                visit_element(&row, line + lines_before, visitor)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Visits an element of a list, where a bare string is a text too.
+fn visit_element(json: &str, line: u64, visitor: &mut Visitor) -> Result<()> {
+    let is_bare = json.starts_with('"') || json == "null";
+    if !is_bare || visitor.reader.mapping.lone_field().is_none() {
+        return visit_line(json, line, visitor);
+    }
+    if !visitor.reader.conditions.is_empty() {
+        return visitor.sink.record(line, Ok(Outcome::Dropped(Reason::WhereNull)));
+    }
+    let text = &mut visitor.buffers.unescaped;
+    text.clear();
+    let read = if json == "null" { Ok(false) } else { Scanner::new(json).string(text) };
+    let outcome = read.map_err(|syntax| record::invalid(json, syntax)).map(|has_lone_surrogates| {
+        Outcome::Text(Text { text, has_lone_surrogates, ..Text::default() })
+    });
+    visitor.sink.record(line, outcome)
 }

@@ -27,13 +27,13 @@ struct Configuration {
 }
 
 struct Files {
-    /// `None` where the card leaves it to the files' names.
+    /// The split is `None` where the card leaves it to the files' names.
     split: Option<String>,
     glob: String,
     matcher: globset::GlobMatcher,
 }
 
-/// One value, or each of a list.
+/// The elements of a list, or else the one value.
 fn each(yaml: &Yaml) -> &[Yaml] {
     yaml.as_vec().map_or(std::slice::from_ref(yaml), Vec::as_slice)
 }
@@ -144,7 +144,7 @@ impl Split<'_> {
 }
 
 impl Configuration {
-    /// Its splits that have any of `paths`, in the card's order.
+    /// The configuration's splits that have any of `paths`, in the card's order.
     fn splits_among(&self, root: &str, paths: &[String]) -> Vec<Split<'_>> {
         let mut splits = Vec::<Split>::new();
         for files in

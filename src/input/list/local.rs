@@ -1,7 +1,7 @@
 //! Files, folders and globs on this machine.
 
 use std::collections::HashSet;
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::{Folder, Lister};
 use crate::base::error::IoContext;
-use crate::input::{Input, Label};
+use crate::input::Input;
 use crate::io::paths::{self, shown, walk_error};
 use crate::io::stored::Stored;
 use crate::job::files::{MANIFEST_PATH, SIDE_FOLDER};
@@ -50,7 +50,7 @@ impl Lister<'_> {
                 inputs.extend(self.checked(self.walk(&path)?)?);
             } else {
                 let label = self.reader.selection.named(&shown(&path), !metadata.is_file());
-                inputs.push(input(label, &path, &metadata));
+                inputs.push(Input::whole(label, Stored::local(&path, &metadata)));
             }
         }
         Ok(inputs)
@@ -96,7 +96,8 @@ impl Lister<'_> {
                 selection.pass_over(super::UNKNOWN_KIND, &name);
             } else if let Some(label) = selection.choose(&name, &within(path), false) {
                 // On Windows, the size that a folder lists may be an old one.
-                inputs.push(input(label, path, &fs::metadata(path).context("read it", path)?));
+                let metadata = fs::metadata(path).context("read it", path)?;
+                inputs.push(Input::whole(label, Stored::local(path, &metadata)));
             }
         }
         let prefix = shown(&root.join(""));
@@ -104,10 +105,6 @@ impl Lister<'_> {
         let readme = readme.is_file().then(|| Stored::File { path: readme.into(), found: None });
         Ok(Folder { card_root: prefix.clone(), prefix, inputs, readme })
     }
-}
-
-fn input(label: Label, path: &Path, metadata: &Metadata) -> Input {
-    Input { label, slice: None, stored: Stored::local(path, metadata) }
 }
 
 fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {

@@ -53,7 +53,7 @@ struct Lister<'a> {
 
 /// The chosen files of a folder, here or in a bucket or repository.
 struct Folder {
-    /// What their names begin with.
+    /// What the names of all the files begin with.
     prefix: String,
     inputs: Vec<Input>,
     /// The README that may declare its configurations, and what the paths there are relative to.
@@ -70,7 +70,7 @@ impl Listing {
         Self { output, uploaded, val_files, val_names, revisions }
     }
 
-    /// It comes before the others.
+    /// Finds the validation inputs. Call this before [`Self::find`], which leaves them out.
     pub fn find_val(&mut self, reader: &Reader, typed: &[String]) -> Result<Vec<Input>> {
         let val = Lister { reader, listing: self }.all(typed)?;
         for input in &val {
@@ -122,13 +122,13 @@ impl Lister<'_> {
     fn one(&self, typed: &str) -> Result<Vec<Input>> {
         if let Some(feed) = self.reader.feeds.iter().find(|feed| *feed.name == *typed) {
             let label = self.reader.selection.named(typed, true);
-            return Ok(vec![Input { label, slice: None, stored: Stored::Fed(feed.clone()) }]);
+            return Ok(vec![Input::whole(label, Stored::Fed(feed.clone()))]);
         }
         let mut inputs = match scheme(typed) {
             Some(scheme) => self.remote(&scheme, typed)?,
             None if typed == "-" => {
                 let label = self.reader.selection.named("<stdin>", true);
-                vec![Input { label, slice: None, stored: Stored::Stdin }]
+                vec![Input::whole(label, Stored::Stdin)]
             }
             None => self.local(typed).map_err(|mut error| {
                 if let Error::Input { path, .. } = &mut error {
@@ -181,7 +181,7 @@ impl Lister<'_> {
         }
         mixed.extend(splits.mixed_configurations(&prefix).filter(|_| !is_declared));
         let Reading { include, exclude, .. } = self.reader.reading;
-        // A glob in a hint would also match the files that these leave out.
+        // A glob in a hint would also match the files that `--include` and `--exclude` leave out.
         mixed.extend(splits.mixed_splits(
             &prefix,
             &paths,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Folder, Lister, conversion, names};
-use crate::input::{Expected, Input, Label};
+use crate::input::{Expected, Input};
 use crate::io::paths;
 use crate::io::remote::hub::Repository;
 use crate::io::remote::{self, Bucket, RemoteFile, Tree};
@@ -40,7 +40,7 @@ impl Lister<'_> {
             label.expected =
                 file.served_name.as_deref().and_then(names::expected).unwrap_or(label.expected);
         }
-        input(label, file)
+        Input::whole(label, Stored::Remote(file.into()))
     }
 
     fn in_tree(
@@ -107,17 +107,10 @@ impl Lister<'_> {
             if path == "README.md" {
                 readme = Some(Stored::Remote(file.clone()));
             }
-            inputs.extend(
-                self.reader
-                    .selection
-                    .choose(&file.name, path, false)
-                    .map(|label| input(label, file)),
-            );
+            if let Some(label) = self.reader.selection.choose(&file.name, path, false) {
+                inputs.push(Input::whole(label, Stored::Remote(file)));
+            }
         }
         Folder { card_root: prefix.clone(), prefix, inputs, readme }
     }
-}
-
-fn input(label: Label, file: impl Into<Arc<RemoteFile>>) -> Input {
-    Input { label, slice: None, stored: Stored::Remote(file.into()) }
 }

@@ -21,21 +21,21 @@ pub(in crate::input) struct Selection {
     input_format: Option<InputFormat>,
     has_separator: bool,
     include: Globs,
-    /// Those of `include` that spell out a leading dot. As in a shell, no others match hidden files.
+    /// The `--include` globs with a leading dot. As in a shell, no others match hidden files.
     include_hidden: Globs,
     exclude: Globs,
     shards_left_out: Mutex<Vec<String>>,
-    /// By the words before and after their count: how many files, and the first names.
+    /// How many files each kind of note is about, and the first names. The key is the note's words.
     notes: Mutex<BTreeMap<Words, (u64, BTreeSet<String>)>>,
 }
 
 type Words = (&'static str, Option<&'static str>);
 
 struct Globs {
-    /// Each as it was typed, and whether it has matched.
+    /// Each glob as it was typed, and whether it has matched.
     typed: Vec<(String, AtomicBool)>,
-    /// For the path within a folder or archive, and then for the path with the folder's own name.
-    /// Each has two globs for each typed one: for the file, and for a folder above it.
+    /// One set matches the path within a folder or archive, and one the whole path.
+    /// Each set has two globs for each typed one: for the file, and for a folder above it.
     sets: [GlobSet; 2],
 }
 
@@ -107,7 +107,7 @@ impl Selection {
             .or(named)
     }
 
-    /// A file that was named outright or by a glob, and so is always read.
+    /// The label of a file that was named outright or by a glob, and so is always read.
     pub fn named(&self, name: &str, is_pipe: bool) -> Label {
         let expected = self.by_name(name).unwrap_or(match (self.has_separator, is_pipe) {
             (true, _) => Expected::Format(InputFormat::Text),
@@ -172,7 +172,7 @@ impl Selection {
         }
     }
 
-    /// Those of such files since the last call that may be shards.
+    /// The files that were excluded or held out since the last call, and that may be shards.
     pub(super) fn shards_left_out(&self) -> Vec<String> {
         std::mem::take(&mut self.shards_left_out.lock().unwrap())
     }
@@ -181,7 +181,7 @@ impl Selection {
         self.add_note(("passed over", Some(reason)), name);
     }
 
-    /// For a notice that reads "`words` a, b and 3 more".
+    /// Notes a file for a notice that reads "`words` a, b and 3 more".
     pub fn note(&self, words: &'static str, name: &str) {
         self.add_note((words, None), name);
     }

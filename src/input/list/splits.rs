@@ -15,12 +15,12 @@ type Examples = [Option<SplitName>; 3];
 
 #[derive(Default)]
 pub(in crate::input) struct Splits {
-    /// Among files of records, where any word of a path counts.
+    /// The splits among files of records, where any word of a path counts.
     records: Examples,
-    /// Among plain texts, whose names may be titles. There only names count that differ in nothing
-    /// else, such as `wiki.train.txt` and `wiki.valid.txt`; the key is the rest of the name.
+    /// The splits among plain texts, by the rest of the name. Such names may be titles, so they
+    /// count only if they differ in nothing else, as `wiki.train.txt` and `wiki.valid.txt` do.
     texts: HashMap<String, Examples>,
-    /// The first such names of a training split and another.
+    /// The first two names in `texts` that are of a training split and a held-out one.
     text_twins: Option<[SplitName; 2]>,
     /// The first plain text of each split, whatever else its name holds.
     named_texts: Examples,
@@ -43,7 +43,7 @@ fn selects(glob: &globset::GlobMatcher, path: &str) -> bool {
 }
 
 impl Splits {
-    /// Takes the next path.
+    /// Notes the split that the next path is named for.
     pub fn add(&mut self, path: &str, expected: Expected) {
         let is_plain = matches!(expected, Expected::Format(format) if format.is_plain_text());
         let Some(name) = SplitName::of(path) else {
@@ -82,7 +82,25 @@ impl Splits {
         self.plainly_held_out.as_ref().filter(|_| self.has_unnamed_records)
     }
 
-    /// `prefix` goes before a path to type it.
+    /// Says how the splits are mixed, if they are, and gives a held-out file.
+    fn mixture(&self) -> Option<(String, &SplitName)> {
+        match self.mixed_pair() {
+            Some([train, held_out]) => {
+                let (one, other) = (&train.path, &held_out.path);
+                Some((
+                    format!("holds files of several splits, such as {one} and {other}"),
+                    held_out,
+                ))
+            }
+            None => self.held_out_among_others().map(|one| (among_others(one), one)),
+        }
+    }
+
+    fn is_mixed(&self) -> bool {
+        self.mixed_pair().is_some() || self.held_out_among_others().is_some()
+    }
+
+    /// The configurations that are mixed, if there are several. `prefix` goes before a typed path.
     pub(super) fn mixed_configurations(&self, prefix: &str) -> Option<Mixed> {
         let folders @ [first, second, ..] = &Vec::from_iter(&self.configurations)[..] else {
             return None;
@@ -103,9 +121,9 @@ impl Splits {
         are_all_files: bool,
     ) -> Option<Mixed> {
         let typed = |path: &str| shell_word(&format!("{prefix}{path}"));
-        let Some([train, held_out]) = self.mixed_pair() else {
-            let held_out = self.held_out_among_others()?;
-            let (message, part) = (among_others(held_out), held_out.through_part());
+        let (message, held_out) = self.mixture()?;
+        let Some([train, _]) = self.mixed_pair() else {
+            let part = held_out.through_part();
             let hint = format!(
                 "leave it out with --exclude {}, or hold it out with --val-input {}",
                 shell_word(&format!("/{part}")),
@@ -122,7 +140,6 @@ impl Splits {
                 .is_ok_and(|glob| all.iter().all(|path| selects(&glob, path) == is_of_split(path)))
         };
         let has_unnamed = all.iter().any(|path| SplitName::of(path).is_none());
-        let message = several_splits(train, held_out);
         if has_unnamed
             || !are_all_files
             || !is_exact(&train_glob, train)
@@ -157,14 +174,9 @@ impl Splits {
             has_others && (text.is_whole_part() || self.named_texts[0].is_some())
         };
         let held_out = of_records.or(self.named_texts[1..].iter().flatten().find(is_likely))?;
-        let is_refused = self.mixed_pair().is_some() || self.held_out_among_others().is_some();
-        let found = (!is_refused).then(|| among_others(held_out))?;
+        let found = (!self.is_mixed()).then(|| among_others(held_out))?;
         Some(format!("{found}; all are read together, unless --exclude leaves some out"))
     }
-}
-
-fn several_splits(train: &SplitName, held_out: &SplitName) -> String {
-    format!("holds files of several splits, such as {} and {}", train.path, held_out.path)
 }
 
 fn among_others(held_out: &SplitName) -> String {
@@ -180,15 +192,9 @@ impl Reader<'_> {
         expected: Expected,
         splits: &mut Splits,
     ) -> Result<()> {
-        let found = |splits: &Splits| match (splits.mixed_pair(), splits.held_out_among_others()) {
-            (Some([train, held_out]), _) => {
-                Some((several_splits(train, held_out), held_out.clone()))
-            }
-            (_, held_out) => held_out.map(|one| (among_others(one), one.clone())),
-        };
-        let was_mixed = splits.mixed_pair().is_some() || splits.held_out_among_others().is_some();
+        let was_mixed = splits.is_mixed();
         splits.add(path, expected);
-        let Some((message, held_out)) = (!was_mixed).then(|| found(splits)).flatten() else {
+        let Some((message, held_out)) = (!was_mixed).then(|| splits.mixture()).flatten() else {
             return Ok(());
         };
         let hint = format!(

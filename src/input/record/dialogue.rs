@@ -17,7 +17,7 @@ use super::row::{Row, is_missing};
 use super::tools::{FUNCTIONS, TOOLS, tools, without_nulls};
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, absence, position};
+use crate::input::fields::{Field, FieldList, position};
 use crate::input::jinja;
 
 pub(super) const MESSAGE_FIELDS: [&str; 3] = ["messages", "conversations", "conversation"];
@@ -30,7 +30,7 @@ const HISTORY: &str = "history";
 const TEMPLATE_ARGUMENTS: &str = "chat_template_kwargs";
 /// The better reply of a preference pair.
 const CHOSEN: &str = "chosen";
-/// For KTO, whether a completion is a good one.
+/// The field in which KTO data says whether a completion is a good one.
 const LABEL: &str = "label";
 pub(super) const OPTIONAL_FIELDS: [&str; 9] = [
     SYSTEM_FIELDS[0],
@@ -48,20 +48,16 @@ pub(super) const OPTIONAL_FIELDS: [&str; 9] = [
 #[derive(Debug, PartialEq)]
 pub(crate) struct Dialogue {
     pub messages: Vec<Message>,
-    /// A list, or none.
+    /// The list of tools, or none.
     pub tools: Value,
     /// A map of further variables for the template, or none.
     pub template_arguments: Value,
-    /// About its length as JSON.
+    /// About the conversation's length as JSON.
     pub bytes: u64,
 }
 
 pub(super) fn main_fields<'a>() -> impl Iterator<Item = &'a str> {
     MESSAGE_FIELDS.into_iter().chain(PAIRS.map(|[_, reply]| reply))
-}
-
-pub(super) fn has_usual_fields(fields: &[Field]) -> bool {
-    usual_columns(fields).is_ok()
 }
 
 /// The columns of the first usual shape that a table has. Later shapes serve the rows in which
@@ -70,19 +66,20 @@ pub(super) fn usual_columns(columns: &[Field]) -> Result<Vec<&'static str>, Prob
     let has = |name: &&str| position(columns, name).is_some();
     let pairs = PAIRS.into_iter().filter(|pair| pair.iter().all(has)).flatten();
     let found = Vec::from_iter(MESSAGE_FIELDS.into_iter().filter(has).chain(pairs));
-    if found.is_empty() { Err(no_dialogue("column", columns)) } else { Ok(found) }
+    if found.is_empty() { Err(no_dialogue(FieldList::of_table(columns))) } else { Ok(found) }
 }
 
-fn no_dialogue(noun: &str, fields: &[Field]) -> Problem {
+fn no_dialogue(list: FieldList) -> Problem {
+    let noun = list.noun;
     let hint = format!(
         "name the {noun} that holds all messages with --text-field; or name each part of the \
          question with a --prompt-field, and the answer with --text-field"
     );
-    Problem::new(absence(noun, fields, MESSAGE_FIELDS[0]), hint)
+    Problem::new(list.absence(MESSAGE_FIELDS[0]), hint)
 }
 
 impl Dialogue {
-    /// `None` if the record is empty.
+    /// Finds the conversation in a row. Returns `None` if the record is empty.
     pub(super) fn of(mapping: &Mapping, row: &mut Row) -> Result<Option<Self>, Problem> {
         let mut messages = match &mapping.prompt {
             _ if mapping.finds_dialogue => under_usual_names(row)?,
@@ -154,7 +151,7 @@ fn under_usual_names(row: &mut Row) -> Result<Vec<Message>, Problem> {
     }
     match has_empty_field {
         true => Ok(Vec::new()),
-        false => Err(no_dialogue(row.record.noun(), &row.record.fields())),
+        false => Err(no_dialogue(row.record.fields())),
     }
 }
 
@@ -163,7 +160,7 @@ fn conversation(value: &Value, name: &str, row: &mut Row) -> Result<Vec<Message>
     let list = match value.as_str().map(str::trim) {
         _ if is_missing(value) => return Ok(Vec::new()),
         Some("") => return Ok(Vec::new()),
-        Some(json) if json.starts_with('[') => parsed(json, name, row.values)?,
+        Some(json) if json.starts_with('[') => parsed(json, name, row.tracker)?,
         _ => value.clone(),
     };
     if list.kind() != ValueKind::Seq {
@@ -173,7 +170,7 @@ fn conversation(value: &Value, name: &str, row: &mut Row) -> Result<Vec<Message>
     }
     let messages = match jinja::elements(&list).all(|element| element.as_str().is_some()) {
         true => alternating(&list),
-        false => Message::list(&list, row.values)?,
+        false => Message::list(&list, row.tracker)?,
     };
     let is_reply = |message: &Message| message.is(Role::ASSISTANT);
     if messages.last().is_some_and(|last| !is_reply(last)) && row.optional(CHOSEN)?.is_some() {
@@ -190,7 +187,7 @@ fn conversation(value: &Value, name: &str, row: &mut Row) -> Result<Vec<Message>
     Ok(messages)
 }
 
-/// The user's turn, the reply, and so on.
+/// Makes messages of strings that take turns: the user's, the reply, and so on.
 fn alternating(strings: &Value) -> Vec<Message> {
     let roles = [Role::USER, Role::ASSISTANT].into_iter().cycle();
     roles.zip(jinja::elements(strings)).map(|(role, text)| Message::new(role, text)).collect()
@@ -240,15 +237,15 @@ fn end_of_repeated_prompt(prompt: &[Message], whole: &[Message]) -> Option<usize
 fn turns(value: &Value, role: &str, name: &str, row: &mut Row) -> Result<Vec<Message>, Problem> {
     let value = match value.as_str() {
         // A table may hold messages as JSON. Any other JSON is what the user or the model said.
-        Some(text) if Message::is_written_in(text) => parsed(text, name, row.values)?,
+        Some(text) if Message::is_written_in(text) => parsed(text, name, row.tracker)?,
         _ => value.clone(),
     };
     let first = value.get_item_by_index(0).ok().filter(|_| value.kind() == ValueKind::Seq);
     if Message::is_one(&value) {
-        return Message::list(&vec![value].into(), row.values);
+        return Message::list(&vec![value].into(), row.tracker);
     }
     if first.as_ref().is_some_and(Message::is_one) {
-        return Message::list(&value, row.values);
+        return Message::list(&value, row.tracker);
     }
     let text = text_of(&value, name)?;
     Ok(Vec::from_iter((!text.trim().is_empty()).then(|| Message::new(role, text))))
@@ -264,7 +261,7 @@ fn history(row: &mut Row) -> Result<Vec<Message>, Problem> {
     };
     match jinja::elements(&list).all(|pair| is_pair(&pair)) {
         true => Ok(jinja::elements(&list).flat_map(|pair| alternating(&pair)).collect()),
-        false => Message::list(&list, row.values),
+        false => Message::list(&list, row.tracker),
     }
 }
 
@@ -272,7 +269,7 @@ fn history(row: &mut Row) -> Result<Vec<Message>, Problem> {
 pub(super) fn json_field(row: &mut Row, name: &str, kind: ValueKind) -> Result<Value, Problem> {
     let mut value = row.optional(name)?.unwrap_or(().into());
     if let Some(json) = value.as_str() {
-        value = if json.trim().is_empty() { ().into() } else { parsed(json, name, row.values)? };
+        value = if json.trim().is_empty() { ().into() } else { parsed(json, name, row.tracker)? };
     }
     if value.is_true() && value.kind() != kind {
         let wanted = if kind == ValueKind::Seq { "list" } else { "object" };

@@ -6,11 +6,11 @@ use minijinja::value::ValueKind;
 use super::dialogue::{self, Dialogue};
 use super::row::{Row, is_missing};
 use super::template::FieldTemplate;
-use super::{Buffers, Found};
+use super::{FieldValue, TextBuffers};
 use crate::Result;
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, absence, is_alike, locate, text_field_hint};
+use crate::input::fields::{Field, FieldList, is_alike, locate};
 use crate::input::{Text, jinja};
 use crate::job::Reading;
 
@@ -20,13 +20,14 @@ pub(in crate::input) struct Mapping {
     is_chat: bool,
     /// Whether a conversation is looked for under the usual names, since no flag says where it is.
     pub(super) finds_dialogue: bool,
-    dotted_names: Vec<String>,
+    /// The names that may lead through a list of records.
+    pub(super) dotted_names: Vec<String>,
 }
 
 /// The text of a document, or its prompt.
 pub(super) struct Part {
     pub fields: Vec<String>,
-    /// If there is one, `fields` are its variables.
+    /// If the part has a template, `fields` are the template's variables.
     template: Option<FieldTemplate>,
     is_prompt: bool,
 }
@@ -47,19 +48,11 @@ impl Mapping {
         })
     }
 
-    /// The names that may lead through a list of records.
-    pub(super) fn dotted_names(&self) -> &[String] {
-        &self.dotted_names
-    }
-
     /// The field that is the whole document, if nothing is joined or rendered.
     pub fn lone_field(&self) -> Option<&str> {
         let is_plain = !self.is_chat && self.prompt.is_none() && self.text.template.is_none();
-        self.text
-            .fields
-            .first()
-            .filter(|_| is_plain && self.text.fields.len() == 1)
-            .map(|name| &**name)
+        let [name] = &self.text.fields[..] else { return None };
+        is_plain.then_some(name)
     }
 
     /// Names by any of which a record is known from what stands around it, such as a title.
@@ -98,7 +91,7 @@ impl Mapping {
             // A template may ask whether a field is there.
             match absent.first() {
                 Some(name) if part.template.is_none() || present.is_empty() => {
-                    return Err(self.absent(part, "column", columns, name));
+                    return Err(self.absent(part, FieldList::of_table(columns), name));
                 }
                 _ => needed.extend(present),
             }
@@ -117,7 +110,7 @@ impl Mapping {
     pub(super) fn document<'r: 't, 't>(
         &self,
         row: &mut Row<'r>,
-        buffers: &'t mut Buffers,
+        buffers: &'t mut TextBuffers,
     ) -> Result<Text<'t>, Problem> {
         if let Some(name) = self.lone_field() {
             return self.lone_text(name, row, buffers).map(|text| Text { text, ..Text::default() });
@@ -145,35 +138,36 @@ impl Mapping {
         })
     }
 
-    /// A number is refused here, because a lone field of numbers is an id or a label.
+    /// The text of the lone field. A number is refused, because it would be an id or a label.
     fn lone_text<'r: 't, 't>(
         &self,
         name: &str,
         row: &mut Row<'r>,
-        Buffers { unescaped, joined }: &'t mut Buffers,
+        TextBuffers { unescaped, joined }: &'t mut TextBuffers,
     ) -> Result<&'t str, Problem> {
-        let record = row.record;
         joined.clear();
         let holds = match row.get(name, unescaped)? {
-            Found::Text(text) => return Ok(text),
-            Found::Null => return Ok(""),
-            Found::Absent => {
-                return Err(self.absent(&self.text, record.noun(), &record.fields(), name));
+            FieldValue::Text(text) => return Ok(text),
+            FieldValue::Null => return Ok(""),
+            FieldValue::Absent => {
+                return Err(self.absent(&self.text, row.record.fields(), name));
             }
-            Found::Scalar(written) => written.to_owned(),
-            Found::Nested { value, .. } if value.is_number() => value.to_string(),
-            Found::Nested { value, .. } => match append_text(&value, joined) {
+            FieldValue::Scalar(written) => written.to_owned(),
+            FieldValue::Nested { value, .. } if value.is_number() => value.to_string(),
+            FieldValue::Nested { value, .. } => match append_text(&value, joined) {
                 Ok(()) => return Ok(joined),
                 Err(holds) => holds.into(),
             },
         };
-        Err(self.no_text(&self.text, record.noun(), &record.fields(), name, &holds))
+        Err(self.no_text(&self.text, row.record.fields(), name, &holds))
     }
 
     /// The value of a part's only field, or else the text that its fields make.
     pub(super) fn value(&self, part: &Part, row: &mut Row) -> Result<Value, Problem> {
         match (&part.template, &part.fields[..]) {
-            (None, [name]) => row.value(name)?.ok_or_else(|| self.absent_in(row, part, name)),
+            (None, [name]) => {
+                row.value(name)?.ok_or_else(|| self.absent(part, row.record.fields(), name))
+            }
             _ => self.joined(part, row).map(Value::from),
         }
     }
@@ -182,7 +176,7 @@ impl Mapping {
         let values = part.fields.iter().map(|name| row.value(name));
         let mut values = values.collect::<Result<Vec<_>, _>>()?;
         if values.iter().all(Option::is_none) {
-            return Err(self.absent_in(row, part, &part.fields[0]));
+            return Err(self.absent(part, row.record.fields(), &part.fields[0]));
         }
         for (value, name) in values.iter_mut().zip(&part.fields) {
             if value.is_none() && row.record.may_lack(name) {
@@ -191,13 +185,13 @@ impl Mapping {
         }
         let absent = values.iter().position(Option::is_none).map(|at| &part.fields[at]);
         let unknown = |row: &Row, name: &str| {
-            let message = self.absent_in(row, part, name).message;
+            let message = self.absent(part, row.record.fields(), name).message;
             let hint = "check the name; if few records have the field, use a template such as \
                         '{% if title %}{{title}}\\n{% endif %}{{body}}'";
             Problem::new(message, hint).of_settings()
         };
         if let Some(template) = &part.template {
-            return match (template.render(&part.fields, values, row.values)?, absent) {
+            return match (template.render(&part.fields, values, row.tracker)?, absent) {
                 (Ok(text), _) => Ok(text),
                 (Err(failure), Some(name)) if failure.is_undefined => Err(unknown(row, name)),
                 (Err(failure), _) => Err(failure.problem),
@@ -209,9 +203,8 @@ impl Mapping {
         let mut joined = String::new();
         for (value, name) in values.iter().flatten().zip(&part.fields) {
             let mut text = String::new();
-            append_text(value, &mut text).map_err(|holds| {
-                self.no_text(part, row.record.noun(), &row.record.fields(), name, holds)
-            })?;
+            append_text(value, &mut text)
+                .map_err(|holds| self.no_text(part, row.record.fields(), name, holds))?;
             match (joined.is_empty(), text.is_empty()) {
                 (true, _) => joined = text,
                 (_, false) => joined.extend(["\n", &text]),
@@ -221,40 +214,30 @@ impl Mapping {
         Ok(joined)
     }
 
-    fn absent_in(&self, row: &Row, part: &Part, name: &str) -> Problem {
-        self.absent(part, row.record.noun(), &row.record.fields(), name)
+    fn absent(&self, part: &Part, list: FieldList, name: &str) -> Problem {
+        Problem::new(list.absence(name), self.hint(part, list))
     }
 
-    fn absent(&self, part: &Part, noun: &str, fields: &[Field], name: &str) -> Problem {
-        Problem::new(absence(noun, fields, name), self.hint(part, noun, fields))
-    }
-
-    fn no_text(
-        &self,
-        part: &Part,
-        noun: &str,
-        fields: &[Field],
-        name: &str,
-        holds: &str,
-    ) -> Problem {
-        let message = format!("{noun} {} holds {holds}, not text", quoted(name));
-        Problem::new(message, self.hint(part, noun, fields))
+    fn no_text(&self, part: &Part, list: FieldList, name: &str, holds: &str) -> Problem {
+        let message = format!("{} {} holds {holds}, not text", list.noun, quoted(name));
+        Problem::new(message, self.hint(part, list))
     }
 
     /// The problem of a table whose lone column has a type that `holds` no text.
     pub fn no_text_column(&self, columns: &[Field], name: &str, holds: &str) -> Problem {
-        self.no_text(&self.text, "column", columns, name, holds)
+        self.no_text(&self.text, FieldList::of_table(columns), name, holds)
     }
 
-    fn hint(&self, part: &Part, noun: &str, fields: &[Field]) -> String {
+    fn hint(&self, part: &Part, list: FieldList) -> String {
+        let noun = list.noun;
         let hint = if part.template.is_some() {
             format!("use those names in {}", template_flag(part.is_prompt))
         } else if part.is_prompt {
             format!("name each {noun} that holds a part of the prompt with a --prompt-field")
-        } else if !self.is_chat && dialogue::has_usual_fields(fields) {
+        } else if !self.is_chat && dialogue::usual_columns(&list.fields).is_ok() {
             "for conversations, or prompts with their answers, pass --chat".into()
         } else {
-            text_field_hint(noun, fields)
+            list.text_field_hint()
         };
         // In a table, skipping would lose every record.
         let may_be_one_record = noun == "field";

@@ -3,7 +3,7 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::Values;
+use super::ValueTracker;
 use super::row::is_missing;
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
@@ -29,12 +29,12 @@ impl Role {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Message {
-    /// In lower case, with ShareGPT's names made the usual ones.
+    /// The role is in lower case, with ShareGPT's names made the usual ones.
     pub role: String,
-    /// A string, which is empty if the message has none.
+    /// The content is a string, which is empty if the message has none.
     pub content: Value,
     pub calls: Vec<ToolCall>,
-    /// Its other keys, such as `reasoning_content` and `tool_call_id`.
+    /// The message's other keys, such as `reasoning_content` and `tool_call_id`.
     pub others: Vec<(Value, Value)>,
     /// Whether it is not to be trained on, even if it is a reply.
     pub is_context: bool,
@@ -44,13 +44,13 @@ pub(crate) struct Message {
 pub(crate) struct ToolCall {
     pub id: Option<Value>,
     pub name: String,
-    /// A map.
+    /// The arguments are always a map.
     pub arguments: Value,
 }
 
 /// The JSON in the string of the field `name`.
-pub(super) fn parsed(json: &str, name: &str, values: &mut Values) -> Result<Value, Problem> {
-    json::tree(json, values).map_err(|problem| {
+pub(super) fn parsed(json: &str, name: &str, tracker: &mut ValueTracker) -> Result<Value, Problem> {
+    json::tree(json, tracker).map_err(|problem| {
         let hint = "save it as JSON, with double quotes; or pass --on-error skip";
         problem.reworded(|message| format!("in its {name}: {message}"), hint)
     })
@@ -83,7 +83,7 @@ impl Message {
         self.is(Role::ASSISTANT) && !self.is_context
     }
 
-    /// About its length as JSON.
+    /// About the message's length as JSON.
     pub(super) fn bytes(&self) -> u64 {
         let arguments = self.calls.iter().map(|call| &call.arguments);
         let values = arguments.chain(self.others.iter().map(|(_, value)| value));
@@ -113,16 +113,16 @@ impl Message {
                 || (has([ROLE_KEYS[1]; 2]) && has([CONTENT_KEYS[1]; 2])))
     }
 
-    pub(super) fn list(list: &Value, values: &mut Values) -> Result<Vec<Self>, Problem> {
+    pub(super) fn list(list: &Value, tracker: &mut ValueTracker) -> Result<Vec<Self>, Problem> {
         let numbered = jinja::elements(list).zip(1..);
         let read = |(message, number): (Value, u64)| {
-            Self::read(&message, values)
+            Self::read(&message, tracker)
                 .map_err(|problem| problem.reworded(|why| format!("message {number} {why}"), ""))
         };
         numbered.map(read).collect()
     }
 
-    fn read(given: &Value, values: &mut Values) -> Result<Self, Problem> {
+    fn read(given: &Value, tracker: &mut ValueTracker) -> Result<Self, Problem> {
         if given.kind() != ValueKind::Map {
             return Err(Problem::new("is no object", HINT));
         }
@@ -134,7 +134,7 @@ impl Message {
             } else if is_among(&key, &CONTENT_KEYS) {
                 content = content.or(Some(value));
             } else if is_among(&key, &["tool_calls", "function_call"]) {
-                message.calls.extend(ToolCall::list(&value, values)?);
+                message.calls.extend(ToolCall::list(&value, tracker)?);
             } else if is_among(&key, &["weight", "loss", "train", "training"]) {
                 message.is_context |= !value.is_true() || is_among(&value, &["0", "false"]);
             } else {
@@ -151,7 +151,7 @@ impl Message {
         .into();
         match content {
             Some(calls) if role == "function_call" => {
-                message.calls.extend(ToolCall::list(&calls, values)?)
+                message.calls.extend(ToolCall::list(&calls, tracker)?)
             }
             Some(content) => {
                 let content = message.without_thinking_parts(content);
@@ -227,27 +227,27 @@ pub(super) fn text_of(content: Value, is_result: bool) -> Result<Value, Problem>
 }
 
 impl ToolCall {
-    /// From one call or a list of them, each perhaps as JSON in a string.
-    fn list(given: &Value, values: &mut Values) -> Result<Vec<Self>, Problem> {
-        let calls = Self::unwrapped(given.clone(), values)?;
+    /// Reads one call or a list of them, each of which may be JSON in a string.
+    fn list(given: &Value, tracker: &mut ValueTracker) -> Result<Vec<Self>, Problem> {
+        let calls = Self::unwrapped(given.clone(), tracker)?;
         match calls.kind() {
             ValueKind::None => Ok(Vec::new()),
             ValueKind::Seq => {
-                jinja::elements(&calls).map(|call| Self::read(call, values)).collect()
+                jinja::elements(&calls).map(|call| Self::read(call, tracker)).collect()
             }
-            _ => Ok(vec![Self::read(calls, values)?]),
+            _ => Ok(vec![Self::read(calls, tracker)?]),
         }
     }
 
-    fn read(call: Value, values: &mut Values) -> Result<Self, Problem> {
+    fn read(call: Value, tracker: &mut ValueTracker) -> Result<Self, Problem> {
         let hint =
             r#"write it as in {"name": "f", "arguments": {"x": 1}}, or pass --on-error skip"#;
-        let call = Self::unwrapped(call, values)?;
+        let call = Self::unwrapped(call, tracker)?;
         let function = member(&call, "function").unwrap_or(call.clone());
         let name = member(&function, "name").and_then(|name| name.as_str().map(String::from));
         let name = name.ok_or_else(|| Problem::new("calls a tool that has no name", hint))?;
         let arguments = member(&function, "arguments").or(member(&function, "parameters"));
-        let arguments = match Self::unwrapped(arguments.unwrap_or(().into()), values)? {
+        let arguments = match Self::unwrapped(arguments.unwrap_or(().into()), tracker)? {
             none if none.is_none() => Value::from_pairs([("", ""); 0]),
             map if map.kind() == ValueKind::Map => map,
             _ => return Err(Problem::new("calls a tool with arguments that are no object", hint)),
@@ -256,11 +256,11 @@ impl ToolCall {
     }
 
     /// The value that a string holds as JSON, or any other value as it is.
-    fn unwrapped(value: Value, values: &mut Values) -> Result<Value, Problem> {
+    fn unwrapped(value: Value, tracker: &mut ValueTracker) -> Result<Value, Problem> {
         match value.as_str().map(str::trim) {
             None => Ok(value),
             Some("") => Ok(().into()),
-            Some(json) => json::tree(json, values).map_err(|problem| {
+            Some(json) => json::tree(json, tracker).map_err(|problem| {
                 let hint = "mend the call, or pass --on-error skip";
                 problem.reworded(|why| format!("has a call of a tool that is no JSON: {why}"), hint)
             }),

@@ -18,10 +18,10 @@ pub(crate) use dialogue::Dialogue;
 pub(super) use mapping::Mapping;
 pub(crate) use message::{Message, Role, ToolCall};
 
-use super::batch::Visitor;
+use super::batch::{Sink, Visitor};
 use super::condition::Condition;
 use super::fault::Problem;
-use super::fields::{Field, RANGE_FIELDS, absence, locate, no_loss_ranges};
+use super::fields::{Field, FieldList, RANGE_FIELDS, locate, no_loss_ranges};
 use super::{Outcome, Reader, Text, jinja};
 use crate::Result;
 use crate::base::words::shell_word;
@@ -30,21 +30,11 @@ use crate::work::segment::Reason;
 use row::Row;
 
 pub(super) trait Record {
-    /// What messages call one of its fields.
-    fn noun(&self) -> &'static str {
-        "field"
-    }
+    /// Finds the field of that name, or the list or map that the dots in the name lead into.
+    fn get<'t>(&'t self, lookup: Lookup<'_, 't>) -> Result<FieldValue<'t>, Problem>;
 
-    /// The field `name`, or the list or map that the dots in `name` lead into.
-    fn get<'t>(
-        &'t self,
-        name: &str,
-        unescaped: &'t mut String,
-        values: &mut Values,
-    ) -> Result<Found<'t>, Problem>;
-
-    /// All its fields, for messages.
-    fn fields(&self) -> Vec<Field>;
+    /// All the record's fields, for a message to list.
+    fn fields(&self) -> FieldList;
 
     /// Whether other records of its file have the field `name`, so that a missing one is empty.
     fn may_lack(&self, _name: &str) -> bool {
@@ -57,7 +47,16 @@ pub(super) trait Record {
     }
 }
 
-pub(super) enum Found<'t> {
+/// A request for one field of a record.
+pub(super) struct Lookup<'a, 't> {
+    pub name: &'a str,
+    /// Holds the field's text, if that cannot be borrowed from the record.
+    pub buffer: &'t mut String,
+    pub tracker: &'a mut ValueTracker,
+}
+
+#[derive(Clone)]
+pub(super) enum FieldValue<'t> {
     Absent,
     Null,
     Text(&'t str),
@@ -71,13 +70,13 @@ pub(super) enum Found<'t> {
 }
 
 /// Accounts for the values that are made from one record.
-pub(super) struct Values {
+pub(super) struct ValueTracker {
     claim: Claim,
     claimed_bytes: u64,
     pub has_lone_surrogates: bool,
 }
 
-impl Values {
+impl ValueTracker {
     /// The memory for each element of a list or map, besides its text.
     pub const ELEMENT_BYTES: u64 = 100;
 
@@ -92,28 +91,32 @@ impl Values {
     }
 }
 
-/// What a thread uses again for each record of a batch.
-pub(super) struct Scratch {
-    pub buffers: Buffers,
-    pub values: Values,
-}
-
 /// Where a document's text is, unless it can be borrowed from its record.
 #[derive(Default)]
-pub(super) struct Buffers {
+pub(super) struct TextBuffers {
     pub unescaped: String,
     joined: String,
 }
 
 /// The columns that are read from a table.
 pub(super) struct ColumnNames<'a> {
-    /// Those that make the document.
+    /// The columns that make the document.
     pub needed: Vec<&'a str>,
     pub others: Vec<&'a str>,
 }
 
+impl Visitor<'_> {
+    /// Passes on each document of `record`. There are several if a text's name leads through a list
+    /// of records.
+    pub fn visit_record(&mut self, record: &dyn Record, line: u64) -> Result<()> {
+        let Self { reader, buffers, tracker, sink, .. } = self;
+        (tracker.claimed_bytes, tracker.has_lone_surrogates) = (0, false);
+        reader.visit_row(&mut Row::new(record, tracker), line, buffers, sink)
+    }
+}
+
 impl Reader<'_> {
-    /// The names of the columns that are read from a table with these.
+    /// The names of the columns that are read from a table that has these `columns`.
     pub(super) fn columns_to_read(&self, columns: &[Field]) -> Result<ColumnNames<'_>, Problem> {
         let [needed, mut others] = self.mapping.columns_to_read(columns)?;
         for Condition { field, .. } in &self.conditions {
@@ -122,7 +125,7 @@ impl Reader<'_> {
                 let hint = format!(
                     "name one of them in --where; a partition's folder is chosen with --include {partition}"
                 );
-                return Err(Problem::new(absence("column", columns, field), hint));
+                return Err(Problem::new(FieldList::of_table(columns).absence(field), hint));
             }
             others.push(field);
         }
@@ -131,35 +134,22 @@ impl Reader<'_> {
         Ok(ColumnNames { needed, others })
     }
 
-    /// Gives `visitor` each document of `record`. There are several if a text's name leads through
-    /// a list of records.
-    pub(super) fn visit_record(
-        &self,
-        record: &dyn Record,
-        line: u64,
-        Scratch { buffers, values }: &mut Scratch,
-        visitor: &mut Visitor,
-    ) -> Result<()> {
-        (values.claimed_bytes, values.has_lone_surrogates) = (0, false);
-        self.visit_row(&mut Row::new(record, values), line, buffers, visitor)
-    }
-
     fn visit_row(
         &self,
         row: &mut Row,
         line: u64,
-        buffers: &mut Buffers,
-        visitor: &mut Visitor,
+        buffers: &mut TextBuffers,
+        sink: &mut Sink,
     ) -> Result<()> {
-        let (name, list) = match row.list_to_go_through(self.mapping.dotted_names()) {
-            Ok(None) => return visitor.record(line, self.outcome(row, buffers)),
-            Ok(Some((_, list))) if !list.is_true() => return visitor.record(line, Ok("".into())),
+        let (name, list) = match row.list_to_go_through(&self.mapping.dotted_names) {
+            Ok(None) => return sink.record(line, self.outcome(row, buffers)),
+            Ok(Some((_, list))) if !list.is_true() => return sink.record(line, Ok("".into())),
             Ok(Some(found)) => found,
-            Err(problem) => return visitor.record(line, Err(problem)),
+            Err(problem) => return sink.record(line, Err(problem)),
         };
         for element in jinja::elements(&list) {
             row.enter(name, element);
-            self.visit_row(row, line, buffers, visitor)?;
+            self.visit_row(row, line, buffers, sink)?;
             row.leave();
         }
         Ok(())
@@ -168,22 +158,19 @@ impl Reader<'_> {
     fn outcome<'r: 't, 't>(
         &self,
         row: &mut Row<'r>,
-        buffers: &'t mut Buffers,
+        buffers: &'t mut TextBuffers,
     ) -> Result<Outcome<'t>, Problem> {
         for (number, condition) in self.conditions.iter().enumerate() {
             let is_shared = row.is_shared(&condition.field);
-            let known = row
-                .shared_verdicts
-                .iter()
-                .find(|(known, _)| is_shared && *known == number)
-                .copied();
-            let found = known.map_or_else(
-                || verdict(row, condition, &mut buffers.unescaped),
-                |(_, found)| Ok(found),
-            )?;
-            if is_shared && known.is_none() {
-                row.shared_verdicts.push((number, found));
-            }
+            let known = row.shared_verdicts.iter().find(|(known, _)| is_shared && *known == number);
+            let found = match known {
+                Some(&(_, found)) => found,
+                None => {
+                    let found = verdict(row, condition, &mut buffers.unescaped)?;
+                    row.shared_verdicts.extend(is_shared.then_some((number, found)));
+                    found
+                }
+            };
             if let Some(reason) = found {
                 return Ok(Outcome::Dropped(reason));
             }
@@ -191,7 +178,7 @@ impl Reader<'_> {
         let no_loss_ranges = if self.reading.loss_mask { ranges(row)? } else { Vec::new() };
         let mut text = self.mapping.document(row, buffers)?;
         // The half of a surrogate pair may have been in a field that is no part of this document.
-        text.has_lone_surrogates = row.values.has_lone_surrogates
+        text.has_lone_surrogates = row.tracker.has_lone_surrogates
             && (text.dialogue.is_some()
                 || [text.text, &text.prompt].iter().any(|part| part.contains('\u{fffd}')));
         Ok(Outcome::Text(Text { no_loss_ranges, ..text }))
@@ -202,15 +189,15 @@ impl Reader<'_> {
 fn verdict(
     row: &mut Row,
     condition: &Condition,
-    scratch: &mut String,
+    buffer: &mut String,
 ) -> Result<Option<Reason>, Problem> {
-    match row.get(&condition.field, scratch)? {
-        Found::Absent | Found::Null => condition.verdict(""),
-        Found::Text(text) if row.record.has_decimal_comma() && condition.is_numeric() => {
+    match row.get(&condition.field, buffer)? {
+        FieldValue::Absent | FieldValue::Null => condition.verdict(""),
+        FieldValue::Text(text) if row.record.has_decimal_comma() && condition.is_numeric() => {
             condition.verdict(&text.replace(',', "."))
         }
-        Found::Text(written) | Found::Scalar(written) => condition.verdict(written),
-        Found::Nested { value, name_bytes } => {
+        FieldValue::Text(written) | FieldValue::Scalar(written) => condition.verdict(written),
+        FieldValue::Nested { value, name_bytes } => {
             condition.verdict_of_value(&row::gathered(value, &condition.field, name_bytes))
         }
     }

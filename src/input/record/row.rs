@@ -6,7 +6,7 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::{Found, Record, Values};
+use super::{FieldValue, Lookup, Record, ValueTracker};
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
 use crate::input::fields::is_alike;
@@ -15,25 +15,25 @@ use crate::work::segment::Reason;
 
 pub(super) struct Row<'r> {
     pub record: &'r dyn Record,
-    pub values: &'r mut Values,
+    pub tracker: &'r mut ValueTracker,
     /// The name of each list that has been entered, outermost first, and this row's element of it.
     entered: Vec<(String, Value)>,
     /// What the record has given for a name. All rows of a record share it, so that a record with
     /// many rows is not parsed for each.
-    known: Vec<(String, Known)>,
-    /// The same for the verdict of each condition, by its place among them.
+    known: Vec<(String, FieldValue<'static>)>,
+    /// The verdict of each condition that all rows share, by the condition's number.
     pub shared_verdicts: Vec<(usize, Option<Reason>)>,
 }
 
-#[derive(Clone)]
-enum Known {
-    Absent,
-    Value { value: Value, name_bytes: usize },
-}
-
 impl<'r> Row<'r> {
-    pub fn new(record: &'r dyn Record, values: &'r mut Values) -> Self {
-        Self { record, values, entered: Vec::new(), known: Vec::new(), shared_verdicts: Vec::new() }
+    pub fn new(record: &'r dyn Record, tracker: &'r mut ValueTracker) -> Self {
+        Self {
+            record,
+            tracker,
+            entered: Vec::new(),
+            known: Vec::new(),
+            shared_verdicts: Vec::new(),
+        }
     }
 
     pub fn enter(&mut self, list_name: &str, element: Value) {
@@ -57,8 +57,8 @@ impl<'r> Row<'r> {
         !self.entered.is_empty() && self.list_around(name).is_none()
     }
 
-    /// Stops short of the end of `name` only at a list that has not been entered.
-    pub fn get<'t>(&mut self, name: &str, scratch: &'t mut String) -> Result<Found<'t>, Problem>
+    /// Finds the field `name`. The search stops short only at a list that has not been entered.
+    pub fn get<'t>(&mut self, name: &str, buffer: &'t mut String) -> Result<FieldValue<'t>, Problem>
     where
         'r: 't,
     {
@@ -68,33 +68,35 @@ impl<'r> Row<'r> {
         let known = match self.known.iter().find(|(known, _)| known == name) {
             Some((_, known)) => known.clone(),
             None => {
-                let known = match self.record.get(name, scratch, self.values)? {
-                    Found::Nested { value, name_bytes } => Known::Value { value, name_bytes },
+                let known = match self.record.get(Lookup { name, buffer, tracker: self.tracker })? {
+                    FieldValue::Nested { value, name_bytes } => {
+                        FieldValue::Nested { value, name_bytes }
+                    }
                     found if self.entered.is_empty() => return Ok(found),
-                    found => found.into_value().map_or(Known::Absent, |value| Known::Value {
-                        value,
-                        name_bytes: name.len(),
-                    }),
+                    found => match found.into_value() {
+                        Some(value) => FieldValue::Nested { value, name_bytes: name.len() },
+                        None => FieldValue::Absent,
+                    },
                 };
                 self.known.push((name.into(), known.clone()));
                 known
             }
         };
         Ok(match known {
-            Known::Absent => Found::Absent,
-            Known::Value { value, name_bytes } => descend(value, name, name_bytes),
+            FieldValue::Nested { value, name_bytes } => descend(value, name, name_bytes),
+            absent => absent,
         })
     }
 
-    /// `None` if the field is absent.
+    /// The value of the field `name`, or `None` if the field is absent.
     pub fn value(&mut self, name: &str) -> Result<Option<Value>, Problem> {
         Ok(match self.get(name, &mut String::new())? {
-            Found::Nested { value, name_bytes } => Some(gathered(value, name, name_bytes)),
+            FieldValue::Nested { value, name_bytes } => Some(gathered(value, name, name_bytes)),
             found => found.into_value(),
         })
     }
 
-    /// `None` if the field is absent, null or an empty string, which a table cannot tell apart.
+    /// The value of `name`, unless it is absent, null or empty, which a table cannot tell apart.
     pub fn optional(&mut self, name: &str) -> Result<Option<Value>, Problem> {
         Ok(self.value(name)?.filter(|value| !is_missing(value) && value.as_str() != Some("")))
     }
@@ -106,7 +108,7 @@ impl<'r> Row<'r> {
     ) -> Result<Option<(&'n str, Value)>, Problem> {
         let mut first: Option<(&str, Value)> = None;
         for name in names {
-            if let Found::Nested { value, name_bytes } = self.get(name, &mut String::new())?
+            if let FieldValue::Nested { value, name_bytes } = self.get(name, &mut String::new())?
                 && name_bytes < name.len()
             {
                 let list = &name[..name_bytes];
@@ -123,7 +125,7 @@ impl<'r> Row<'r> {
     }
 }
 
-impl Found<'_> {
+impl FieldValue<'_> {
     fn into_value(self) -> Option<Value> {
         Some(match self {
             Self::Absent => return None,
@@ -141,19 +143,19 @@ pub(super) fn is_missing(value: &Value) -> bool {
 }
 
 /// Follows the rest of `name` from `value`, up to its end or to a list.
-fn descend(mut value: Value, name: &str, mut name_bytes: usize) -> Found<'static> {
+fn descend(mut value: Value, name: &str, mut name_bytes: usize) -> FieldValue<'static> {
     while name_bytes < name.len() && value.kind() != ValueKind::Seq {
         if value.is_none() {
-            return Found::Null;
+            return FieldValue::Null;
         }
         // A dot either reaches into a map or is part of a key.
         let rest = &name[name_bytes + 1..];
         let mut ends = [rest.len()].into_iter().chain(rest.rmatch_indices('.').map(|(at, _)| at));
         let found = ends.find_map(|end| Some((member_in_any_case(&value, &rest[..end])?, end)));
-        let Some((member, end)) = found else { return Found::Absent };
+        let Some((member, end)) = found else { return FieldValue::Absent };
         (value, name_bytes) = (member, name_bytes + 1 + end);
     }
-    Found::Nested { value, name_bytes }
+    FieldValue::Nested { value, name_bytes }
 }
 
 /// What `name` stands for in each element of any list on its way.
@@ -162,7 +164,7 @@ pub(super) fn gathered(value: Value, name: &str, name_bytes: usize) -> Value {
         return value;
     }
     let of_element = |element| match descend(element, name, name_bytes) {
-        Found::Nested { value, name_bytes } => gathered(value, name, name_bytes),
+        FieldValue::Nested { value, name_bytes } => gathered(value, name, name_bytes),
         _ => ().into(),
     };
     jinja::elements(&value).map(of_element).collect()

@@ -6,12 +6,12 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{ErrorKind, UndefinedBehavior, Value};
 
-use super::Values;
+use super::ValueTracker;
 use super::mapping::append_text;
 use super::row::is_missing;
 use crate::base::words::unescaped;
 use crate::input::fault::Problem;
-use crate::input::jinja::{self, RenderError, Renderer};
+use crate::input::jinja::{self, Allowance, RenderError, Renderer};
 use crate::{Error, Result};
 
 /// `record["Its name"]` is a field whose name is no single word.
@@ -29,7 +29,7 @@ pub(super) struct Failure {
 }
 
 impl FieldTemplate {
-    /// Also returns the names of the fields that it uses.
+    /// Compiles the template, and also returns the names of the fields that it uses.
     pub fn new(source: &str, flag: &'static str) -> Result<(Self, Vec<String>)> {
         let refuse = |why: String| {
             let hint = r"write it in single quotes, as in '{{title}}\n\n{{body}}'";
@@ -76,7 +76,7 @@ impl FieldTemplate {
         &self,
         names: &[String],
         fields: Vec<Option<Value>>,
-        values: &mut Values,
+        tracker: &mut ValueTracker,
     ) -> Result<Result<String, Failure>, Problem> {
         let present = names.iter().zip(fields).filter_map(|(name, value)| Some((name, value?)));
         let present = Vec::from_iter(present.map(|(name, value)| {
@@ -89,7 +89,8 @@ impl FieldTemplate {
         let bytes = present.iter().map(|(_, value)| jinja::size_of(value)).sum();
         let record = (RECORD, Value::from_pairs(present.clone()));
         let context = Value::from_pairs([record].into_iter().chain(present));
-        match self.renderer.render(self.flag, &context, bytes, &mut values.claim) {
+        let allowance = Allowance::Record(bytes, &mut tracker.claim);
+        match self.renderer.render(self.flag, &context, allowance) {
             Ok(text) => Ok(Ok(text)),
             Err(RenderError::Memory(error)) => Err(error.into()),
             Err(error) => {

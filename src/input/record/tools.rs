@@ -13,7 +13,7 @@ pub(super) const TOOLS: &str = "tools";
 /// OpenAI's older name for the tools.
 pub(super) const FUNCTIONS: &str = "functions";
 
-/// A list, or none.
+/// The record's list of tools, or none.
 pub(super) fn tools(row: &mut Row) -> Result<Value, Problem> {
     let mut list = json_field(row, TOOLS, ValueKind::Seq)?;
     if list.is_none() {
@@ -21,7 +21,7 @@ pub(super) fn tools(row: &mut Row) -> Result<Value, Problem> {
     }
     let tool = |given: Value| {
         let tool =
-            given.as_str().map_or(Ok(given.clone()), |json| parsed(json, TOOLS, row.values))?;
+            given.as_str().map_or(Ok(given.clone()), |json| parsed(json, TOOLS, row.tracker))?;
         let is_bare_function =
             member(&tool, "function").is_none() && member(&tool, "name").is_some();
         let wrapped =

@@ -12,7 +12,7 @@ const KEPT_BYTES: RangeInclusive<usize> = 64 << 10..=1 << 20;
 
 #[derive(Default)]
 pub(in crate::input) struct Buffer {
-    /// Keeps its length between uses, so that it is zeroed once only.
+    /// The vector keeps its length between uses, so that it is zeroed only once.
     bytes: Vec<u8>,
     filled: usize,
 }
@@ -49,14 +49,14 @@ impl Buffer {
 }
 
 pub(in crate::input) fn claim_document(bytes: u64, claim: &mut Claim) -> Result<()> {
-    // Its ids will need memory too.
+    // The document's ids will need memory too.
     claim.set_toward(2 * bytes, 4 * bytes)
 }
 
 #[derive(Default)]
-pub(crate) struct Buffers(Mutex<Vec<Buffer>>);
+pub(crate) struct BufferPool(Mutex<Vec<Buffer>>);
 
-impl Buffers {
+impl BufferPool {
     pub(in crate::input) fn take(&self) -> Buffer {
         self.0.lock().unwrap().pop().unwrap_or_default()
     }

@@ -10,7 +10,7 @@ use crate::io::memory::{Claim, Claiming};
 use crate::{Error, Result};
 
 const READ_BYTES: usize = 64 << 10;
-/// The memory for its largest blocks.
+/// The memory that bzip2 needs for its largest blocks.
 const BZIP2_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,7 @@ impl Compression {
             .is_some_and(|(_, last)| Self::from_extension(&last.to_ascii_lowercase()).is_some())
     }
 
-    /// Goes by content. A name that claims a compression in vain is an error, because that is what
+    /// Tells the compression by content. A name that claims one in vain is an error: that is what
     /// a failed download looks like.
     pub fn of(name: &str, head: &[u8]) -> Result<Option<Self>> {
         let found = match head {

@@ -36,7 +36,7 @@ fn zstd_error(code: usize) -> io::Error {
 impl<R> Windowed<R> {
     pub fn zstd(compressed: R, claim: Claim) -> io::Result<Self> {
         let mut context = DCtx::create();
-        // As `zstd --long=31` needs; such a window does not fit a 32-bit process.
+        // `zstd --long=31` needs the largest window, which does not fit a 32-bit process.
         let largest = DParameter::WindowLogMax(if usize::BITS == 64 { 31 } else { 30 });
         context.set_parameter(largest).map_err(zstd_error)?;
         Ok(Self::new(compressed, Codec::Zstd(context), claim))
@@ -53,7 +53,7 @@ impl<R> Windowed<R> {
 }
 
 impl Codec {
-    /// An empty input is its end.
+    /// Decodes some of `input`. An empty input marks the end of the data.
     fn step(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Step> {
         match self {
             Self::Zstd(context) => {
@@ -69,7 +69,7 @@ impl Codec {
                     let read = (stream.total_in() - read_before) as usize;
                     let written = (stream.total_out() - written_before) as usize;
                     match stream.process(&input[read..], &mut output[written..], action) {
-                        // It tells what it needs only by refusing less.
+                        // liblzma tells how much memory it needs only by refusing a lower limit.
                         Err(xz::Error::MemLimit) => {
                             let mut limit = stream.memlimit() + 1;
                             while stream.set_memlimit(limit).is_err() && limit < 1 << 40 {

@@ -4,15 +4,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memchr::memmem;
 
-use super::{BATCH_BYTES, COMPRESSED, DOCUMENT, Stream, UnifiedNewlines, line_breaks};
+use super::{BATCH_BYTES, Buffer, COMPRESSED, DOCUMENT, Stream, UnifiedNewlines, line_breaks};
 use crate::Result;
-use crate::input::batch::Content;
-use crate::input::{Emit, Fault, Label, Reader, Stop};
-use crate::job::InputFormat;
+use crate::input::batch::{Records, Visitor};
+use crate::input::{Fault, FileReader, Reader, Stop, json};
+use crate::job::{InputFormat, Reading};
+
+/// A batch of JSON Lines or of plain text.
+struct Divided {
+    buffer: Buffer,
+    format: InputFormat,
+    /// Lines count from 1 at the start of the task.
+    first_line: u64,
+}
 
 /// What stands between the records of a file.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::input) enum Divider<'a> {
+enum Divider<'a> {
     Newline,
     Separator(&'a str),
     /// The file is one record.
@@ -20,6 +28,14 @@ pub(in crate::input) enum Divider<'a> {
 }
 
 impl<'a> Divider<'a> {
+    fn of(format: InputFormat, reading: &'a Reading) -> Self {
+        match (format, &reading.separator) {
+            (InputFormat::Text, Some(separator)) => Self::Separator(separator),
+            (InputFormat::Text, None) => Self::None,
+            _ => Self::Newline,
+        }
+    }
+
     fn bytes(self) -> &'a [u8] {
         match self {
             Self::Newline => b"\n",
@@ -33,7 +49,7 @@ impl<'a> Divider<'a> {
         let from = searched.saturating_sub(self.bytes().len());
         let found = match self {
             Self::Newline => memchr::memrchr(b'\n', &bytes[from..]),
-            // Forwards, because a separator such as two line breaks can overlap itself.
+            // The search runs forwards, because a separator such as `\n\n` can overlap itself.
             Self::Separator(text) => memmem::find_iter(&bytes[from..], text).last(),
             Self::None => None,
         };
@@ -41,7 +57,7 @@ impl<'a> Divider<'a> {
     }
 
     /// Calls `visit` with each record and the line that it begins on.
-    pub fn split(
+    fn split(
         self,
         bytes: &[u8],
         mut line: u64,
@@ -64,55 +80,57 @@ impl<'a> Divider<'a> {
     }
 }
 
-impl Reader<'_> {
-    pub(in crate::input) fn divider(&self, format: InputFormat) -> Divider<'_> {
-        match (format, &self.reading.separator) {
-            (InputFormat::Text, Some(separator)) => Divider::Separator(separator),
-            (InputFormat::Text, None) => Divider::None,
-            _ => Divider::Newline,
-        }
+impl Records for Divided {
+    fn bytes(&self) -> usize {
+        self.buffer.filled().len()
     }
 
-    /// Cuts `text` into batches of whole records. Returns the line breaks read.
-    pub(in crate::input) fn read_divided(
-        &self,
-        label: &Label,
-        mut text: Stream,
-        format: InputFormat,
-        emit: Emit,
-    ) -> Result<u64, Stop> {
-        if !self.reading.keep_cr || !format.is_plain_text() {
-            text = Box::new(UnifiedNewlines::new(text));
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()> {
+        let Self { buffer, format, first_line } = *self;
+        let divider = Divider::of(format, visitor.reader.reading);
+        let result = divider.split(buffer.filled(), first_line, |bytes, line| {
+            match visitor.checked_text(bytes, line) {
+                Ok(text) if format.is_plain_text() => visitor.sink.record(line, Ok(text.into())),
+                Ok(json) => json::visit_line(json, line, visitor),
+                Err(fault) => visitor.sink.fault(line, fault),
+            }
+        });
+        visitor.reader.buffers.give_back(buffer);
+        result
+    }
+}
+
+/// Cuts `text` into batches of whole records. Returns the line breaks read.
+pub fn read(file: &mut FileReader, mut text: Stream, format: InputFormat) -> Result<u64, Stop> {
+    let (name, Reader { reading, buffers, separator_seen, .. }) = (file.name(), file.reader);
+    if !reading.keep_cr || !format.is_plain_text() {
+        text = Box::new(UnifiedNewlines::new(text));
+    }
+    let (divider, limit) = (Divider::of(format, reading), reading.max_document_bytes);
+    let mut buffer = buffers.take();
+    let (mut line, mut claim) = (1, file.claim(DOCUMENT));
+    loop {
+        buffer.claim(BATCH_BYTES, &mut claim)?;
+        let searched = buffer.filled().len();
+        let outcome = buffer.read_from(&mut text, BATCH_BYTES);
+        let at_end = matches!(outcome, Ok(read) if read < BATCH_BYTES);
+        let last_divider = divider.last_end(buffer.filled(), searched);
+        if last_divider.is_some() && format == InputFormat::Text {
+            separator_seen.store(true, Relaxed);
         }
-        let (divider, limit) = (self.divider(format), self.reading.max_document_bytes);
-        let mut buffer = self.buffers.take();
-        let (mut line, mut claim) = (1, self.claim(label, DOCUMENT));
-        loop {
-            buffer.claim(BATCH_BYTES, &mut claim)?;
-            let searched = buffer.filled().len();
-            let outcome = buffer.read_from(&mut text, BATCH_BYTES);
-            let at_end = matches!(outcome, Ok(read) if read < BATCH_BYTES);
-            let last_divider = divider.last_end(buffer.filled(), searched);
-            if last_divider.is_some() && format == InputFormat::Text {
-                self.separator_seen.store(true, Relaxed);
-            }
-            if let Some(cut) = if at_end { Some(buffer.filled().len()) } else { last_divider } {
-                let (whole, first_line) = (self.buffers.split_front(&mut buffer, cut), line);
-                line += line_breaks(whole.filled());
-                emit(label.batch(
-                    Content::Divided { buffer: whole, format, first_line },
-                    outcome.is_err(),
-                ))?;
-            }
-            if at_end {
-                self.buffers.give_back(buffer);
-                return Ok(line - 1);
-            }
-            outcome
-                .map_err(|error| Fault::from_io(&label.name, COMPRESSED, error).on_line(line))?;
-            if buffer.filled().len() as u64 > limit + divider.bytes().len() as u64 {
-                return Err(Fault::too_long(&label.name, limit).on_line(line).into());
-            }
+        if let Some(cut) = if at_end { Some(buffer.filled().len()) } else { last_divider } {
+            let (whole, first_line) = (buffers.split_front(&mut buffer, cut), line);
+            line += line_breaks(whole.filled());
+            let records = Box::new(Divided { buffer: whole, format, first_line });
+            file.emit_batch(records, outcome.is_err())?;
+        }
+        if at_end {
+            buffers.give_back(buffer);
+            return Ok(line - 1);
+        }
+        outcome.map_err(|error| Fault::from_io(name, COMPRESSED, error).on_line(line))?;
+        if buffer.filled().len() as u64 > limit + divider.bytes().len() as u64 {
+            return Err(Fault::too_long(name, limit).on_line(line).into());
         }
     }
 }

@@ -10,11 +10,8 @@ pub fn check(name: &str, head: &[u8], format: InputFormat) -> Result<()> {
         InputFormat::Parquet => return Err(not_a(name, head, "Parquet file")),
         InputFormat::Arrow if head.starts_with(b"FEA1") => {
             let hint = "read it with pyarrow.feather, and save it again";
-            return Err(Error::input(
-                name,
-                "is Feather version 1, which tokmill does not read",
-                hint,
-            ));
+            let message = "is Feather version 1, which tokmill does not read";
+            return Err(Error::input(name, message, hint));
         }
         InputFormat::Arrow => return Err(not_a(name, head, "file of Arrow IPC")),
         InputFormat::Text | InputFormat::Lines => check_pointer(name, head)?,

@@ -4,9 +4,9 @@
 mod buffer;
 mod compression;
 mod decoders;
-mod divided;
+pub(super) mod divided;
 pub(super) mod foreign;
-mod framed;
+pub(super) mod framed;
 mod newlines;
 mod range;
 #[cfg(test)]
@@ -17,21 +17,19 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 
-pub(super) use buffer::{Buffer, Buffers, claim_document};
+pub(super) use buffer::{Buffer, BufferPool, claim_document};
 pub(super) use compression::Compression;
-pub(super) use framed::{Frame, Framing, Span};
 pub(super) use newlines::UnifiedNewlines;
 pub(super) use range::lines_beginning_in;
 
-use super::fault::Problem;
-use super::{Fault, Label, Reader};
+use super::{Fault, FileReader, Reader};
 use crate::Error;
 use crate::io::memory::Claim;
 use transcode::Transcoded;
 
-/// Small enough to stay in the second-level cache from being read until it is encoded.
+/// A batch is small enough to stay in the second-level cache until it is encoded.
 pub(super) const BATCH_BYTES: usize = 256 << 10;
-/// Enough to know any kind of file that we tell apart.
+/// So many bytes are enough to know any kind of file that we tell apart.
 pub(super) const HEAD_BYTES: u64 = 512;
 /// What is damaged when a stream of text fails.
 pub(super) const COMPRESSED: &str = "the compressed data";
@@ -47,7 +45,7 @@ pub(super) struct Peeked<'a> {
     pub all: Stream<'a>,
 }
 
-/// Damage that comes after some bytes is met again by whoever reads on.
+/// Reads the first `bytes` of a stream. Damage that comes after some is met by whoever reads on.
 pub(super) fn peek<'s>(
     name: &str,
     mut stream: Stream<'s>,
@@ -55,7 +53,7 @@ pub(super) fn peek<'s>(
 ) -> Result<Peeked<'s>, Fault> {
     let mut head = Vec::with_capacity(HEAD_BYTES as usize);
     match stream.by_ref().take(bytes).read_to_end(&mut head) {
-        // So little would be taken for some other kind of file. And what follows from the head
+        // A short head would be taken for another kind of file. And what follows from the head
         // must not depend on where the network or the system fails.
         Err(error) if (head.len() as u64) < HEAD_BYTES || may_pass(&error) => {
             return Err(Fault::from_io(name, COMPRESSED, error));
@@ -85,7 +83,7 @@ pub(super) fn decompressed<'s>(
     peek(name, decoder.map_err(|error| Fault::from_io(name, COMPRESSED, error))?, HEAD_BYTES)
 }
 
-/// Whether anything else follows.
+/// Reads past any zero bytes, and returns whether anything else follows.
 pub(super) fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let buffered = bytes.fill_buf()?;
@@ -107,24 +105,24 @@ impl Reader<'_> {
     pub(super) fn encoding_of(&self, head: &[u8]) -> (&'static Encoding, usize) {
         Encoding::for_bom(head).unwrap_or((self.encoding, 0))
     }
+}
 
+impl FileReader<'_> {
     /// The text as UTF-8, which may still be invalid.
-    pub(super) fn decoded<'s>(
-        &self,
-        label: &Label,
-        mut text: Peeked<'s>,
-    ) -> Result<Stream<'s>, Fault> {
-        let (encoding, mark_bytes) = self.encoding_of(&text.head);
+    pub fn decoded<'s>(&self, mut text: Peeked<'s>) -> Result<Stream<'s>, Fault> {
+        let (encoding, mark_bytes) = self.reader.encoding_of(&text.head);
         text.all.read_exact(&mut [0; 3][..mark_bytes]).expect("the head is in memory");
         if encoding != UTF_8 {
-            text = peek(&label.name, Box::new(Transcoded::new(text.all, encoding)), HEAD_BYTES)?;
+            text = peek(self.name(), Box::new(Transcoded::new(text.all, encoding)), HEAD_BYTES)?;
         }
         if foreign::is_binary(&text.head) {
             let hint =
                 "if it is UTF-16 with no byte-order mark, pass --encoding utf-16le or utf-16be";
-            return Err(
-                Problem::new("is full of NUL bytes, and is not text", hint).in_file(&label.name)
-            );
+            return Err(Fault::bad_file(
+                self.name(),
+                "is full of NUL bytes, and is not text",
+                hint,
+            ));
         }
         Ok(text.all)
     }

@@ -12,7 +12,7 @@ const STEP_BYTES: usize = 64 << 10;
 
 pub(super) struct Transcoded<R> {
     encoded: BufReader<R>,
-    /// `None` once all is decoded.
+    /// The decoder is `None` once all is decoded.
     decoder: Option<Decoder>,
     decoded: Vec<u8>,
     unread: std::ops::Range<usize>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, downcast_integer_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, TimeUnit};
 use minijinja::Value;
@@ -13,14 +13,14 @@ use super::schema::{holds_text, is_json};
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
 use crate::input::json;
-use crate::input::record::Values;
+use crate::input::record::ValueTracker;
 
 pub(super) struct Column {
     name: Value,
     values: ArrayRef,
-    /// For a dictionary, each row's place in `values`.
+    /// If the column is a dictionary, each row's place in `values`.
     keys: Option<Vec<usize>>,
-    /// Its own, and those of the structs around it.
+    /// The column's own nulls, and the nulls of the structs around it.
     nulls: Option<NullBuffer>,
     /// Whether its strings are values that are written as JSON.
     is_json: bool,
@@ -79,7 +79,7 @@ impl Column {
         holds_text(self.values.data_type()) && !self.is_json
     }
 
-    /// A cell that is a string; else nothing.
+    /// The bytes of a cell that is a string. Any other cell has none.
     pub fn bytes(&self, row: usize) -> &[u8] {
         let (values, Some(at)) = (&self.values, self.place(row)) else {
             return &[];
@@ -119,8 +119,8 @@ impl Column {
             return self.bytes(row).len() as u64;
         };
         let rows = self.child_rows(at);
-        let own =
-            (rows.len() as u64).saturating_mul(self.children.len() as u64 * Values::ELEMENT_BYTES);
+        let own = (rows.len() as u64)
+            .saturating_mul(self.children.len() as u64 * ValueTracker::ELEMENT_BYTES);
         let counted = if rows.len() > MAX_ELEMENTS { 0..0 } else { rows };
         let weights =
             self.children.iter().flat_map(|child| counted.clone().map(|row| child.weight(row)));
@@ -133,10 +133,10 @@ impl Column {
         &self,
         row: usize,
         omits_nulls: bool,
-        values: &mut Values,
+        tracker: &mut ValueTracker,
     ) -> Result<Value, Problem> {
         let Some(at) = self.place(row) else { return Ok(().into()) };
-        let mut child_value = |child: &Self, row| child.value(row, omits_nulls, values);
+        let mut child_value = |child: &Self, row| child.value(row, omits_nulls, tracker);
         match (self.values.data_type(), &self.children[..]) {
             (DataType::Struct(_), children) => {
                 let filled = children.iter().filter(|child| !(omits_nulls && child.is_null(at)));
@@ -149,7 +149,7 @@ impl Column {
             }
             (_, [elements]) => self.child_rows(at).map(|row| child_value(elements, row)).collect(),
             (kind, _) if holds_text(kind) => match simdutf8::basic::from_utf8(self.bytes(row)) {
-                Ok(json) if self.is_json => json::tree(json, values),
+                Ok(json) if self.is_json => json::tree(json, tracker),
                 Ok(text) => Ok(text.into()),
                 // A conversation is written whole. Elsewhere these may be an image that nothing uses.
                 Err(_) if omits_nulls || self.is_json => Err(invalid_utf8()),
@@ -183,14 +183,10 @@ impl Column {
         }
         let written = match values.data_type() {
             DataType::Boolean => values.as_boolean().value(at).to_string(),
-            DataType::Int8 => write_as!(Int8Type),
-            DataType::Int16 => write_as!(Int16Type),
-            DataType::Int32 => write_as!(Int32Type),
-            DataType::Int64 => write_as!(Int64Type),
-            DataType::UInt8 => write_as!(UInt8Type),
-            DataType::UInt16 => write_as!(UInt16Type),
-            DataType::UInt32 => write_as!(UInt32Type),
-            DataType::UInt64 => write_as!(UInt64Type),
+            kind if kind.is_integer() => downcast_integer_array!(
+                values => values.value(at).to_string(),
+                _ => unreachable!("the column holds integers"),
+            ),
             DataType::Float16 => write_as!(Float16Type),
             DataType::Float32 => write_as!(Float32Type),
             DataType::Float64 => write_as!(Float64Type),
@@ -200,18 +196,12 @@ impl Column {
             DataType::Decimal256(..) => write_as!(Decimal256Type, decimal),
             DataType::Date32 => write_as!(Date32Type, value_as_date),
             DataType::Date64 => write_as!(Date64Type, value_as_date),
-            DataType::Timestamp(TimeUnit::Second, _) => {
-                write_as!(TimestampSecondType, value_as_datetime)
-            }
-            DataType::Timestamp(TimeUnit::Millisecond, _) => {
-                write_as!(TimestampMillisecondType, value_as_datetime)
-            }
-            DataType::Timestamp(TimeUnit::Microsecond, _) => {
-                write_as!(TimestampMicrosecondType, value_as_datetime)
-            }
-            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-                write_as!(TimestampNanosecondType, value_as_datetime)
-            }
+            DataType::Timestamp(unit, _) => match unit {
+                TimeUnit::Second => write_as!(TimestampSecondType, value_as_datetime),
+                TimeUnit::Millisecond => write_as!(TimestampMillisecondType, value_as_datetime),
+                TimeUnit::Microsecond => write_as!(TimestampMicrosecondType, value_as_datetime),
+                TimeUnit::Nanosecond => write_as!(TimestampNanosecondType, value_as_datetime),
+            },
             _ => return None,
         };
         let is_whole_float = values.data_type().is_floating() && written.parse::<i128>().is_ok();

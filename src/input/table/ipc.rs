@@ -18,11 +18,11 @@ use arrow_buffer::Buffer;
 use arrow_ipc::{Message, convert, reader, root_as_footer, root_as_message};
 use arrow_schema::SchemaRef;
 
-use super::Needed;
+use super::{Needed, emit_rows};
 use crate::base::guard::guarded;
-use crate::input::fault::{MustGoOn, Problem, Watch};
+use crate::input::fault::{MustGoOn, Watch};
 use crate::input::stream::Stream;
-use crate::input::{Emit, Fault, Label, Reader, Stop};
+use crate::input::{Fault, FileReader, Stop};
 use crate::io::memory::Claiming;
 use crate::io::stored::Stored;
 
@@ -39,8 +39,7 @@ type Damage = Box<dyn std::error::Error>;
 
 /// Decodes the messages that share a schema.
 struct Decoder<'a> {
-    reader: &'a Reader<'a>,
-    label: &'a Label,
+    name: &'a str,
     watch: &'a Watch,
     claiming: &'a Claiming,
     schema: SchemaRef,
@@ -50,67 +49,49 @@ struct Decoder<'a> {
     rows: u64,
 }
 
-impl Reader<'_> {
-    pub(in crate::input) fn read_arrow_file(
-        &self,
-        label: &Label,
-        stored: &Stored,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let (watch, claiming) = (Watch::default(), Claiming::new(self.claim(label, ROWS)));
-        let damaged = |cause: Damage| watch.explain(&label.name, WHAT, cause);
-        let bytes = self.progress.counting(stored.cursor(), label.is_counted);
-        let mut bytes = watch.over(claiming.over(bytes, COPIES));
-        let footer = read_footer(&mut bytes).map_err(damaged)?;
-        let footer = root_as_footer(&footer).map_err(|error| damaged(error.to_string().into()))?;
-        let mut decoder = Decoder::new(self, label, footer.schema(), &watch, &claiming)?;
-        let batches = footer.recordBatches().ok_or_else(|| damaged("it lists no rows".into()))?;
-        for block in footer.dictionaries().into_iter().flatten().chain(batches) {
-            let mut read = || -> Result<_, Damage> {
-                let start = u64::try_from(block.offset())?;
-                bytes.seek(SeekFrom::Start(start))?;
-                let metadata = read_metadata(&mut bytes)?.ok_or("a message is missing")?;
-                bytes.seek(SeekFrom::Start(start + u64::try_from(block.metaDataLength())?))?;
-                Ok(metadata)
-            };
-            let metadata = read().map_err(|cause| decoder.damaged(cause))?;
-            decoder.decode(&metadata, &mut bytes, emit)?;
-        }
-        Ok(())
+pub fn read_file(file: &mut FileReader, stored: &Stored) -> Result<(), Stop> {
+    let (name, watch, claiming) = (file.name(), Watch::default(), Claiming::new(file.claim(ROWS)));
+    let damaged = |cause: Damage| watch.explain(name, WHAT, cause);
+    let bytes = file.counting(stored.cursor());
+    let mut bytes = watch.over(claiming.over(bytes, COPIES));
+    let footer = read_footer(&mut bytes).map_err(damaged)?;
+    let footer = root_as_footer(&footer).map_err(|error| damaged(error.to_string().into()))?;
+    let mut decoder = Decoder::new(file, footer.schema(), &watch, &claiming)?;
+    let batches = footer.recordBatches().ok_or_else(|| damaged("it lists no rows".into()))?;
+    for block in footer.dictionaries().into_iter().flatten().chain(batches) {
+        let mut read = || -> Result<_, Damage> {
+            let start = u64::try_from(block.offset())?;
+            bytes.seek(SeekFrom::Start(start))?;
+            let metadata = read_metadata(&mut bytes)?.ok_or("a message is missing")?;
+            bytes.seek(SeekFrom::Start(start + u64::try_from(block.metaDataLength())?))?;
+            Ok(metadata)
+        };
+        let metadata = read().map_err(|cause| decoder.damaged(cause))?;
+        decoder.decode(file, &metadata, &mut bytes)?;
     }
-
-    /// The format lets a stream just stop, but then so does a download. Writers mark the end.
-    pub(in crate::input) fn read_arrow_stream(
-        &self,
-        label: &Label,
-        bytes: Stream,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let (mut bytes, watch) = (BufReader::new(bytes), Watch::default());
-        let claiming = Claiming::new(self.claim(label, ROWS));
-        let damaged = |cause: Damage| watch.explain(&label.name, WHAT, cause);
-        while !bytes
-            .fill_buf()
-            .map_err(|error| Fault::from_io(&label.name, WHAT, error))?
-            .is_empty()
-        {
-            let mut stream = watch.over(claiming.over(MustGoOn(&mut bytes), COPIES));
-            let first = read_metadata(&mut stream).map_err(damaged)?.unwrap_or_default();
-            let first =
-                root_as_message(&first).map_err(|error| damaged(error.to_string().into()))?;
-            let mut decoder =
-                Decoder::new(self, label, first.header_as_schema(), &watch, &claiming)?;
-            while let Some(metadata) =
-                read_metadata(&mut stream).map_err(|cause| decoder.damaged(cause))?
-            {
-                decoder.decode(&metadata, &mut stream, emit)?;
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-/// Grows with the bytes that come, since a damaged `length` may be any number.
+/// The format lets a stream just stop, but then so does a download. Writers mark the end.
+pub fn read_stream(file: &mut FileReader, bytes: Stream) -> Result<(), Stop> {
+    let (name, mut bytes, watch) = (file.name(), BufReader::new(bytes), Watch::default());
+    let claiming = Claiming::new(file.claim(ROWS));
+    let damaged = |cause: Damage| watch.explain(name, WHAT, cause);
+    while !bytes.fill_buf().map_err(|error| Fault::from_io(name, WHAT, error))?.is_empty() {
+        let mut stream = watch.over(claiming.over(MustGoOn(&mut bytes), COPIES));
+        let first = read_metadata(&mut stream).map_err(damaged)?.unwrap_or_default();
+        let first = root_as_message(&first).map_err(|error| damaged(error.to_string().into()))?;
+        let mut decoder = Decoder::new(file, first.header_as_schema(), &watch, &claiming)?;
+        while let Some(metadata) =
+            read_metadata(&mut stream).map_err(|cause| decoder.damaged(cause))?
+        {
+            decoder.decode(file, &metadata, &mut stream)?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads `length` bytes. The vector grows as they come, since a damaged length may be any number.
 fn read_bytes(bytes: &mut impl Read, length: u64) -> Result<Vec<u8>, Damage> {
     let mut read = Vec::with_capacity(length.min(16 << 20) as usize);
     bytes.take(length).read_to_end(&mut read)?;
@@ -127,7 +108,7 @@ fn read_footer(bytes: &mut (impl Read + Seek)) -> Result<Vec<u8>, Damage> {
     read_bytes(bytes, length)
 }
 
-/// `None` at the mark that ends a stream.
+/// Reads the metadata of the next message. Returns `None` at the mark that ends a stream.
 fn read_metadata(bytes: &mut impl Read) -> Result<Option<Vec<u8>>, Damage> {
     let mut length = [0; 4];
     bytes.read_exact(&mut length)?;
@@ -154,44 +135,39 @@ fn uncompressed_bytes(batch: arrow_ipc::RecordBatch, body: &[u8]) -> u64 {
 }
 
 impl<'a> Decoder<'a> {
-    fn new(
-        reader: &'a Reader<'a>,
-        label: &'a Label,
+    fn new<'f: 'a>(
+        file: &FileReader<'f>,
         schema: Option<arrow_ipc::Schema>,
         watch: &'a Watch,
         claiming: &'a Claiming,
     ) -> Result<Self, Fault> {
-        let schema = schema.ok_or_else(|| Fault::damaged(&label.name, WHAT, "it has no schema"))?;
+        let name = file.name();
+        let schema = schema.ok_or_else(|| Fault::damaged(name, WHAT, "it has no schema"))?;
         if schema.endianness() == arrow_ipc::Endianness::Big {
             let message =
                 "was written on a big-endian machine, and tokmill does not read such Arrow data";
             let hint = "read it with pyarrow, which converts it, and save it again";
-            return Err(Problem::new(message, hint).in_file(&label.name));
+            return Err(Fault::bad_file(name, message, hint));
         }
         let schema = guarded(|| convert::try_fb_to_schema(schema));
-        let schema = Arc::new(schema.map_err(|cause| Fault::damaged(&label.name, WHAT, cause))?);
+        let schema = Arc::new(schema.map_err(|cause| Fault::damaged(name, WHAT, cause))?);
         let (needed, (dictionaries, dictionary_bytes)) =
-            (reader.needed(label, schema.fields())?, Default::default());
+            (Needed::of(file, schema.fields())?, Default::default());
         claiming.restart();
-        Ok(Self {
-            reader,
-            label,
-            watch,
-            claiming,
-            schema,
-            needed,
-            dictionaries,
-            dictionary_bytes,
-            rows: 0,
-        })
+        Ok(Self { name, watch, claiming, schema, needed, dictionaries, dictionary_bytes, rows: 0 })
     }
 
     fn damaged(&self, cause: impl std::fmt::Display) -> Fault {
-        self.watch.explain(&self.label.name, WHAT, cause).on_line(self.rows + 1)
+        self.watch.explain(self.name, WHAT, cause).on_line(self.rows + 1)
     }
 
     /// Reads the body of the message that has this metadata, and hands out any rows in it.
-    fn decode(&mut self, metadata: &[u8], bytes: &mut impl Read, emit: Emit) -> Result<(), Stop> {
+    fn decode(
+        &mut self,
+        file: &mut FileReader,
+        metadata: &[u8],
+        bytes: &mut impl Read,
+    ) -> Result<(), Stop> {
         let message = root_as_message(metadata).map_err(|cause| self.damaged(cause))?;
         let body = u64::try_from(message.bodyLength()).map_err(Damage::from);
         let body = body
@@ -211,13 +187,13 @@ impl<'a> Decoder<'a> {
         let rows = guarded(|| self.rows_in(message, &Buffer::from_vec(body)))
             .map_err(|cause| self.damaged(cause))?;
         if let Some(rows) = rows {
-            self.reader.emit_rows(self.label, &rows, &self.needed, self.rows, emit)?;
+            emit_rows(file, &rows, &self.needed, self.rows)?;
             self.rows += rows.num_rows() as u64;
         }
         Ok(())
     }
 
-    /// `None` if the message is a dictionary, which is then kept.
+    /// Decodes the rows in a message. Returns `None` if it is a dictionary, which is then kept.
     fn rows_in(&mut self, message: Message, body: &Buffer) -> Result<Option<RecordBatch>, Damage> {
         let (schema, version) = (self.schema.clone(), message.version());
         if let Some(dictionary) = message.header_as_dictionary_batch() {
@@ -227,13 +203,8 @@ impl<'a> Decoder<'a> {
         let batch = message
             .header_as_record_batch()
             .ok_or("a message holds neither rows nor a dictionary")?;
-        Ok(Some(reader::read_record_batch(
-            body,
-            batch,
-            schema,
-            &self.dictionaries,
-            None,
-            &version,
-        )?))
+        let rows =
+            reader::read_record_batch(body, batch, schema, &self.dictionaries, None, &version)?;
+        Ok(Some(rows))
     }
 }

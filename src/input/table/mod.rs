@@ -1,9 +1,9 @@
 //! Parquet and Arrow. Both decode to Arrow's record batches, and from there they are one.
 
 mod cells;
-mod ipc;
+pub(super) mod ipc;
 mod pages;
-mod parquet;
+pub(super) mod parquet;
 mod schema;
 
 use std::collections::BTreeSet;
@@ -16,35 +16,33 @@ use arrow_array::{Array, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::Fields;
 
-pub(super) use self::parquet::RowGroup;
-
-use super::batch::{Content, Visitor};
+use super::batch::{Records, Visitor};
 use super::fault::Problem;
-use super::fields::{Field, FieldKind, locate};
-use super::record::{Found, Record, Scratch, Values};
+use super::fields::{Field, FieldKind, FieldList, locate};
+use super::record::{FieldValue, Lookup, Record};
 use super::stream::BATCH_BYTES;
-use super::{Emit, Fault, Label, Reader, Stop};
+use super::{Fault, FileReader, Reader, Stop};
 use crate::Result;
 use cells::Column;
 use schema::Place;
 
 /// Some rows of a record batch.
-pub(super) struct Columns {
+struct TableRows {
     table: Arc<Table>,
     rows: Range<usize>,
     /// The rows of the file before row 0 of the columns.
     rows_before: u64,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 /// The columns of a record batch that are read.
 struct Table {
     needed: Arc<Needed>,
-    /// One for each of `needed.names`.
+    /// The column of each of `needed.names`, in that order.
     columns: Vec<Column>,
 }
 
-/// What is read of a schema.
+/// The columns of a schema that are read.
 struct Needed {
     fields: Vec<Field>,
     names: Vec<Name>,
@@ -65,6 +63,31 @@ struct TableRecord<'a> {
 }
 
 impl Needed {
+    fn of(file: &FileReader, fields: &Fields) -> Result<Arc<Self>, Fault> {
+        let Reader { reading, mapping, records_seen, .. } = file.reader;
+        records_seen.store(true, Relaxed);
+        let (fields, places) = schema::columns(fields);
+        let read =
+            file.reader.columns_to_read(&fields).map_err(|problem| problem.in_file(file.name()))?;
+        let mut names = Vec::new();
+        for name in read.needed.into_iter().chain(read.others) {
+            let (at, column_bytes) =
+                locate(&fields, name).expect("only names that are found are read");
+            let place = places[at].clone();
+            if mapping.lone_field() == Some(name)
+                && !matches!(fields[at].kind, FieldKind::Text | FieldKind::Open)
+            {
+                let holds = match fields[at].kind {
+                    FieldKind::Record => "records".into(),
+                    _ => place.field.data_type().to_string(),
+                };
+                return Err(mapping.no_text_column(&fields, name, &holds).in_file(file.name()));
+            }
+            names.push(Name { name: name.into(), column_bytes, place });
+        }
+        Ok(Self { fields, names, omits_nulls: reading.is_chat() }.into())
+    }
+
     /// The numbers of the columns in which Parquet stores all that is read.
     fn stored_columns(&self) -> Vec<usize> {
         let leaves = self.names.iter().flat_map(|name| name.place.leaves.clone());
@@ -82,90 +105,57 @@ fn column(batch: &RecordBatch, Place { path, field, .. }: &Place) -> Column {
     Column::new(field, array, nulls)
 }
 
-impl Reader<'_> {
-    fn needed(&self, label: &Label, fields: &Fields) -> Result<Arc<Needed>, Fault> {
-        self.records_seen.store(true, Relaxed);
-        let (fields, places) = schema::columns(fields);
-        let read = self.columns_to_read(&fields).map_err(|problem| problem.in_file(&label.name))?;
-        let mut names = Vec::new();
-        for name in read.needed.into_iter().chain(read.others) {
-            let (at, column_bytes) =
-                locate(&fields, name).expect("only names that are found are read");
-            let place = places[at].clone();
-            if self.mapping.lone_field() == Some(name)
-                && !matches!(fields[at].kind, FieldKind::Text | FieldKind::Open)
-            {
-                let holds = if fields[at].kind == FieldKind::Record {
-                    "records".into()
-                } else {
-                    place.field.data_type().to_string()
-                };
-                return Err(self
-                    .mapping
-                    .no_text_column(&fields, name, &holds)
-                    .in_file(&label.name));
-            }
-            names.push(Name { name: name.into(), column_bytes, place });
+/// Hands out a record batch from a feed, whose schema may be unlike the last one's.
+pub(super) fn emit_fed_rows(
+    file: &mut FileReader,
+    batch: &RecordBatch,
+    rows_before: u64,
+) -> Result<usize, Stop> {
+    if batch.num_rows() == 0 {
+        return Ok(0);
+    }
+    let needed = Needed::of(file, batch.schema().fields());
+    // Under `--on-error skip`, all later batches would be lost with this one.
+    let needed = needed.map_err(|fault| Fault::from(fault.error).on_line(rows_before + 1))?;
+    emit_rows(file, batch, &needed, rows_before)
+}
+
+/// Hands out a record batch in parts of the usual size. Returns the bytes of what is read.
+fn emit_rows(
+    file: &mut FileReader,
+    batch: &RecordBatch,
+    needed: &Arc<Needed>,
+    rows_before: u64,
+) -> Result<usize, Stop> {
+    let columns = needed.names.iter().map(|name| column(batch, &name.place)).collect();
+    let table = Arc::new(Table { needed: needed.clone(), columns });
+    let (mut start, mut bytes, mut all_bytes) = (0, 0, 0);
+    for row in 0..batch.num_rows() {
+        // One row that fills a batch says enough. Its memory is claimed when it is read.
+        let weight = table.columns.iter().map(|column| column.weight(row).min(u32::MAX.into()));
+        bytes += weight.sum::<u64>() as usize + 1;
+        if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
+            let rows = TableRows { table: table.clone(), rows: start..row + 1, rows_before, bytes };
+            file.emit_batch(Box::new(rows), false)?;
+            (start, bytes, all_bytes) = (row + 1, 0, all_bytes + bytes);
         }
-        Ok(Needed { fields, names, omits_nulls: self.reading.is_chat() }.into())
+    }
+    Ok(all_bytes)
+}
+
+impl Records for TableRows {
+    fn bytes(&self) -> usize {
+        self.bytes
     }
 
-    /// For a batch whose schema may be unlike the last one's.
-    pub(super) fn emit_fed_rows(
-        &self,
-        label: &Label,
-        batch: &RecordBatch,
-        rows_before: u64,
-        emit: Emit,
-    ) -> Result<usize, Stop> {
-        if batch.num_rows() == 0 {
-            return Ok(0);
-        }
-        let needed = self.needed(label, batch.schema().fields());
-        // Under `--on-error skip`, all later batches would be lost with this one.
-        let needed = needed.map_err(|fault| Fault::from(fault.error).on_line(rows_before + 1))?;
-        self.emit_rows(label, batch, &needed, rows_before, emit)
-    }
-
-    /// Hands out a record batch in parts of the usual size. Returns the bytes of what is read.
-    fn emit_rows(
-        &self,
-        label: &Label,
-        batch: &RecordBatch,
-        needed: &Arc<Needed>,
-        rows_before: u64,
-        emit: Emit,
-    ) -> Result<usize, Stop> {
-        let columns = needed.names.iter().map(|name| column(batch, &name.place)).collect();
-        let table = Arc::new(Table { needed: needed.clone(), columns });
-        let (mut start, mut bytes, mut all_bytes) = (0, 0, 0);
-        for row in 0..batch.num_rows() {
-            // One row that fills a batch says enough. Its memory is claimed when it is read.
-            let weight = table.columns.iter().map(|column| column.weight(row).min(u32::MAX.into()));
-            bytes += weight.sum::<u64>() as usize + 1;
-            if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {
-                let columns =
-                    Columns { table: table.clone(), rows: start..row + 1, rows_before, bytes };
-                emit(label.batch(Content::Columns(columns), false))?;
-                (start, bytes, all_bytes) = (row + 1, 0, all_bytes + bytes);
-            }
-        }
-        Ok(all_bytes)
-    }
-
-    pub(super) fn visit_columns(
-        &self,
-        Columns { table, rows, rows_before, .. }: &Columns,
-        scratch: &mut Scratch,
-        visitor: &mut Visitor,
-    ) -> Result<()> {
-        for row in rows.clone() {
+    fn visit(self: Box<Self>, visitor: &mut Visitor) -> Result<()> {
+        let Self { table, rows, rows_before, .. } = *self;
+        for row in rows {
             let line = rows_before + row as u64 + 1;
-            let check =
-                |column: &Column| self.check_length(column.bytes(row), visitor.origin, line);
+            let check = |column: &Column| visitor.check_length(column.bytes(row), line);
             match table.columns.iter().try_for_each(check) {
-                Ok(()) => self.visit_record(&TableRecord { table, row }, line, scratch, visitor)?,
-                Err(fault) => visitor.fault(line, fault)?,
+                Ok(()) => visitor.visit_record(&TableRecord { table: &table, row }, line)?,
+                Err(fault) => visitor.sink.fault(line, fault)?,
             }
         }
         Ok(())
@@ -173,40 +163,32 @@ impl Reader<'_> {
 }
 
 impl Record for TableRecord<'_> {
-    fn noun(&self) -> &'static str {
-        "column"
-    }
-
-    fn get<'t>(
-        &'t self,
-        name: &str,
-        written: &'t mut String,
-        values: &mut Values,
-    ) -> Result<Found<'t>, Problem> {
+    fn get<'t>(&'t self, lookup: Lookup<'_, 't>) -> Result<FieldValue<'t>, Problem> {
+        let Lookup { name, buffer: written, tracker } = lookup;
         let (Table { needed, columns }, row) = (self.table, self.row);
         let Some((found, column)) =
             needed.names.iter().zip(columns).find(|(one, _)| one.name == name)
         else {
-            return Ok(Found::Absent);
+            return Ok(FieldValue::Absent);
         };
         if column.is_null(row) {
-            return Ok(Found::Null);
+            return Ok(FieldValue::Null);
         }
         if column.holds_text() {
             let text = simdutf8::basic::from_utf8(column.bytes(row));
-            return text.map(Found::Text).map_err(|_| cells::invalid_utf8());
+            return text.map(FieldValue::Text).map_err(|_| cells::invalid_utf8());
         }
         if let Some(scalar) = column.written(row) {
             *written = scalar;
-            return Ok(Found::Scalar(written));
+            return Ok(FieldValue::Scalar(written));
         }
         // Its strings are copied into the value, and from there into the document.
-        values.claim(column.weight(row).saturating_mul(2))?;
-        let value = column.value(row, needed.omits_nulls, values)?;
-        Ok(Found::Nested { value, name_bytes: found.column_bytes })
+        tracker.claim(column.weight(row).saturating_mul(2))?;
+        let value = column.value(row, needed.omits_nulls, tracker)?;
+        Ok(FieldValue::Nested { value, name_bytes: found.column_bytes })
     }
 
-    fn fields(&self) -> Vec<Field> {
-        self.table.needed.fields.clone()
+    fn fields(&self) -> FieldList {
+        FieldList::of_table(&self.table.needed.fields)
     }
 }

@@ -20,11 +20,11 @@ use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::pages::{PageMemory, Pages};
-use super::schema;
+use super::{Needed, emit_rows, schema};
 use crate::base::guard::guarded;
-use crate::input::fault::{Problem, Watch};
+use crate::input::fault::Watch;
 use crate::input::stream::BATCH_BYTES;
-use crate::input::{Emit, Fault, Label, Part, Piece, Reader, Stop, Task};
+use crate::input::{Fault, FileReader, Part, Stop};
 use crate::io::memory::Claiming;
 use crate::io::stored::{Ranges, Stored};
 
@@ -47,7 +47,7 @@ pub(in crate::input) struct RowGroup {
 struct File {
     stored: Stored,
     footer: ArrowReaderMetadata,
-    /// The needed ones.
+    /// The numbers of the stored columns that are read.
     columns: Vec<usize>,
     /// Whether the footer names keys, so that a page which cannot be read is an encrypted one.
     has_keys: bool,
@@ -60,10 +60,10 @@ enum Footer {
 
 fn encrypted(name: &str) -> Fault {
     let hint = "read it with its key, and save it again without encryption";
-    Problem::new("the Parquet file is encrypted", hint).in_file(name)
+    Fault::bad_file(name, "the Parquet file is encrypted", hint)
 }
 
-/// `fields` are those of these stored columns. Marks the ones that hold JSON.
+/// Marks the fields that hold JSON. The leaves of `fields` are the stored `columns`, in order.
 fn marked(
     fields: &Fields,
     footer: &ArrowReaderMetadata,
@@ -80,84 +80,36 @@ fn marked(
     })
 }
 
-impl Reader<'_> {
-    pub(in crate::input) fn read_parquet(
-        &self,
-        label: &Label,
-        stored: &Stored,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let (watch, claiming) = (Watch::default(), Claiming::new(self.claim(label, "its footer")));
-        let bytes =
-            Ranges::new(stored, &[], |cursor| watch.over(claiming.over(cursor, FOOTER_FACTOR)));
-        let footer = guarded(|| read_footer(&bytes)).map_err(|cause| {
-            watch.explain(&label.name, WHAT, format!("{cause}; it may be cut short"))
-        })?;
-        let Footer::Plain { metadata: footer, has_keys } = footer else {
-            return Err(encrypted(&label.name).into());
-        };
-        let fields =
-            marked(footer.schema().fields(), &footer, 0..footer.parquet_schema().num_columns());
-        let columns = self.needed(label, &fields)?.stored_columns();
-        let groups = footer.metadata().row_groups().iter();
-        let mut chunks =
-            groups.flat_map(|group| columns.iter().filter_map(|&at| group.columns().get(at)));
-        if chunks.any(|chunk| chunk.compression() == Compression::LZO) {
-            let message = "is compressed with LZO, which tokmill does not read";
-            return Err(Problem::new(message, "save it again with another codec")
-                .in_file(&label.name)
-                .into());
-        }
-
-        let file = Arc::new(File { stored: stored.clone(), footer, columns, has_keys });
-        let mut rows_before = 0_u64;
-        for (index, group) in file.footer.metadata().row_groups().iter().enumerate() {
-            let part = Part::RowGroup(RowGroup { file: file.clone(), index, rows_before });
-            emit(Piece::Task(Task { label: label.clone(), part }))?;
-            rows_before =
-                rows_before.saturating_add(group.num_rows().clamp(0, u32::MAX.into()) as u64);
-        }
-        if u64::try_from(file.footer.metadata().file_metadata().num_rows()) != Ok(rows_before) {
-            return Err(Fault::damaged(&label.name, WHAT, "its row groups do not add up").into());
-        }
-        Ok(())
+pub fn read(file: &mut FileReader, stored: &Stored) -> Result<(), Stop> {
+    let name = file.name();
+    let (watch, claiming) = (Watch::default(), Claiming::new(file.claim("its footer")));
+    let bytes = Ranges::new(stored, &[], |cursor| watch.over(claiming.over(cursor, FOOTER_FACTOR)));
+    let footer = guarded(|| read_footer(&bytes))
+        .map_err(|cause| watch.explain(name, WHAT, format!("{cause}; it may be cut short")))?;
+    let Footer::Plain { metadata: footer, has_keys } = footer else {
+        return Err(encrypted(name).into());
+    };
+    let fields =
+        marked(footer.schema().fields(), &footer, 0..footer.parquet_schema().num_columns());
+    let columns = Needed::of(file, &fields)?.stored_columns();
+    let groups = footer.metadata().row_groups().iter();
+    let mut chunks =
+        groups.flat_map(|group| columns.iter().filter_map(|&at| group.columns().get(at)));
+    if chunks.any(|chunk| chunk.compression() == Compression::LZO) {
+        let message = "is compressed with LZO, which tokmill does not read";
+        return Err(Fault::bad_file(name, message, "save it again with another codec").into());
     }
 
-    pub(in crate::input) fn read_row_group(
-        &self,
-        label: &Label,
-        group: &RowGroup,
-        emit: Emit,
-    ) -> Result<(), Stop> {
-        let (watch, metadata) = (Watch::default(), group.file.footer.metadata());
-        let damaged = |cause: &str, rows: u64| {
-            let fault = match watch.check(&label.name, WHAT) {
-                Err(fault) => fault,
-                Ok(()) if group.file.has_keys => encrypted(&label.name),
-                Ok(()) => Fault::damaged(&label.name, WHAT, cause),
-            };
-            fault.on_line(group.rows_before + rows + 1)
-        };
-        let memory = PageMemory::new(self.claim(label, "a page of its rows"));
-        let mut batches =
-            guarded(|| group.open(&watch, &memory)).map_err(|cause| damaged(&cause, 0))?;
-        let File { footer, columns, .. } = &*group.file;
-        let fields = marked(batches.schema().fields(), footer, columns.iter().copied());
-        let needed = self.needed(label, &fields)?;
-        let mut rows = 0;
-        while let Some(batch) =
-            guarded(|| batches.next().transpose()).map_err(|cause| damaged(&cause, rows))?
-        {
-            memory.end_batch();
-            self.emit_rows(label, &batch, &needed, group.rows_before + rows, emit)?;
-            self.advance(label, group.share(batch.num_rows() as u64));
-            rows += batch.num_rows() as u64;
-        }
-        if u64::try_from(metadata.row_group(group.index).num_rows()) != Ok(rows) {
-            return Err(damaged("a row group has other rows than it lists", rows).into());
-        }
-        Ok(())
+    let parquet = Arc::new(File { stored: stored.clone(), footer, columns, has_keys });
+    let mut rows_before = 0_u64;
+    for (index, group) in parquet.footer.metadata().row_groups().iter().enumerate() {
+        file.emit_task(Part::RowGroup(RowGroup { file: parquet.clone(), index, rows_before }))?;
+        rows_before = rows_before.saturating_add(group.num_rows().clamp(0, u32::MAX.into()) as u64);
     }
+    if u64::try_from(parquet.footer.metadata().file_metadata().num_rows()) != Ok(rows_before) {
+        return Err(Fault::damaged(name, WHAT, "its row groups do not add up").into());
+    }
+    Ok(())
 }
 
 /// Strings are read as bytes, so that invalid UTF-8 costs its own row and not the row group.
@@ -207,6 +159,37 @@ fn read_footer(file: &impl ChunkReader) -> Result<Footer, ParquetError> {
 }
 
 impl RowGroup {
+    pub fn read(&self, file: &mut FileReader) -> Result<(), Stop> {
+        let (name, watch, metadata) = (file.name(), Watch::default(), self.file.footer.metadata());
+        let damaged = |cause: &str, rows: u64| {
+            let fault = match watch.check(name, WHAT) {
+                Err(fault) => fault,
+                Ok(()) if self.file.has_keys => encrypted(name),
+                Ok(()) => Fault::damaged(name, WHAT, cause),
+            };
+            fault.on_line(self.rows_before + rows + 1)
+        };
+        let memory = PageMemory::new(file.claim("a page of its rows"));
+        let mut batches =
+            guarded(|| self.open(&watch, &memory)).map_err(|cause| damaged(&cause, 0))?;
+        let File { footer, columns, .. } = &*self.file;
+        let fields = marked(batches.schema().fields(), footer, columns.iter().copied());
+        let needed = Needed::of(file, &fields)?;
+        let mut rows = 0;
+        while let Some(batch) =
+            guarded(|| batches.next().transpose()).map_err(|cause| damaged(&cause, rows))?
+        {
+            memory.end_batch();
+            emit_rows(file, &batch, &needed, self.rows_before + rows)?;
+            file.advance(self.share(batch.num_rows() as u64));
+            rows += batch.num_rows() as u64;
+        }
+        if u64::try_from(metadata.row_group(self.index).num_rows()) != Ok(rows) {
+            return Err(damaged("a row group has other rows than it lists", rows).into());
+        }
+        Ok(())
+    }
+
     pub fn stored(&self) -> &Stored {
         &self.file.stored
     }

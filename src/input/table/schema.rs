@@ -1,5 +1,6 @@
 //! The columns of an Arrow schema, under their dotted names.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ const JSON_EXTENSION: &str = "arrow.json";
 /// Where a column is.
 #[derive(Clone)]
 pub(super) struct Place {
-    /// Its number in the schema, and then in each struct around it.
+    /// The column's number in the schema, and then in each struct on the way to it.
     pub path: Vec<usize>,
     /// The numbers of its leaves, each of which Parquet stores as a column.
     pub leaves: Range<usize>,
@@ -84,14 +85,11 @@ pub(super) fn as_view(field: ArrowField) -> ArrowField {
 }
 
 pub(super) fn as_json(field: ArrowField) -> ArrowField {
-    field.with_metadata(
-        [(EXTENSION_TYPE_NAME_KEY.to_owned(), JSON_EXTENSION.to_owned())]
-            .into_iter()
-            .collect::<std::collections::HashMap<_, _>>(),
-    )
+    let extension = (EXTENSION_TYPE_NAME_KEY.to_owned(), JSON_EXTENSION.to_owned());
+    field.with_metadata(HashMap::from([extension]))
 }
 
-/// `datasets` stores a field so if its keys or types differ between rows.
+/// `datasets` stores a field as JSON if its keys or types differ between rows.
 pub(super) fn is_json(field: &ArrowField) -> bool {
     field.extension_type_name() == Some(JSON_EXTENSION)
 }

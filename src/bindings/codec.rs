@@ -1,5 +1,6 @@
 //! A tokenizer by itself: for batches, and for handing to another process.
 
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -15,7 +16,7 @@ const RUN_BYTES: usize = 128 << 10;
 pub struct Codec(pub Tokenizer);
 
 impl Codec {
-    /// With `file`, which came from [`Self::file`], `name` is only a name.
+    /// Loads the tokenizer `name`, or else rebuilds it from the `file` that [`Self::file`] gave.
     pub fn load(
         name: &str,
         pattern: Option<&str>,
@@ -28,7 +29,7 @@ impl Codec {
         }))
     }
 
-    /// `None` if it is built in.
+    /// The tokenizer's file; `None` if it is built in.
     pub fn file(&self) -> Option<&[u8]> {
         self.0.copy().map(|(_, file)| file)
     }
@@ -74,7 +75,7 @@ impl Codec {
             }
         };
         std::thread::scope(|scope| {
-            // The others do its share if one cannot start.
+            // If a thread cannot start, the others do its share.
             (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
             work();
         });
@@ -93,16 +94,14 @@ impl Codec {
         let (engine, mut ids, mut counts) = (&self.0.engine, Vec::new(), Vec::new());
         self.0.with_encoder(|encoder| {
             for at in run {
-                let refuse = |why: String| {
+                let refuse = |why: &dyn Display| {
                     let message = format!("cannot encode text {}: {why}", items_before + at + 1);
                     Error::tokenizer(&self.0.name, message, "mend it, or use another tokenizer")
                 };
                 let (start, text) = (ids.len(), simdutf8::basic::from_utf8(texts.get(at).1));
-                let text = text.map_err(|error| refuse(error.to_string()))?;
+                let text = text.map_err(|error| refuse(&error))?;
                 engine.width().extend(before, &mut ids);
-                engine
-                    .encode(text, encoder, &mut ids)
-                    .map_err(|error| refuse(error.to_string()))?;
+                engine.encode(text, encoder, &mut ids).map_err(|error| refuse(&error))?;
                 engine.width().extend(after, &mut ids);
                 counts.push(((ids.len() - start) / self.id_bytes()) as u64);
             }
@@ -110,7 +109,7 @@ impl Codec {
         })
     }
 
-    /// For each of these code points of `text`, the first token that covers it or comes after it.
+    /// The first token that covers or follows each of these code points of `text`.
     pub fn tokens_at(&self, text: &str, characters: &[usize]) -> Result<Vec<Option<usize>>> {
         let (engine, mut ids) = (&self.0.engine, Vec::new());
         let spans = self

@@ -17,9 +17,9 @@ pub struct Array {
     pub path: PathBuf,
     /// Where its ids begin.
     pub offset: u64,
-    /// NumPy's code for them.
+    /// NumPy's code for the type of its ids.
     pub dtype: String,
-    /// The file of its loss mask, which has a byte for each.
+    /// The file of its loss mask, which has a byte for each id.
     pub mask_path: Option<PathBuf>,
 }
 
@@ -66,7 +66,7 @@ impl View {
         self.dataset.places_in(self.split, tokens)?.collect()
     }
 
-    /// With its source.
+    /// The document of this number, with its source.
     pub fn document(&self, number: u64) -> Result<Document> {
         self.dataset.document(self.split, number)
     }

@@ -9,7 +9,7 @@ use super::args::InspectArgs;
 use super::summary;
 use crate::base::terminal;
 use crate::base::words::{grouped, quoted, some_of};
-use crate::dataset::Piece;
+use crate::dataset::TokenText;
 use crate::{Dataset, Document, Result, Split};
 
 /// Tokens shown on each side of the one that was asked for.
@@ -38,10 +38,9 @@ fn document(dataset: &Dataset, split: Split, number: u64, args: &InspectArgs) ->
             (start.into(), end.into(), dataset.ids(split, tokens.clone())?.into());
         rows.push(("tokens", format!("{}, from position {start}", grouped(end - start))));
         fields["offset"] = offset.into();
-        rows.extend(
-            (offset > 0)
-                .then(|| ("part", format!("from token {} of its document", grouped(offset)))),
-        );
+        if offset > 0 {
+            rows.push(("part", format!("from token {} of its document", grouped(offset))));
+        }
         if let Some(mask) = dataset.loss_mask(split, tokens.clone())? {
             rows.push(("masked", masked_spans(&mask)));
             fields["loss_mask"] = mask.into_iter().map(u8::from).collect();
@@ -63,7 +62,7 @@ fn document(dataset: &Dataset, split: Split, number: u64, args: &InspectArgs) ->
     Ok(format!("Document {number} of {split}\n{}\n{shown}\n", summary::table(&rows)))
 }
 
-/// Their count, and where they are in the document.
+/// The count of masked tokens, and where they are in the document.
 fn masked_spans(mask: &[bool]) -> String {
     let (mut end, mut spans) = (0, Vec::new());
     for run in mask.chunk_by(|a, b| a == b) {
@@ -74,9 +73,9 @@ fn masked_spans(mask: &[bool]) -> String {
     if spans.is_empty() { count } else { format!("{count}: tokens {}", some_of(&spans, 8)) }
 }
 
-/// Both colours are set, so that it reads on a light terminal and on a dark one.
-fn coloured(pieces: &[Piece]) -> String {
-    let coloured = |(piece, number): (&Piece, usize)| {
+/// Colours both text and background, so that tokens read on a light terminal and on a dark one.
+fn coloured(pieces: &[TokenText]) -> String {
+    let coloured = |(piece, number): (&TokenText, usize)| {
         let (front, back) = if piece.is_masked { (250, [236, 239]) } else { (16, [153, 157]) };
         let on = format!("\x1b[38;5;{front};48;5;{}m", back[number % 2]);
         // A colour that is on at a line's end would fill the line.

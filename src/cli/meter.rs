@@ -36,19 +36,19 @@ pub(super) fn watch<T>(progress: &Progress, quiet: bool, work: impl FnOnce() -> 
 
 /// Where a run is, for a place that has no bar of ours.
 pub struct Status {
-    /// Such as `encoding`.
+    /// The name of the phase, such as `encoding`.
     pub phase: &'static str,
     /// How much of it is done, if that is known.
     pub share: Option<f64>,
     /// The amounts, rate and time left.
     pub line: String,
-    /// Whether a log should get this one.
+    /// Whether it is time for a log to get another line.
     pub is_due: bool,
 }
 
-/// Its bar is cleared when it is dropped.
+/// Follows a run's progress. Its bar is cleared when it is dropped.
 pub(crate) struct Meter {
-    /// Hidden in a log, where it still works out the rate and the time left.
+    /// The bar is hidden in a log, where it still works out the rate and the time left.
     bar: ProgressBar,
     phase: Phase,
     notices_shown: usize,
@@ -66,7 +66,7 @@ impl Meter {
         Self { bar, phase, notices_shown: 0, last_line, log_wait: LOG_WAITS.0 }
     }
 
-    /// Calls `show` with each that is new.
+    /// Calls `show` with each notice that is new.
     pub fn show_notices(&mut self, progress: &Progress, mut show: impl FnMut(&str)) {
         for notice in progress.notices().iter().skip(self.notices_shown) {
             self.bar.suspend(|| show(notice));

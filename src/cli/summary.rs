@@ -7,6 +7,7 @@ use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::json;
 
 use super::jobs::Report;
+use super::trainers::{configuration, string_literal};
 use crate::base::terminal;
 use crate::base::words::{counted, grouped, quoted};
 use crate::engine::Work;
@@ -129,30 +130,22 @@ fn render(
     }
     if let Some(tokenizer) = tokenizer {
         add("tokenizer", format!("{}, {}", tokenizer.name, counted(tokenizer.vocab_size, "id")));
-        engine.into_iter().for_each(|engine| add("engine", engine));
+        if let Some(engine) = engine {
+            add("engine", engine);
+        }
         let is_unframed = tokenizer.before.is_empty() && tokenizer.after.is_empty();
         if dtype.is_some() && is_unframed && !manifest.conversations.is_empty() {
             let trained =
                 if tokens.masked > tokens.padding { "only replies are" } else { "all is" };
             add("frame", format!("the chat template's; {trained} trained on"));
         } else if dtype.is_some() {
-            add(
-                "frame",
-                format!(
-                    "BOS {}, EOS {}",
-                    describe_tokens(&tokenizer.before),
-                    describe_tokens(&tokenizer.after)
-                ),
-            );
+            let [bos, eos] = [&tokenizer.before, &tokenizer.after].map(|end| describe_tokens(end));
+            add("frame", format!("BOS {bos}, EOS {eos}"));
         }
     }
     if let Some(row) = settings.seq_len {
-        add(
-            "rows",
-            counted(row, "token")
-                + " each"
-                + &settings.pack.map(|pack| format!(", packed by {pack}")).unwrap_or_default(),
-        );
+        let packed = settings.pack.map(|pack| format!(", packed by {pack}")).unwrap_or_default();
+        add("rows", format!("{} each{packed}", counted(row, "token")));
     }
     let order = match settings.shuffle {
         Shuffle::None => "in input order".into(),
@@ -216,12 +209,11 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
 fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
     let files: Vec<_> =
         info.files.iter().filter(|file| file.tokens.is_some() || !is_tokenized).collect();
-    let data_bytes: Vec<_> = files.iter().map(|file| file.bytes).collect();
+    let bytes = DecimalBytes(files.iter().map(|file| file.bytes).fold(0, u64::saturating_add));
     let files = match &files[..] {
         [first, .., last] => format!("{} to {}", first.path, last.path),
         files => files.iter().map(|file| file.path.as_str()).collect(),
     };
-    let bytes = DecimalBytes(data_bytes.iter().fold(0, |sum, bytes| bytes.saturating_add(sum)));
     let tokens =
         if is_tokenized { format!(", {}", counted(info.tokens, "token")) } else { String::new() };
     let rows = info.rows.map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
@@ -238,7 +230,7 @@ pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {
 /// The trainer's configuration, or else the line of Python that reads the first file or split.
 fn usage(manifest: &Manifest, folder: &Path) -> Option<String> {
     if let Some(trainer) = manifest.settings.trainer {
-        return super::trainers::configuration(trainer, manifest, folder);
+        return configuration(trainer, manifest, folder);
     }
     let target = Target {
         settings: &manifest.settings,
@@ -246,13 +238,10 @@ fn usage(manifest: &Manifest, folder: &Path) -> Option<String> {
         dtype: manifest.dtype?,
     };
     let file = folder.join(&manifest.files().next()?.path);
-    // A JSON string is a Python string too.
     let [file, folder] =
-        [&file, file.parent()?].map(|path| terminal::json(&path.to_string_lossy()));
-    let Usage { library, line, reads_folder } =
-        target.format().usage(&target, file.trim_end(), folder.trim_end());
-    let files =
-        manifest.splits.values().next()?.files.iter().filter(|file| file.tokens.is_some()).count();
+        [&file, file.parent()?].map(|path| string_literal(&path.to_string_lossy()));
+    let Usage { library, line, reads_folder } = target.format().usage(&target, &file, &folder);
+    let files = manifest.splits.values().next()?.token_files().count();
     let what = if reads_folder || files == 1 {
         "it".into()
     } else {

@@ -8,18 +8,18 @@ use std::path::Path;
 use crate::base::terminal;
 use crate::base::words::shell_word;
 use crate::job::Trainer;
-use crate::job::manifest::TokenizerInfo;
+use crate::job::manifest::{SplitInfo, TokenizerInfo};
 use crate::{Manifest, Split};
 
 struct Lines<'a> {
     manifest: &'a Manifest,
     folder: &'a Path,
     has_val: bool,
-    /// The number; or a word that stands for it, if it was not given.
+    /// The context length; or a word that stands for it, if it was not given.
     context: String,
 }
 
-/// A sentence, and the lines below it.
+/// A sentence that names the trainer, and the lines of configuration below it.
 pub(super) fn configuration(
     trainer: Trainer,
     manifest: &Manifest,
@@ -50,8 +50,8 @@ pub(super) fn configuration(
     Some(format!("Train on it {place}:\n{}", String::from_iter(lines)))
 }
 
-/// A JSON string is one in Python and YAML too.
-fn string(text: &str) -> String {
+/// `text` as a JSON string, which is a string in Python and YAML too.
+pub(super) fn string_literal(text: &str) -> String {
     terminal::json(&text).trim_end().into()
 }
 
@@ -63,7 +63,7 @@ impl Lines<'_> {
     }
 
     fn quoted(&self, within: &str) -> String {
-        string(&self.path(within))
+        string_literal(&self.path(within))
     }
 
     fn word(&self, within: &str) -> String {
@@ -72,8 +72,8 @@ impl Lines<'_> {
 
     /// The paths of a split's data files, within the folder.
     fn data_files(&self, split: Split) -> Vec<&str> {
-        let files = self.manifest.splits.get(&split).into_iter().flat_map(|info| &info.files);
-        files.filter(|file| file.tokens.is_some()).map(|file| file.path.as_str()).collect()
+        let files = self.manifest.splits.get(&split).into_iter().flat_map(SplitInfo::token_files);
+        files.map(|file| file.path.as_str()).collect()
     }
 
     fn with_datasets(&self, call: &str, comment: &str) -> Vec<String> {
@@ -157,7 +157,7 @@ impl Lines<'_> {
     }
 
     fn nanotron(&self, tokenizer: &TokenizerInfo) -> Vec<String> {
-        let (folder, name) = (self.quoted("train"), string(tokenizer.loadable_name()));
+        let (folder, name) = (self.quoted("train"), string_literal(tokenizer.loadable_name()));
         let mut lines = vec![
             format!(
                 "data_stages: [{{name: train, start_training_step: 1, data: {{seed: 42, dataset: {{dataset_folder: {folder}}}}}}}]"

@@ -4,7 +4,7 @@ use crate::Manifest;
 use crate::job::manifest::{SplitInfo, TokenizerInfo};
 
 impl Manifest {
-    /// The first fact that it states in two ways that disagree.
+    /// The first fact that the manifest states in two ways that disagree.
     pub(super) fn contradiction(&self) -> Option<&'static str> {
         let (settings, row) = (&self.settings, self.settings.seq_len);
         let has_rows = |split: &SplitInfo| match row.zip(split.rows) {

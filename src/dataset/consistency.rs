@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{Dataset, read_error};
+use super::Dataset;
 use crate::base::progress::Interrupt;
 use crate::base::words::{counted, grouped};
 use crate::io::memory::Budget;
@@ -12,16 +12,15 @@ use crate::job::manifest::{FileInfo, TokenInfo};
 use crate::job::{Format, Trainer};
 use crate::output::format::Opened;
 use crate::work::index::{self, FILE_ENTRIES};
-use crate::{Error, Result, Split};
+use crate::{Result, Split};
 
 impl Dataset {
-    /// `problem` says what the files show.
+    /// Fails unless the manifest `holds`. `problem` says what the files show instead.
     fn require(&self, holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
         if holds {
             return Ok(());
         }
-        let message = format!("contradicts the files: {}", problem());
-        Err(Error::damaged(&self.root.join(MANIFEST_PATH), message))
+        Err(self.damaged(MANIFEST_PATH, format!("contradicts the files: {}", problem())))
     }
 
     fn require_count(&self, what: &str, found: u64, listed: u64) -> Result<()> {
@@ -52,9 +51,7 @@ impl Dataset {
             format!("{name} has {} loss mask", if has_mask { "a" } else { "no" })
         })?;
 
-        let path = self.root.join(name);
-        let (format, hint) = self.format_of(&path)?;
-        match format.open(&path, hint).map_err(|error| read_error(&path, error))? {
+        match self.open_file(file)? {
             Opened::Array { id_type, .. } => {
                 let dtype = id_type.dtype();
                 self.require(Some(dtype) == self.manifest.dtype, || format!("{name} has {dtype}"))?;
@@ -68,7 +65,7 @@ impl Dataset {
         Ok(masked)
     }
 
-    /// Comes once each file has passed by itself. `masked` is the sum for all data files.
+    /// Checks the totals, once each file has passed. `masked` is the sum for all data files.
     pub(super) fn check_totals(&self, masked: u64, interrupt: &Interrupt) -> Result<()> {
         self.check_listed()?;
         let mut padding = 0;
@@ -84,7 +81,8 @@ impl Dataset {
         Ok(())
     }
 
-    /// A file that is read but not listed would escape the checksums.
+    /// Checks that every file that is read is listed, since it would otherwise escape the
+    /// checksums.
     fn check_listed(&self) -> Result<()> {
         let listed: HashSet<_> = self.paths().collect();
         let mut needed = vec![self.root.join(ORIGINS_PATH)];
@@ -93,15 +91,14 @@ impl Dataset {
             // A count of documents that is absurd must not take forever.
             let firsts = firsts.take(listed.len() + 1);
             needed.extend(firsts.map(|first| self.root.join(index::path(split, first))));
-            let data_files = info.files.iter().filter(|file| file.tokens.is_some());
-            needed.extend(data_files.filter_map(|file| self.mask_path(file)));
+            needed.extend(info.token_files().filter_map(|file| self.mask_path(file)));
         }
         needed.iter().try_for_each(|path| {
             self.require(listed.contains(path), || format!("it does not list {}", path.display()))
         })
     }
 
-    /// Returns the tokens of the split that are in no document.
+    /// Checks a split's index, and returns how many of its tokens are in no document.
     fn check_index(&self, split: Split, interrupt: &Interrupt) -> Result<u64> {
         let (sources, units) = (&self.manifest.sources, self.units(split)?);
         let (mut of_sources, mut padding) = (vec![0; sources.len()], units);

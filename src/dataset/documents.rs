@@ -1,16 +1,15 @@
 //! Where each document lies, from the index.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::verify::each_block;
-use super::{Dataset, KEPT_INDEX_FILES, check_position, is_url, read_error};
+use super::{Dataset, ReadContext, check_position, is_url};
 use crate::base::ranges::ranges;
 use crate::base::words::grouped;
 use crate::io::disk::read_at;
-use crate::io::stored::{self, Cursor};
+use crate::io::stored;
 use crate::job::files::ORIGINS_PATH;
 use crate::output::format::Kind;
 use crate::work::index::{self, ENTRY_BYTES, Entry, FILE_ENTRIES, Origins};
@@ -84,8 +83,7 @@ impl Dataset {
                 continue;
             }
             let path = self.root.join(&file.path);
-            let text =
-                format.read(&path, record, place).map_err(|error| read_error(&path, error))?;
+            let text = format.read(&path, record, place).reading(&path)?;
             return text.ok_or_else(|| Error::damaged(&path, format!("has no document {record}")));
         }
         Err(Error::damaged(&self.root, format!("has no file with document {number}")))
@@ -98,7 +96,6 @@ impl Dataset {
         split: Split,
     ) -> Result<impl Iterator<Item = Result<(Range<u64>, Entry)>>> {
         let count = self.split(split)?.documents;
-        let path = self.root.join(index::path(split, count.saturating_sub(1)));
         let stored: Box<dyn Iterator<Item = Result<Entry>>> = match &self.foreign {
             Some(foreign) => Box::new(foreign.entries[&split].all()),
             None => Box::new(ranges(0..count, FILE_ENTRIES).flat_map(move |numbers| {
@@ -106,29 +103,24 @@ impl Dataset {
             })),
         };
         let (units, mut end) = (self.units(split)?, 0);
-        let checked =
-            stored.map(Some).chain([None]).zip(0..).filter_map(
-                move |(entry, number)| match entry {
-                    Some(entry) => Some(entry.and_then(|entry| {
-                        let place = self.checked_place(split, number, end, &entry)?;
-                        end = place.end;
-                        Ok((place, entry))
-                    })),
-                    None if number == count && units - end <= self.manifest.tokens.padding => None,
-                    None => {
-                        let message = format!(
-                            "ends at {}, but the split at {}",
-                            grouped(end),
-                            grouped(units)
-                        );
-                        Some(Err(Error::damaged(&path, message)))
-                    }
-                },
-            );
-        Ok(checked)
+        // The `None` after the last entry stands for the end of the index.
+        let check = move |(entry, number): (Option<Result<Entry>>, u64)| match entry {
+            Some(entry) => Some(entry.and_then(|entry| {
+                let place = self.checked_place(split, number, end, &entry)?;
+                end = place.end;
+                Ok((place, entry))
+            })),
+            None if number == count && units - end <= self.manifest.tokens.padding => None,
+            None => {
+                let message =
+                    format!("ends at {}, but the split at {}", grouped(end), grouped(units));
+                Some(Err(self.damaged(index::path(split, count.saturating_sub(1)), message)))
+            }
+        };
+        Ok(stored.map(Some).chain([None]).zip(0..).filter_map(check))
     }
 
-    /// Appends the names that its entries point to.
+    /// Appends the names of the inputs that the index points to.
     pub(crate) fn copy_origins(&self, to: &mut Origins) -> Result<()> {
         let (path, start) = (self.root.join(ORIGINS_PATH), to.bytes.len());
         let conversations = self.manifest.conversations.iter();
@@ -136,14 +128,14 @@ impl Dataset {
         if let Some(foreign) = &self.foreign {
             return to.bytes.extend_from(&foreign.origins.bytes, 0..self.origins_bytes());
         }
-        each_block(&path, |bytes| to.bytes.extend(bytes))
+        stored::each_block(&path, |bytes| to.bytes.extend(bytes)).reading(&path)
     }
 
-    /// Calls `visit` with each name that its entries can point to, and the offset of that name.
+    /// Calls `visit` with each name that the index can point to, and the offset of that name.
     pub(crate) fn each_origin(&self, mut visit: impl FnMut(u64, &str) -> Result<()>) -> Result<()> {
         let (path, mut offset) = (self.root.join(ORIGINS_PATH), 0);
-        for line in BufReader::new(open_at(&path, 0)?).split(b'\n') {
-            let line = line.map_err(|error| read_error(&path, error))?;
+        for line in BufReader::new(stored::open_at(&path, 0).reading(&path)?).split(b'\n') {
+            let line = line.reading(&path)?;
             visit(offset, &name_in(&line, &path, offset)?)?;
             offset += line.len() as u64 + 1;
         }
@@ -168,10 +160,8 @@ impl Dataset {
     ) -> Result<Range<u64>> {
         let start = last_end.saturating_add(entry.padding_before.into());
         if start > entry.end || entry.end > self.units(split)? {
-            return Err(Error::damaged(
-                &self.root.join(index::path(split, number)),
-                format!("entry {number} is out of order"),
-            ));
+            let message = format!("entry {number} is out of order");
+            return Err(self.damaged(index::path(split, number), message));
         }
         Ok(start..entry.end)
     }
@@ -180,25 +170,22 @@ impl Dataset {
         if let Some(foreign) = &self.foreign {
             return foreign.entries[&split].get(number);
         }
-        let (path, start) = (
-            self.root.join(index::path(split, number)),
-            number % FILE_ENTRIES * ENTRY_BYTES as u64,
-        );
+        let path = self.root.join(index::path(split, number));
+        let start = number % FILE_ENTRIES * ENTRY_BYTES as u64;
         if is_url(&path) {
-            let mut file = open_at(&path, start)?;
+            let mut file = stored::open_at(&path, start).reading(&path)?;
             file.plan(start..start.saturating_add(ENTRY_BYTES as u64));
             return read_entry(file, &path);
         }
         let (kept, mut bytes) = (&self.kept.indexes[split as usize], [0; ENTRY_BYTES]);
-        let read = match number < KEPT_INDEX_FILES as u64 * FILE_ENTRIES {
-            true => {
-                let kept = &kept[(number / FILE_ENTRIES) as usize];
+        let read = match kept.get((number / FILE_ENTRIES) as usize) {
+            Some(kept) => {
                 let open = || File::open(&path).map(|file| kept.get_or_init(|| file));
                 kept.get().map_or_else(open, Ok).and_then(|file| read_at(file, start, &mut bytes))
             }
-            false => File::open(&path).and_then(|file| read_at(&file, start, &mut bytes)),
+            None => File::open(&path).and_then(|file| read_at(&file, start, &mut bytes)),
         };
-        read.map(|()| Entry::from_bytes(bytes)).map_err(|error| read_error(&path, error))
+        read.map(|()| Entry::from_bytes(bytes)).reading(&path)
     }
 
     /// What the index counts: a split's tokens, or the bytes of its text.
@@ -217,8 +204,8 @@ impl Dataset {
             return foreign.origins.name_at(offset);
         }
         let (path, mut line) = (self.root.join(ORIGINS_PATH), Vec::new());
-        let read = BufReader::new(open_at(&path, offset)?).read_until(b'\n', &mut line);
-        read.map_err(|error| read_error(&path, error))?;
+        let file = stored::open_at(&path, offset).reading(&path)?;
+        BufReader::new(file).read_until(b'\n', &mut line).reading(&path)?;
         name_in(&line, &path, offset)
     }
 }
@@ -229,7 +216,7 @@ fn name_in(line: &[u8], path: &Path, offset: u64) -> Result<String> {
 }
 
 fn entries_in(path: PathBuf) -> Box<dyn Iterator<Item = Result<Entry>>> {
-    match open_at(&path, 0) {
+    match stored::open(&path).reading(&path) {
         Ok(file) => {
             let stored = file.size() / ENTRY_BYTES as u64;
             let mut file = BufReader::with_capacity(64 << 10, file);
@@ -241,12 +228,6 @@ fn entries_in(path: PathBuf) -> Box<dyn Iterator<Item = Result<Entry>>> {
 
 fn read_entry(mut file: impl Read, path: &Path) -> Result<Entry> {
     let mut bytes = [0; ENTRY_BYTES];
-    file.read_exact(&mut bytes).map_err(|error| read_error(path, error))?;
+    file.read_exact(&mut bytes).reading(path)?;
     Ok(Entry::from_bytes(bytes))
-}
-
-fn open_at(path: &Path, offset: u64) -> Result<Cursor> {
-    let file =
-        stored::open(path).and_then(|mut file| file.seek(SeekFrom::Start(offset)).map(|_| file));
-    file.map_err(|error| read_error(path, error))
 }

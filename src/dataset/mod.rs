@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 
 pub use documents::Document;
 pub(crate) use foreign::Unrecorded;
-pub(crate) use pieces::Piece;
+pub(crate) use pieces::TokenText;
 pub(crate) use verify::check_size;
 
 use crate::base::words::{counted, grouped};
@@ -26,7 +26,7 @@ use crate::io::spill::SpillVec;
 use crate::io::stored::{self, Stored};
 use crate::job::Dtype;
 use crate::job::files::{MANIFEST_PATH, SIDE_FOLDER, TOKENIZER_PATHS};
-use crate::job::manifest::{SplitInfo, TokenizerInfo};
+use crate::job::manifest::{FileInfo, SplitInfo, TokenizerInfo};
 use crate::output::format::IdType;
 use crate::work::index::{Entry, Origins};
 use crate::{Error, Manifest, Result, Split, Tokenizer};
@@ -47,9 +47,9 @@ const KEPT_INDEX_FILES: usize = 32;
 /// What makes the next random read quick.
 #[derive(Default)]
 struct Kept {
-    /// The first files of each split's, if they are on this machine.
+    /// The first files of each split's index, kept open if they are on this machine.
     indexes: [[OnceLock<File>; KEPT_INDEX_FILES]; 2],
-    /// For each file of each split.
+    /// Where the records begin in each file of each split.
     record_offsets: [OnceLock<Vec<RecordOffsets>>; 2],
 }
 
@@ -57,13 +57,13 @@ type RecordOffsets = OnceLock<Option<Vec<u64>>>;
 
 /// What stands in for the side files of a dataset that has no manifest.
 struct Foreign {
-    /// As it was given.
+    /// The dataset's name, as the user gave it.
     name: String,
     entries: BTreeMap<Split, SpillVec<Entry>>,
     origins: Origins,
-    /// For files that do not record it.
+    /// The type of ids that the user gave, for files that do not record one.
     dtype: Option<Dtype>,
-    /// For each folder of data files, the type of their ids if its own list gives one.
+    /// The type of ids that each folder's own list gives, if it gives one.
     listed_types: BTreeMap<PathBuf, Option<IdType>>,
 }
 
@@ -92,14 +92,17 @@ impl Dataset {
         if let Some(problem) = manifest.contradiction() {
             return damaged(format!("contradicts itself: {problem}"));
         }
-        Ok(Self {
-            root,
-            manifest,
-            tokenizer: OnceLock::new(),
-            foreign: None,
-            kept: Kept::default(),
-            watched: Vec::new(),
-        })
+        Ok(Self::new(root, manifest, None))
+    }
+
+    fn new(root: PathBuf, manifest: Manifest, foreign: Option<Foreign>) -> Self {
+        let (tokenizer, kept, watched) = Default::default();
+        Self { root, manifest, tokenizer, foreign, kept, watched }
+    }
+
+    /// The error for a damaged file, whose path is relative to the dataset's folder.
+    fn damaged(&self, path: impl AsRef<Path>, message: impl Into<String>) -> Error {
+        Error::damaged(&self.root.join(path), message)
     }
 
     /// Notes how its local files stand, for [`Self::check_unchanged`]. A run opens each of them
@@ -134,14 +137,9 @@ impl Dataset {
             None if self.is_foreign() || Tokenizer::is_built_in(name) => {
                 Tokenizer::load_with(name, pattern.as_deref(), Default::default())?
             }
-            None => {
-                return Err(Error::damaged(
-                    &self.root.join(MANIFEST_PATH),
-                    "lists no tokenizer file",
-                ));
-            }
+            None => return Err(self.damaged(MANIFEST_PATH, "lists no tokenizer file")),
             Some(path) => {
-                let file = stored::read(&path).map_err(|error| read_error(&path, error))?;
+                let file = stored::read(&path).reading(&path)?;
                 Tokenizer::from_copy(name, file, pattern.as_deref())?
             }
         };
@@ -149,18 +147,11 @@ impl Dataset {
     }
 
     pub(crate) fn tokenizer_info(&self) -> Result<&TokenizerInfo> {
-        self.manifest.tokenizer.as_ref().filter(|_| self.manifest.format.is_tokenized()).ok_or_else(
-            || {
-                Error::usage(
-                    format!(
-                        "{} has format {}, which holds no tokens",
-                        self.name(),
-                        self.manifest.format
-                    ),
-                    "inspect it by --document, or tokenize it with tokmill build",
-                )
-            },
-        )
+        let format = self.manifest.format;
+        self.manifest.tokenizer.as_ref().filter(|_| format.is_tokenized()).ok_or_else(|| {
+            let message = format!("{} has format {format}, which holds no tokens", self.name());
+            Error::usage(message, "inspect it by --document, or tokenize it with tokmill build")
+        })
     }
 
     pub(crate) fn name(&self) -> String {
@@ -211,6 +202,13 @@ impl Dataset {
     }
 }
 
+impl SplitInfo {
+    /// The files that hold its ids, without their indexes and masks.
+    pub(crate) fn token_files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.files.iter().filter(|file| file.tokens.is_some())
+    }
+}
+
 impl std::fmt::Debug for Dataset {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("Dataset").field("root", &self.root).finish_non_exhaustive()
@@ -227,8 +225,28 @@ fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result
     ))
 }
 
+/// Checks that a file has as many bytes or tokens as the manifest lists.
+fn check_count(path: &Path, noun: &str, found: u64, listed: u64) -> Result<()> {
+    if found == listed {
+        return Ok(());
+    }
+    let (found, listed) = (counted(found, noun), grouped(listed));
+    Err(Error::damaged(path, format!("has {found}, but the manifest says {listed}")))
+}
+
 fn is_url(path: &Path) -> bool {
     crate::base::url::scheme(&path.to_string_lossy()).is_some()
+}
+
+/// Turns an error in reading one of a dataset's files into ours, which names the file.
+trait ReadContext<T> {
+    fn reading(self, path: &Path) -> Result<T>;
+}
+
+impl<T> ReadContext<T> for io::Result<T> {
+    fn reading(self, path: &Path) -> Result<T> {
+        self.map_err(|error| read_error(path, error))
+    }
 }
 
 fn read_error(path: &Path, error: io::Error) -> Error {

@@ -4,12 +4,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::{Dataset, check_position, read_error};
-use crate::base::words::{counted, grouped};
+use super::{Dataset, ReadContext, check_count, check_position};
 use crate::io::memory::Budget;
 use crate::io::paths::shown;
 use crate::job::manifest::FileInfo;
-use crate::output::format::{Allowance, Hint, IdType, Start, TokenFormat, Visit};
+use crate::output::format::{Allowance, Hint, IdType, Opened, Start, TokenFormat, Visit};
 use crate::{Error, Result, Split};
 
 impl Dataset {
@@ -57,7 +56,7 @@ impl Dataset {
             let count = file.tokens.unwrap_or(0);
             let wanted = tokens.start.max(file_start)..tokens.end.min(file_start + count);
             if !wanted.is_empty() {
-                // A file of records is entered at one. So is an array then, which does no harm.
+                // Reading starts where a record does. An array need not, but it does no harm.
                 let (record, mut at) = match (file.records, self.manifest.settings.seq_len) {
                     (None, _) => (0, wanted.start),
                     (_, Some(row)) => (wanted.start / row, wanted.start / row * row),
@@ -78,7 +77,7 @@ impl Dataset {
                     at < wanted.end
                 })?;
                 if at < wanted.end {
-                    return Err(Error::damaged(&self.root.join(&file.path), "is cut short"));
+                    return Err(self.damaged(&file.path, "is cut short"));
                 }
             }
             (file_start, records_before) =
@@ -87,7 +86,7 @@ impl Dataset {
         Ok(())
     }
 
-    /// For the file of this number in the split, if its format has a use for them.
+    /// The offsets from `record` on in the split's file of this number, if its format uses any.
     fn offsets_from(&self, split: Split, number: usize, record: u64) -> Result<Option<&[u64]>> {
         if record == 0 {
             return Ok(None);
@@ -97,8 +96,7 @@ impl Dataset {
         let kept = &kept.get_or_init(|| files.iter().map(|_| OnceLock::new()).collect())[number];
         let path = self.root.join(&files[number].path);
         if kept.get().is_none() {
-            let found = self.format_of(&path)?.0.record_offsets(&path);
-            let _ = kept.set(found.map_err(|error| read_error(&path, error))?);
+            let _ = kept.set(self.token_format().record_offsets(&path).reading(&path)?);
         }
         match kept.get().and_then(Option::as_deref) {
             Some(all) if record >= all.len() as u64 => Err(Error::damaged(&path, "is cut short")),
@@ -111,15 +109,11 @@ impl Dataset {
         if super::is_url(&self.root) {
             return Ok(None);
         }
-        let path = self.root.join(&file.path);
-        let (format, hint) = self.format_of(&path)?;
-        Ok(match format.open(&path, hint).map_err(|error| read_error(&path, error))? {
-            crate::output::format::Opened::Array { tokens, .. } if Some(tokens) != file.tokens => {
-                return Err(Error::damaged(&path, "has other tokens than the manifest says"));
+        Ok(match self.open_file(file)? {
+            Opened::Array { tokens, .. } if Some(tokens) != file.tokens => {
+                return Err(self.damaged(&file.path, "has other tokens than the manifest says"));
             }
-            crate::output::format::Opened::Array { offset, id_type, .. } => {
-                Some((offset, id_type.numpy_code()))
-            }
+            Opened::Array { offset, id_type, .. } => Some((offset, id_type.numpy_code())),
             _ => None,
         })
     }
@@ -143,19 +137,22 @@ impl Dataset {
             tokens += ids.len() as u64;
             tokens <= listed && visit(ids, mask)
         })?;
-        if tokens != listed {
-            let message = format!(
-                "has {}, but the manifest says {}",
-                counted(tokens, "token"),
-                grouped(listed)
-            );
-            return Err(Error::damaged(&self.root.join(&file.path), message));
-        }
-        Ok(())
+        check_count(&self.root.join(&file.path), "token", tokens, listed)
     }
 
-    /// The format, and what is known of the data file at `path` from outside it.
-    pub(super) fn format_of(&self, path: &Path) -> Result<(&'static dyn TokenFormat, Hint)> {
+    pub(super) fn open_file(&self, file: &FileInfo) -> Result<Opened> {
+        let path = self.root.join(&file.path);
+        // For a dataset of text, this fails before `token_format` could panic.
+        let hint = self.hint_for(&path)?;
+        self.token_format().open(&path, hint).reading(&path)
+    }
+
+    pub(super) fn token_format(&self) -> &'static dyn TokenFormat {
+        self.manifest.format.tokens().expect("only a dataset of tokens is read for its ids")
+    }
+
+    /// What is known of the data file at `path` from outside it.
+    pub(super) fn hint_for(&self, path: &Path) -> Result<Hint> {
         let vocab_size = self.tokenizer_info()?.vocab_size;
         let (dtype, listed_type) = match &self.foreign {
             Some(foreign) => {
@@ -164,8 +161,7 @@ impl Dataset {
             }
             None => (self.manifest.dtype, self.manifest.dtype.map(IdType::from)),
         };
-        let format = self.manifest.format.tokens().expect("it has a tokenizer for its ids");
-        Ok((format, Hint { dtype, vocab_size, listed_type }))
+        Ok(Hint { dtype, vocab_size, listed_type })
     }
 
     /// The file that has the loss mask of a data file, if there is one.
@@ -182,7 +178,7 @@ impl Dataset {
         path.ancestors().skip(1).take(2).filter_map(mask_under).find(|mask| mask.exists())
     }
 
-    /// Also checks that each id is in the vocabulary.
+    /// Visits a data file from `start` on, and checks that each id is in the vocabulary.
     pub(super) fn scan_file(
         &self,
         file: &FileInfo,
@@ -191,19 +187,17 @@ impl Dataset {
         visit: Visit,
     ) -> Result<()> {
         let path = self.root.join(&file.path);
-        let (format, hint) = self.format_of(&path)?;
+        let vocab_size = self.tokenizer_info()?.vocab_size;
         let mask = self.mask_path(file);
         let mut highest = 0;
         let mut checked = |ids: &[u32], mask: Option<&[u8]>| {
             highest = ids.iter().copied().fold(0, u32::max);
-            u64::from(highest) < hint.vocab_size && visit(ids, mask)
+            u64::from(highest) < vocab_size && visit(ids, mask)
         };
         let allowance = Allowance::new(budget, &path);
-        let scanned = format
-            .open(&path, hint)
-            .and_then(|opened| opened.scan(start, mask.as_deref(), &allowance, &mut checked));
-        scanned.map_err(|error| read_error(&path, error))?;
-        if u64::from(highest) >= hint.vocab_size {
+        let opened = self.open_file(file)?;
+        opened.scan(start, mask.as_deref(), &allowance, &mut checked).reading(&path)?;
+        if u64::from(highest) >= vocab_size {
             return Err(Error::damaged(&path, format!("holds id {highest}, past the vocabulary")));
         }
         Ok(())

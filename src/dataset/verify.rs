@@ -1,16 +1,14 @@
 //! Checks a dataset's files against its manifest.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::{Dataset, read_error};
-use crate::base::hash::Checksum;
+use super::{Dataset, ReadContext, check_count};
 use crate::base::progress::{Phase, Progress};
-use crate::base::words::{counted, grouped, some_of};
-use crate::io::stored::{self, Stored};
+use crate::base::words::some_of;
+use crate::io::stored;
 use crate::job::manifest::FileInfo;
 use crate::{Error, Result};
 
@@ -22,7 +20,7 @@ impl Dataset {
     }
 
     pub(crate) fn verify_with(&self, progress: &Progress) -> Result<()> {
-        // One with no manifest was read whole to be opened.
+        // A dataset with no manifest was read whole to be opened.
         if self.is_foreign() {
             return Ok(());
         }
@@ -42,7 +40,7 @@ impl Dataset {
         if self.is_foreign() {
             return Ok(());
         }
-        // Its bytes are not those that the run's progress counts.
+        // The run's progress does not count the bytes that are read here.
         let uncounted = Progress::stopped_by(&progress.interrupt);
         self.check_each(|file| self.verify_checksum(file, &uncounted))
     }
@@ -66,38 +64,19 @@ impl Dataset {
     fn verify_checksum(&self, info: &FileInfo, progress: &Progress) -> Result<()> {
         check_size(&self.root, info)?;
         let path = self.root.join(&info.path);
-        let mut checksum = Checksum::default();
-        each_block(&path, |bytes| {
-            checksum.add(bytes);
-            progress.advance(bytes.len() as u64);
+        let advance = |bytes| {
+            progress.advance(bytes);
             progress.interrupt.check()
-        })?;
-        if checksum.hex() != info.xxh128 {
+        };
+        if stored::checksum(&path, advance).reading(&path)? != info.xxh128 {
             return Err(Error::damaged(&path, "has changed: its checksum is not the manifest's"));
         }
         Ok(())
     }
 }
 
-pub(super) fn each_block(path: &Path, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let unreadable = |error| read_error(path, error);
-    let file = Stored::at(path).and_then(|file| file.open(0..u64::MAX)).map_err(unreadable)?;
-    let mut reader = BufReader::with_capacity(1 << 20, file);
-    while let bytes @ [_, ..] = reader.fill_buf().map_err(unreadable)? {
-        visit(bytes)?;
-        let read = bytes.len();
-        reader.consume(read);
-    }
-    Ok(())
-}
-
 /// Checks that a file is there with the size that the manifest gives.
 pub(crate) fn check_size(root: &Path, info: &FileInfo) -> Result<()> {
     let path = root.join(&info.path);
-    let bytes = stored::open(&path).map_err(|error| read_error(&path, error))?.size();
-    if bytes == info.bytes {
-        return Ok(());
-    }
-    let (found, expected) = (counted(bytes, "byte"), grouped(info.bytes));
-    Err(Error::damaged(&path, format!("has {found}, but the manifest says {expected}")))
+    check_count(&path, "byte", stored::open(&path).reading(&path)?.size(), info.bytes)
 }

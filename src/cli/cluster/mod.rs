@@ -21,7 +21,7 @@ use crate::engine::Work;
 use crate::engine::cluster::{self, Planned, SavedPlan, StepState};
 use crate::io::paths::shown;
 use crate::io::remote::{URLS_VARIABLE, private_urls};
-use crate::{Result, Summary};
+use crate::{Error, Result, Summary};
 use args::{Engine, TaskArgs};
 
 /// How many tasks are taken to run at once, where nothing tells.
@@ -43,7 +43,7 @@ enum Outcome {
     Pending(Report),
 }
 
-/// `engine` is `None` to save the plan and do no more.
+/// Hands a job to `engine`. With `None`, it saves the plan and does no more.
 pub(super) fn run(
     engine: Option<Engine>,
     request: &Request,
@@ -78,7 +78,7 @@ pub(super) fn run(
     })
 }
 
-/// For a scheduler that does not tell how many tasks it runs at once.
+/// Plans for a scheduler that does not tell how many tasks it runs at once.
 fn plan_for_batch(
     Request { config, engine, .. }: &Request,
     progress: &Progress,
@@ -101,7 +101,7 @@ fn plan(request: &Request, progress: &Progress) -> Result<Outcome> {
     Ok(Outcome::Pending(pending(&saved, &saved.steps()?, &format!("Planned {path}"), &after, &[])))
 }
 
-/// For tasks that the user starts, and that we therefore cannot pass anything to.
+/// Says how to pass private URLs to tasks that the user starts, since we cannot pass them.
 fn tell_of_private_urls(request: &Request, progress: &Progress) -> Result<()> {
     if !private_urls(request.config.settings.all_inputs().map(String::as_str))?.is_empty() {
         progress.notice(format!(
@@ -120,14 +120,20 @@ fn check_earlier_failure(saved: &SavedPlan, progress: &Progress) -> Result<()> {
             progress.notice(format!("a task has failed, and is to run again: {error}"))
         }
         None => {
-            let last = saved.last_failure()?;
-            last.inspect(|error| progress.notice(format!("a task has failed before: {error}")));
+            if let Some(error) = saved.last_failure()? {
+                progress.notice(format!("a task has failed before: {error}"));
+            }
         }
     }
     Ok(())
 }
 
-/// A job that is not done. `jobs` are those that this command has submitted.
+/// The error that a failed task has saved, or else the one that the scheduler's word gives.
+fn task_failure(saved: &SavedPlan, of_scheduler: Error) -> Result<()> {
+    Err(saved.take_failure()?.map_or(of_scheduler, |(error, _)| error))
+}
+
+/// Reports a job that is not done. `jobs` are the Slurm jobs that this command has submitted.
 fn pending(
     saved: &SavedPlan,
     steps: &[StepState],

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{HOST, show_tasks};
+use super::{HOST, show_tasks, task_failure};
 use crate::base::progress::Progress;
 use crate::cli::output_args::Request;
 use crate::engine::cluster::{self, Planned, SavedPlan, StepState};
@@ -14,13 +14,13 @@ const USUAL_RETRIES: u16 = 3;
 
 /// What each task asks of Ray.
 pub struct Needs {
-    /// Cores.
+    /// The cores for each task.
     pub threads: usize,
-    /// Bytes.
+    /// The bytes of memory for each task.
     pub memory: Option<u64>,
-    /// Custom ones, by name.
+    /// The amount of each custom resource, by name.
     pub resources: Vec<(String, f64)>,
-    /// After the first attempt.
+    /// How often a task is tried again after its first attempt.
     pub retries: u16,
     /// The variables to set while the task runs.
     pub environment: Vec<(String, String)>,
@@ -40,7 +40,7 @@ pub trait Ray {
     /// Waits briefly. Returns the tasks that have ended, each with why if it has failed.
     fn wait(&self) -> Answer<Vec<(usize, Option<String>)>>;
 
-    /// Gives these up.
+    /// Cancels these tasks.
     fn cancel(&self, tasks: &[usize]) -> Answer<()>;
 }
 
@@ -64,7 +64,7 @@ pub(super) fn run(
         retries: engine.retries.unwrap_or(USUAL_RETRIES),
         environment: vec![(URLS_VARIABLE.into(), urls.join("\n"))],
     };
-    // It connects only once it is used.
+    // The host connects to Ray only once this is used.
     let ray = answered((host.ray)(&needs))?;
     let saved = match cluster::plan(config, engine.tasks, || answered(ray.slots()), progress)? {
         Planned::Built(summary) => return Ok(summary),
@@ -105,7 +105,5 @@ fn run_step(ray: &dyn Ray, saved: &SavedPlan, step: &StepState, progress: &Progr
     };
     let message = format!("task {task} of step {} has failed on Ray: {cause}", step.name);
     let hint = "check that every node has this tokmill and can reach that path; then run the command again";
-    Err(saved
-        .take_failure()?
-        .map_or_else(|| Error::output(&saved.path(), message, hint), |(error, _)| error))
+    task_failure(saved, Error::output(&saved.path(), message, hint))
 }

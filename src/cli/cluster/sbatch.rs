@@ -21,9 +21,9 @@ struct Array<'a> {
 pub(super) struct Sbatch {
     /// What the names of its jobs begin with.
     prefix: String,
-    /// For every array.
+    /// The options that every array is submitted with.
     options: Vec<String>,
-    /// Shell code, up to a task's step.
+    /// The shell code that starts a task, up to the name of its step.
     command: String,
     limit: Option<NonZeroUsize>,
     max_array_tasks: usize,
@@ -117,7 +117,7 @@ impl Sbatch {
         [&self.options[..], &own].concat()
     }
 
-    /// For `sh`.
+    /// A script for `sh` that submits these steps.
     pub fn script(&self, steps: &[StepState]) -> Result<String> {
         let (mut script, mut count) = (String::from("#!/bin/sh\nset -e\n"), 0);
         self.submit(steps, &Default::default(), |arguments, dependency| {

@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::sbatch::Sbatch;
 use super::squeue::{self, Queue, Queued};
 use super::{
-    Outcome, check_earlier_failure, pending, plan_for_batch, show_tasks, tell_of_private_urls,
+    Outcome, check_earlier_failure, pending, plan_for_batch, show_tasks, task_failure,
+    tell_of_private_urls,
 };
 use crate::base::error::IoContext;
 use crate::base::progress::Progress;
@@ -24,7 +25,7 @@ use crate::{Error, Result};
 
 /// Slurm's own default, for a script that is printed where there is no Slurm to ask.
 const USUAL_MAX_ARRAY_SIZE: usize = 1001;
-/// Between looks at the queue. It grows from the first to the second, since all users share Slurm.
+/// The first and the longest wait between looks at the queue. It grows, as all users share Slurm.
 const WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 pub(super) fn run(request: &Request, progress: &Progress) -> Result<Outcome> {
@@ -81,7 +82,8 @@ fn submit(
     urls: &str,
     progress: &Progress,
 ) -> Result<Vec<String>> {
-    // In this order, so that a task which ends meanwhile is not taken for lost.
+    // The queue is read before the steps, so that a task which ends meanwhile is not taken for
+    // lost.
     let queued = queue(saved)?;
     let is_queued = HashSet::<_>::from_iter(queued.iter().map(|one| (&*one.step, one.task)));
     let is_lost = |step: &StepState, task: usize| !is_queued.contains(&(&*step.name, task));
@@ -100,7 +102,7 @@ fn submit(
         let own = queued.iter().filter(|one| steps.iter().any(|step| step.name == one.step));
         Vec::from_iter(BTreeSet::from_iter(own.map(|one| one.job.clone())))
     };
-    // They wait for a job that has failed, or is gone.
+    // The later steps wait for a job that has failed, or is gone.
     cancel(jobs_of(&steps[first + 1..]))?;
     let running = [jobs_of(&steps[..first]), jobs_of(&steps[first..=first])];
     let lost = steps[first].missing.iter().copied().filter(|&task| is_lost(&steps[first], task));
@@ -140,22 +142,20 @@ fn wait(saved: &SavedPlan, logs: &Path, progress: &Progress) -> Result<()> {
                 step.missing[0], step.name
             );
             let hint = "see its log in that folder; the same command submits what is missing";
-            return Err(saved
-                .take_failure()?
-                .map_or_else(|| Error::output(logs, message, hint), |(error, _)| error));
+            return task_failure(saved, Error::output(logs, message, hint));
         }
         for _ in 0..pause.div_duration_f32(POLL) as u32 {
-            progress
-                .interrupt
-                .check()
-                .inspect_err(|_| progress.notice("the jobs go on in Slurm".into()))?;
+            if let Err(error) = progress.interrupt.check() {
+                progress.notice("the jobs go on in Slurm".into());
+                return Err(error);
+            }
             std::thread::sleep(POLL);
         }
         pause = WAITS.1.min(pause.mul_f32(1.05));
     }
 }
 
-/// Also cancels the jobs of an earlier plan for the same output, and any that can never start.
+/// Lists the plan's queued tasks. It cancels an earlier plan's jobs, and any that can never start.
 fn queue(saved: &SavedPlan) -> Result<Vec<Queued>> {
     let listed = call(slurm_command("squeue").args(squeue::ARGUMENTS))?;
     let Queue { tasks, stale_jobs } = Queue::parse(&listed, &saved.labels())?;
@@ -170,7 +170,7 @@ fn cancel(jobs: Vec<String>) -> Result<()> {
     Ok(())
 }
 
-/// No index may be as high as `MaxArraySize`.
+/// The most tasks that one array can have. No index may be as high as `MaxArraySize`.
 fn max_array_tasks() -> Result<usize> {
     let config = call(slurm_command("scontrol").args(["show", "config"]))?;
     let number = |key| {

@@ -1,31 +1,30 @@
 //! Finds the data files of a dataset with no manifest, their format, and their splits.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use crate::base::progress::Progress;
 use crate::base::words::{counted, some_of};
-use crate::dataset::read_error;
+use crate::dataset::ReadContext;
 use crate::io::paths::{self, NamedSplit, SplitName, shown};
+use crate::io::stored;
 use crate::job::Format;
 use crate::job::files::CLUSTER_FOLDER;
 use crate::{Error, Result, Split};
 
 const HEAD_BYTES: u64 = 16;
 
-pub(super) struct Found {
+pub(super) struct DataFiles {
     pub root: PathBuf,
     pub format: Format,
-    /// Relative to `root`, in reading order.
+    /// The paths of each split's files, relative to `root` and in reading order.
     pub splits: BTreeMap<Split, Vec<String>>,
 }
 
 /// `all_typed` is one folder, file, glob or prefix; or several files of one folder.
-pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<Found> {
+pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<DataFiles> {
     let typed = all_typed[0];
     let refuse = |message: String, hint: &str| Error::Dataset {
         path: typed.into(),
@@ -36,9 +35,7 @@ pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<Found> {
     candidates.extend(all_typed[1..].iter().map(PathBuf::from));
     let mut files = Vec::new();
     for path in candidates {
-        let mut head = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
-        read.map_err(|error| read_error(&path, error))?;
+        let head = stored::read_range(&path, 0..HEAD_BYTES).reading(&path)?;
         let relative = shown(path.strip_prefix(&root).unwrap_or(&path));
         files.extend(Format::of_file(&path, &head).map(|format| (relative, format)));
     }
@@ -85,10 +82,10 @@ pub(super) fn find(all_typed: &[&Path], progress: &Progress) -> Result<Found> {
             some_of(unread, 5)
         ));
     }
-    Ok(Found { root, format, splits: train.into_iter().chain(val).collect() })
+    Ok(DataFiles { root, format, splits: train.into_iter().chain(val).collect() })
 }
 
-/// By the file's name, or else by the nearest folder that is named for nothing but a split.
+/// The split that a file's name gives, or else the nearest folder that is named only for a split.
 fn named_split(root: &Path, path: &str) -> NamedSplit {
     let name = path.rsplit('/').next().unwrap_or(path);
     // What follows `-of-00004` is not the split's name.
@@ -144,21 +141,15 @@ fn check_lists(root: &Path, format: Format, files: &[(String, Format)]) -> Resul
         return Err(Error::damaged(root, problem));
     }
     let mut counts = BTreeMap::<_, usize>::new();
-    files
-        .iter()
-        .for_each(|(path, _)| *counts.entry(root.join(path).with_file_name("")).or_default() += 1);
+    for (path, _) in files {
+        *counts.entry(root.join(path).with_file_name("")).or_default() += 1;
+    }
     for (folder, found) in counts {
         let listed = format.tokens().map_or(Ok(None), |format| format.listed_files(&folder));
-        if let Some(listed) =
-            listed.map_err(|error| read_error(&folder, error))?.filter(|&listed| listed != found)
-        {
-            return Err(Error::damaged(
-                &folder,
-                format!(
-                    "has {}, but its index.json lists {listed}",
-                    counted(found as u64, "data file")
-                ),
-            ));
+        if let Some(listed) = listed.reading(&folder)?.filter(|&listed| listed != found) {
+            let found = counted(found as u64, "data file");
+            let message = format!("has {found}, but its index.json lists {listed}");
+            return Err(Error::damaged(&folder, message));
         }
     }
     Ok(())

@@ -4,23 +4,22 @@ mod files;
 mod separators;
 mod survey;
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::{Dataset, Foreign, SIDE_FOLDER, is_url, read_error};
+use super::{Dataset, Foreign, ReadContext, SIDE_FOLDER, is_url};
 use crate::base::progress::Progress;
 use crate::io::memory::Budget;
 use crate::io::spill::Scratch;
 use crate::job::files::MANIFEST_PATH;
-use crate::job::manifest::{FORMAT_VERSION, FileInfo, SplitInfo};
+use crate::job::manifest::{FORMAT_VERSION, FileInfo, SplitInfo, TokenizerInfo};
 use crate::job::{CHAR_NAME, Dtype, Settings};
 use crate::output::folder;
 use crate::tokenizer::{IDS_PREFIX, META_PATH};
 use crate::work::index::Origins;
 use crate::{Error, Manifest, Result, Tokenizer};
-use files::Found;
+use files::DataFiles;
 
 /// What the user says of files that do not say it themselves.
 #[derive(Clone, Copy)]
@@ -68,7 +67,7 @@ impl Dataset {
         if has_manifest || is_url(path) || folder::is_being_replaced(path) {
             return Self::open(path).map(Self::watched);
         }
-        let Found { root, format, splits } = files::find(paths, progress)?;
+        let DataFiles { root, format, splits } = files::find(paths, progress)?;
         let name = path.to_string_lossy().into_owned();
         let is_other =
             |given: &&Tokenizer| given.name != CHAR_NAME && !given.name.starts_with(IDS_PREFIX);
@@ -98,14 +97,9 @@ impl Dataset {
             });
         };
         let mut listed_types = BTreeMap::new();
-        for path in splits.values().flatten() {
-            let folder = root.join(path).with_file_name("");
-            if let (Some(format), Entry::Vacant(entry)) =
-                (format.tokens(), listed_types.entry(folder.clone()))
-            {
-                entry.insert(
-                    format.listed_type(&folder).map_err(|error| read_error(&folder, error))?,
-                );
+        for folder in splits.values().flatten().map(|path| root.join(path).with_file_name("")) {
+            if let Some(format) = format.tokens().filter(|_| !listed_types.contains_key(&folder)) {
+                listed_types.insert(folder.clone(), format.listed_type(&folder).reading(&folder)?);
             }
         }
         let file = |path: String| FileInfo {
@@ -139,9 +133,7 @@ impl Dataset {
         let (entries, origins) = (BTreeMap::new(), Origins::new(&Scratch::of_system())?);
         let foreign =
             Some(Foreign { name, entries, origins, dtype: unrecorded.dtype, listed_types });
-        let (kept, watched) = Default::default();
-        let mut dataset =
-            Self { root, manifest, tokenizer: OnceLock::new(), foreign, kept, watched }.watched();
+        let mut dataset = Self::new(root, manifest, foreign).watched();
         if tokenizer.name == CHAR_NAME {
             dataset.tokenizer = tokenizer.with(Default::default())?.into();
         }
@@ -160,15 +152,11 @@ impl Dataset {
         match self.manifest.format.tokens().filter(|_| self.is_foreign()) {
             Some(format) => self.paths().filter_map(|path| format.tokenizer_name(&path)).collect(),
             None => {
-                let is_public = |info: &&crate::job::manifest::TokenizerInfo| {
+                let is_public = |info: &&TokenizerInfo| {
                     info.revision.is_some() || Tokenizer::is_built_in(&info.name)
                 };
-                self.manifest
-                    .tokenizer
-                    .iter()
-                    .filter(is_public)
-                    .map(|info| info.name.clone())
-                    .collect()
+                let public = self.manifest.tokenizer.iter().filter(is_public);
+                public.map(|info| info.name.clone()).collect()
             }
         }
     }

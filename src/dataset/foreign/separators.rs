@@ -1,18 +1,18 @@
 //! Where documents end in files that do not record it.
 
-use crate::dataset::{Dataset, read_error};
+use crate::dataset::Dataset;
 use crate::io::memory::Budget;
 use crate::job::manifest::FileInfo;
 use crate::output::format::{Opened, Start};
-use crate::{Error, Result, Tokenizer};
+use crate::{Result, Tokenizer};
 
 #[derive(Clone, Copy)]
 pub(super) enum Separators {
     /// This id ends each document.
     Last(Option<u32>),
-    /// This id begins each.
+    /// This id begins each document.
     First(u32),
-    /// This id does both.
+    /// This id both begins and ends each document.
     Both(u32),
 }
 
@@ -50,20 +50,14 @@ impl Dataset {
         Ok([bos, declared.or(Some(separator))])
     }
 
-    /// Goes by how the splits begin. It is one rule for all, since a split can begin in the middle
-    /// of a document.
+    /// Tells from how the splits begin where separators stand. One rule holds for all splits, since
+    /// a split can begin in the middle of a document.
     pub(super) fn separators(&self, [bos, eos]: [Option<u32>; 2]) -> Result<Separators> {
-        let (format, hint) = self.format_of(&self.root)?;
+        let hint = self.hint_for(&self.root)?;
         let mut ends_with_eos = false;
         for files in self.manifest.splits.values().map(|split| &split.files) {
             let (first, last) = (&files[0], &files[files.len() - 1]);
-            let open = |file: &FileInfo| {
-                let path = self.root.join(&file.path);
-                format
-                    .open(&path, self.format_of(&path)?.1)
-                    .map_err(|error| read_error(&path, error))
-            };
-            let Opened::Array { tokens, .. } = open(last)? else { break };
+            let Opened::Array { tokens, .. } = self.open_file(last)? else { break };
             ends_with_eos |=
                 self.first_ids(last, tokens.saturating_sub(1))?.first().copied() == eos;
 
@@ -72,10 +66,8 @@ impl Dataset {
                 && ids.chunks_exact(2).all(|pair| pair[1] == 0)
                 && ids.iter().any(|&id| id > 0xff);
             if has_gaps && hint.dtype.is_some() {
-                return Err(Error::damaged(
-                    &self.root.join(&first.path),
-                    "has 0 for every second id, as uint32 does when read as uint16",
-                ));
+                let message = "has 0 for every second id, as uint32 does when read as uint16";
+                return Err(self.damaged(&first.path, message));
             }
             if let [opener, rest @ ..] = &ids[..]
                 && [bos, eos].contains(&Some(*opener))
@@ -91,11 +83,11 @@ impl Dataset {
             }
         }
         Ok(bos
-            .filter(|_| format.has_separators_first() && !ends_with_eos)
+            .filter(|_| self.token_format().has_separators_first() && !ends_with_eos)
             .map_or(Separators::Last(eos), Separators::First))
     }
 
-    /// A run of ids from this one on.
+    /// The first run of ids in a file from the position `token` on.
     fn first_ids(&self, file: &FileInfo, token: u64) -> Result<Vec<u32>> {
         let mut first = Vec::new();
         let start = Start { token, ..Start::default() };

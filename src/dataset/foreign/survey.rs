@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::separators::Separators;
 use crate::base::hash::{self, Checksum};
 use crate::base::progress::Progress;
-use crate::dataset::{Dataset, read_error};
+use crate::dataset::{Dataset, ReadContext};
 use crate::io::memory::Budget;
 use crate::io::spill::{Scratch, SpillVec};
 use crate::job::manifest::{FileInfo, SplitInfo};
@@ -19,66 +19,60 @@ use crate::{Error, Result, Tokenizer};
 /// Gathers one split's documents from its ids.
 struct Documents {
     entries: SpillVec<Entry>,
-    /// Once there is one, entries are lost.
+    /// The first error in keeping an entry. Later entries are lost.
     failure: Option<Error>,
     /// The end of the last document, and the fewest and the most tokens of any.
     last_end: u64,
     lengths: (u64, u64),
     tokens: u64,
-    /// Of the open document: its hash so far, its first and last id, and its file and number there.
-    hash: Checksum,
-    edges: Option<[u32; 2]>,
-    source: (u64, u64),
-    /// Of the file that is being read: its name, and how many documents have begun in it.
+    /// The document that has begun and not yet ended.
+    open: Option<OpenDocument>,
+    /// The offset of the current file's name, and how many documents have begun in that file.
     file: (u64, u64),
     /// The first and the last id of every document so far, while they are all the same.
     common_edges: Option<[Option<u32>; 2]>,
 }
 
+struct OpenDocument {
+    hash: Checksum,
+    /// Its first id and its last so far, once it has any.
+    edges: Option<[u32; 2]>,
+    origin: u64,
+    line: u64,
+}
+
 impl Documents {
     fn new() -> Result<Self> {
-        let (failure, last_end, tokens, hash, edges, source, file, common_edges) =
-            Default::default();
+        let (failure, last_end, tokens, open, file, common_edges) = Default::default();
         let (entries, lengths) = (SpillVec::new(&Scratch::of_system())?, (u64::MAX, 0));
-        Ok(Self {
-            entries,
-            failure,
-            last_end,
-            lengths,
-            tokens,
-            hash,
-            edges,
-            source,
-            file,
-            common_edges,
+        Ok(Self { entries, failure, last_end, lengths, tokens, open, file, common_edges })
+    }
+
+    /// Takes the open document, or else begins the file's next.
+    fn take_or_begin(&mut self) -> OpenDocument {
+        self.open.take().unwrap_or_else(|| {
+            self.file.1 += 1;
+            let (origin, line) = self.file;
+            OpenDocument { hash: Checksum::default(), edges: None, origin, line }
         })
     }
 
     fn add(&mut self, ids: &[u32]) {
         let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return };
-        if self.edges.is_none() {
-            self.file.1 += 1;
-            self.source = self.file;
-        }
-        self.edges = Some([self.edges.map_or(first, |[first, _]| first), last]);
-        self.hash.add_ids(ids);
+        let mut open = self.take_or_begin();
+        open.edges = Some([open.edges.map_or(first, |[first, _]| first), last]);
+        open.hash.add_ids(ids);
+        self.open = Some(open);
         self.tokens += ids.len() as u64;
     }
 
     fn close(&mut self) {
-        match self.edges.take() {
-            Some(edges) => {
-                let common = self.common_edges.unwrap_or(edges.map(Some));
-                self.common_edges =
-                    Some([0, 1].map(|end| common[end].filter(|&id| id == edges[end])));
-            }
-            None => {
-                self.file.1 += 1;
-                self.source = self.file;
-            }
+        let OpenDocument { hash, edges, origin, line } = self.take_or_begin();
+        if let Some(edges) = edges {
+            let common = self.common_edges.unwrap_or(edges.map(Some));
+            self.common_edges = Some([0, 1].map(|end| common[end].filter(|&id| id == edges[end])));
         }
-        let ((origin, line), end) = (self.source, self.tokens);
-        let hash = hash::halves(std::mem::take(&mut self.hash).value());
+        let (end, hash) = (self.tokens, hash::halves(hash.value()));
         let length = end - std::mem::replace(&mut self.last_end, end);
         self.lengths = (self.lengths.0.min(length), self.lengths.1.max(length));
         if self.failure.is_none() {
@@ -90,7 +84,8 @@ impl Documents {
     fn add_separated(&mut self, mut ids: &[u32], separators: Separators) {
         while let [first, ..] = *ids {
             let open = |documents: &Self| documents.tokens - documents.last_end;
-            if self.edges.is_some_and(|[_, last]| separators.ends_before(open(self), last, first)) {
+            let edges = self.open.as_ref().and_then(|open| open.edges);
+            if edges.is_some_and(|[_, last]| separators.ends_before(open(self), last, first)) {
                 self.close();
             }
             let mut pairs = ids.windows(2).zip(open(self) + 1..);
@@ -127,7 +122,7 @@ impl Dataset {
             for file in files {
                 self.survey_file(file, &mut documents, separators, &mut survey, budget)?;
             }
-            if documents.edges.is_some() {
+            if documents.open.is_some() {
                 documents.close();
             }
             documents.failure.take().map_or(Ok(()), Err)?;
@@ -169,9 +164,9 @@ impl Dataset {
         let manifest = &mut self.manifest;
         let written = splits.values().map(|split| split.tokens).sum::<u64>();
         let frame = written.min(count * (before.len() + after.len()) as u64);
-        splits
-            .values_mut()
-            .for_each(|split| split.rows = settings.seq_len.map(|_| split.documents));
+        for split in splits.values_mut() {
+            split.rows = settings.seq_len.map(|_| split.documents);
+        }
         (manifest.documents.read, manifest.documents.written) = (count, count);
         (manifest.tokens.written, manifest.tokens.frame, manifest.tokens.text) =
             (written, frame, written - frame);
@@ -179,10 +174,8 @@ impl Dataset {
             Some(tokenizer.info_with_frame(&before, &after, tokenizer.declared_pad()));
         (manifest.splits, manifest.settings, manifest.dtype) = (splits, settings, survey.dtype);
         let foreign = self.foreign.as_mut().expect("only these are surveyed");
-        (foreign.entries, foreign.origins) = (
-            all.into_iter().map(|(split, found)| (split, found.entries)).collect(),
-            survey.origins,
-        );
+        foreign.entries = all.into_iter().map(|(split, found)| (split, found.entries)).collect();
+        foreign.origins = survey.origins;
         Ok(())
     }
 
@@ -195,23 +188,19 @@ impl Dataset {
         budget: &Arc<Budget>,
     ) -> Result<()> {
         let path = self.root.join(&file.path);
-        let (format, hint) = self.format_of(&path)?;
-        let unreadable = |error| read_error(&path, error);
-        let (is_array, ends, dtype) = match format.open(&path, hint).map_err(unreadable)? {
+        let format = self.token_format();
+        let (is_array, ends, dtype) = match self.open_file(file)? {
             Opened::Array { tokens, id_type, .. } => {
-                let ends = format.document_ends(&path, tokens).map_err(unreadable)?;
-                (
-                    true,
-                    ends.map(|ends| checked_ends(ends, tokens, &path)).transpose()?,
-                    id_type.dtype(),
-                )
+                let ends = format.document_ends(&path, tokens).reading(&path)?;
+                let ends = ends.map(|ends| checked_ends(ends, tokens, &path)).transpose()?;
+                (true, ends, id_type.dtype())
             }
             Opened::Records(_) => (false, None, format.dtypes()[0]),
         };
         let is_by_separators = is_array && ends.is_none();
-        (survey.dtype, survey.is_by_separators) =
-            (Some(dtype), survey.is_by_separators || is_by_separators);
-        if !is_by_separators && documents.edges.is_some() {
+        survey.dtype = Some(dtype);
+        survey.is_by_separators |= is_by_separators;
+        if !is_by_separators && documents.open.is_some() {
             documents.close();
         }
         documents.file = (survey.origins.offset_of(&crate::io::paths::shown(&path))?, 0);
@@ -242,10 +231,10 @@ impl Dataset {
             }
             true
         })?;
-        // Those of a file with no tokens.
+        // A file with no tokens is never visited, but may list empty documents.
         ends.for_each(|_| documents.close());
         failure.map_or(Ok(()), Err)?;
-        file.bytes = path.metadata().map_err(unreadable)?.len();
+        file.bytes = path.metadata().reading(&path)?.len();
         file.tokens = Some(documents.tokens - start);
         file.records = (!is_array).then_some(documents.entries.len() - entries_before);
         Ok(())
@@ -257,7 +246,7 @@ fn checked_ends(listed: Numbers, tokens: u64, path: &Path) -> Result<SpillVec<u6
     let differs =
         || Error::damaged(path, format!("has {tokens} tokens, which is not what its index says"));
     for end in listed {
-        let end = end.map_err(|error| read_error(path, error))?;
+        let end = end.reading(path)?;
         if end < std::mem::replace(&mut last, end) {
             return Err(differs());
         }

@@ -19,11 +19,11 @@ const SAMPLED: u64 = 20_000;
 const SAMPLES: usize = 6;
 
 #[derive(Serialize)]
-pub(super) struct Survey {
+pub(super) struct IndexReport {
     lengths: BTreeMap<Split, Lengths>,
-    /// The sources; or else parts of the input, by where each begins.
+    /// The names of the sources; or else of parts of the input, by where each begins.
     groups: Vec<String>,
-    /// For each stretch of the first split, the tokens of each group.
+    /// How many tokens each group has in each stretch of the first split.
     order: Vec<Vec<u64>>,
     /// The documents of val whose text is in train too, if there are both.
     shared: Option<u64>,
@@ -40,7 +40,7 @@ struct Lengths {
     longest: u64,
 }
 
-pub(super) fn survey(dataset: &Dataset, interrupt: &Interrupt) -> Result<Survey> {
+pub(super) fn survey(dataset: &Dataset, interrupt: &Interrupt) -> Result<IndexReport> {
     let (manifest, first) = (dataset.manifest(), dataset.splits().next().unwrap_or(Split::Train));
     let (mut lengths, mut places) = (BTreeMap::new(), Vec::new());
     for split in dataset.splits() {
@@ -81,10 +81,10 @@ pub(super) fn survey(dataset: &Dataset, interrupt: &Interrupt) -> Result<Survey>
         }
     }
     let shared = (manifest.splits.len() > 1).then(|| shared(dataset, interrupt)).transpose()?;
-    Ok(Survey { lengths, groups, order, shared, samples: samples.concat() })
+    Ok(IndexReport { lengths, groups, order, shared, samples: samples.concat() })
 }
 
-/// Also returns where in the input some of the documents were.
+/// Measures a split's documents. Also returns where in the input a sample of them were.
 fn measure(
     dataset: &Dataset,
     split: Split,

@@ -6,7 +6,6 @@ mod documents;
 mod samples;
 mod tokens;
 
-use std::io::Read;
 use std::path::Path;
 
 use minijinja::value::Serde;
@@ -17,6 +16,7 @@ use crate::base::error::IoContext;
 use crate::base::progress::Interrupt;
 use crate::base::terminal;
 use crate::base::words::grouped;
+use crate::io::stored;
 use crate::{Dataset, Error, Result};
 
 const PAGE: &str = include_str!("page.html");
@@ -45,15 +45,11 @@ pub(crate) fn write(dataset: &Dataset, path: &Path, interrupt: &Interrupt) -> Re
 }
 
 fn check_replaceable(path: &Path) -> Result<()> {
-    if crate::base::url::scheme(&path.to_string_lossy()).is_some() || path.is_dir() {
+    if super::is_url(path) || path.is_dir() {
         return Err(Error::output(path, "is no local file", "give -o one, such as report.html"));
     }
-    let mut head = Vec::new();
-    if path.is_file() {
-        let read = |file: std::fs::File| file.take(MARK.len() as u64).read_to_end(&mut head);
-        std::fs::File::open(path).and_then(read).context("read it", path)?;
-    }
-    if !MARK.as_bytes().starts_with(&head) {
+    let head = || stored::read_range(path, 0..MARK.len() as u64).context("read it", path);
+    if path.is_file() && !MARK.as_bytes().starts_with(&head()?) {
         return Err(Error::output(path, "exists, and is no report", "give -o another name"));
     }
     Ok(())

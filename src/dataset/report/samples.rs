@@ -4,23 +4,23 @@ use serde::Serialize;
 
 use crate::{Dataset, Document, Result, Split};
 
-/// With a mask, four times as many: a prompt can be long.
+/// So many tokens are shown; or four times as many with a mask, since a prompt can be long.
 const TOKENS: u64 = 160;
 const CHARACTERS: usize = 800;
 
 #[derive(Serialize)]
-pub(super) struct Sample {
+pub(super) struct ShownDocument {
     number: u64,
     source: String,
     line: u64,
-    /// The text, the ids and whether it is masked.
+    /// Each token's text, its ids, and whether it is masked.
     pieces: Vec<(String, Vec<u32>, bool)>,
     /// Its tokens, and how many of them are not shown.
     tokens: u64,
     left_out: u64,
 }
 
-pub(super) fn of(dataset: &Dataset, documents: &[(Split, u64)]) -> Result<Vec<Sample>> {
+pub(super) fn of(dataset: &Dataset, documents: &[(Split, u64)]) -> Result<Vec<ShownDocument>> {
     let most = if dataset.manifest().settings.has_mask() { 4 * TOKENS } else { TOKENS };
     let sample = |&(split, number): &(Split, u64)| {
         let Document { tokens, source, line, .. } = dataset.document(split, number)?;
@@ -31,7 +31,7 @@ pub(super) fn of(dataset: &Dataset, documents: &[(Split, u64)]) -> Result<Vec<Sa
         } else {
             vec![(dataset.text(split, number)?.chars().take(CHARACTERS).collect(), vec![], false)]
         };
-        Ok(Sample {
+        Ok(ShownDocument {
             number,
             source,
             line,

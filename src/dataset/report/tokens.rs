@@ -15,15 +15,15 @@ const MAX_BLOCKS: u64 = 256;
 
 #[derive(Serialize)]
 pub(super) struct Commonest {
-    /// How many were counted, which padding is not.
+    /// How many tokens were counted. Padding is left out.
     counted: u64,
     is_sample: bool,
     distinct: usize,
-    /// Each one's id, text and count.
+    /// The id, text and count of each of the commonest tokens.
     tokens: Vec<(u32, String, u64)>,
 }
 
-/// `None` for a dataset of text.
+/// Counts the tokens of the first split. Returns `None` for a dataset of text.
 pub(super) fn commonest(dataset: &Dataset, interrupt: &Interrupt) -> Result<Option<Commonest>> {
     let (Ok(info), Some(split)) = (dataset.tokenizer_info(), dataset.splits().next()) else {
         return Ok(None);

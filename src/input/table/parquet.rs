@@ -19,7 +19,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::pages::{PageMemory, Pages};
+use super::pages::PageMemory;
 use super::schema;
 use crate::base::guard::guarded;
 use crate::input::fault::{Problem, Watch};
@@ -242,19 +242,16 @@ impl RowGroup {
         let bytes: f64 =
             chunks.map(|chunk| chunk.uncompressed_size() as f64 + chunk.num_values() as f64).sum();
         let batch_rows = (BATCH_BYTES as f64 * group.num_rows() as f64 / bytes) as u64;
-        ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Pages {
-                bytes: Ranges::new(stored, &ranges, |cursor| watch.over(cursor)),
-                memory: memory.clone(),
-                watch: watch.clone(),
-                has_lists,
-                copies: if has_deltas { MAX_DELTA_BATCH_ROWS } else { 0 },
-            },
-            footer.clone(),
-        )
-        .with_row_groups(vec![self.index])
-        .with_projection(ProjectionMask::leaves(footer.parquet_schema(), columns.iter().copied()))
-        .with_batch_size(batch_rows.clamp(1, max_rows) as usize)
-        .build()
+        let file = Ranges::new(stored, &ranges, |cursor| watch.over(cursor));
+        let copies = if has_deltas { MAX_DELTA_BATCH_ROWS } else { 0 };
+        let pages = memory.over(file, watch, has_lists, copies);
+        ParquetRecordBatchReaderBuilder::new_with_metadata(pages, footer.clone())
+            .with_row_groups(vec![self.index])
+            .with_projection(ProjectionMask::leaves(
+                footer.parquet_schema(),
+                columns.iter().copied(),
+            ))
+            .with_batch_size(batch_rows.clamp(1, max_rows) as usize)
+            .build()
     }
 }

@@ -12,7 +12,7 @@ pub(crate) fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 
-/// `*` stays within a folder.
+/// Compiles a glob in which `*` stays within a folder. An error names `input`.
 pub(crate) fn matcher(glob: &str, input: &str) -> Result<GlobMatcher> {
     let built = GlobBuilder::new(glob).literal_separator(true).build();
     Ok(built

@@ -22,7 +22,7 @@ pub(crate) fn is_hidden(path: &str) -> bool {
     })
 }
 
-/// With `/` on every system, so that order and side files are the same everywhere.
+/// A path with `/` on every system, so that order and side files are the same everywhere.
 pub(crate) fn shown(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }

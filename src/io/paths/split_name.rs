@@ -25,8 +25,9 @@ pub(crate) struct SplitName {
 }
 
 impl SplitName {
-    /// A folder that is just such a word decides. Else the last word does, since one that comes
-    /// earlier, as in `training_data/test.jsonl`, is usually in every name.
+    /// Finds the split's word in a path. A folder that is just such a word decides. Else the last
+    /// word does, since one that comes earlier, as in `training_data/test.jsonl`, is usually in
+    /// every name.
     pub fn of(path: &str) -> Option<Self> {
         let named = words(path).filter_map(|word| {
             let is_word = |known: &&str| known.eq_ignore_ascii_case(&path[word.clone()]);
@@ -56,7 +57,7 @@ impl SplitName {
         &self.path[..end]
     }
 
-    /// That without the word, which the other splits of a corpus have in common with it.
+    /// [`Self::through_part`] without the word, which is the same for all splits of a corpus.
     pub fn without_word(&self) -> String {
         [&self.path[..self.word.start], &self.through_part()[self.word.end..]].concat()
     }

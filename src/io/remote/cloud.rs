@@ -27,7 +27,7 @@ use crate::io::paths::shown;
 use crate::{Error, Result};
 
 const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
-    // It matters only where the user's own endpoint begins with http.
+    // This setting matters only where the user's own endpoint begins with http.
     (ClientConfigKey::AllowHttp, "true"),
     // A body is read as fast as it is tokenized, so only silence counts against it.
     (ClientConfigKey::Timeout, "7days"),
@@ -35,7 +35,7 @@ const CLIENT_SETTINGS: [(ClientConfigKey, &str); 3] = [
 ];
 
 pub(super) static RUNTIME: PerProcess<Runtime> = PerProcess::new(|| {
-    // They only move bytes, and each takes memory.
+    // These threads only move bytes, and each takes memory.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     Builder::new_multi_thread()
         .worker_threads(threads)
@@ -99,12 +99,11 @@ impl Bucket {
         let backoff = BackoffConfig { init_backoff, max_backoff, base: 4.0 };
         let retry =
             RetryConfig { backoff, max_retries: 100, retry_timeout: Duration::from_secs(60) };
-        let store = (self.connect)(retry)
-            .map_err(|error| Error::input(&self.root, describe(&error), self.hint))?;
+        let store = (self.connect)(retry).map_err(|error| self.read_failure("", &error))?;
         Ok(Self { store, ..self.clone() })
     }
 
-    /// `url` is only for messages.
+    /// Makes a client for the bucket `name`. `url` is only for messages.
     fn set_up(scheme: &str, name: &str, url: &str) -> Result<Self> {
         let is_valid = |byte: u8| {
             byte.is_ascii_alphanumeric()
@@ -173,16 +172,16 @@ impl Bucket {
 
     /// The file at exactly this path, if there is one.
     pub fn file(&self, path: &str) -> Result<Option<RemoteFile>> {
-        match RUNTIME.get().block_on(async { self.store.head(&Path::parse(path)?).await }) {
-            Ok(found) => Ok(Some(self.entry(found).1)),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => {
-                Err(Error::input(&format!("{}{path}", self.root), describe(&error), self.hint))
-            }
-        }
+        let found = Self::wait(async { self.store.head(&Path::parse(path)?).await });
+        let found = if_present(found).map_err(|error| self.read_failure(path, &error))?;
+        Ok(found.map(|found| self.entry(found).1))
     }
 
-    /// One that is known to be there, so nothing is asked yet.
+    fn read_failure(&self, path: &str, error: &object_store::Error) -> Error {
+        Error::input(&format!("{}{path}", self.root), describe(error), self.hint)
+    }
+
+    /// A file that is known to be there, so the store is not asked yet.
     pub fn known_file(&self, path: &str, size: u64, tag: Option<String>) -> Result<RemoteFile> {
         let location = Path::parse(path).map_err(|error| {
             Error::input(&format!("{}{path}", self.root), error.to_string(), self.hint)
@@ -214,7 +213,7 @@ impl Tree for Bucket {
     }
 
     fn find(&self, path: &str) -> Result<Vec<(String, RemoteFile)>> {
-        let found = RUNTIME.get().block_on(async {
+        let found = Bucket::wait(async {
             let location = Path::parse(path)?;
             // Some stores answer for a folder as for an empty file.
             let exact = if path.is_empty() { None } else { self.store.head(&location).await.ok() };
@@ -224,8 +223,7 @@ impl Tree for Bucket {
             let below: Vec<_> = self.store.list(Some(&location)).try_collect().await?;
             Ok(if below.is_empty() { Vec::from_iter(exact) } else { below })
         });
-        let name = format!("{}{path}", self.root);
-        let found = found.map_err(|error| Error::input(&name, describe(&error), self.hint))?;
+        let found = found.map_err(|error| self.read_failure(path, &error))?;
         // Consoles mark a folder with an empty object, which is listed without its final slash.
         let mut folders = HashSet::new();
         for path in found.iter().map(|found| found.location.as_ref()) {
@@ -250,7 +248,7 @@ impl Fetch for Object {
 
     fn fetch(&self, file: &RemoteFile, range: Range<u64>) -> Result<Body> {
         let options = GetOptions::new().with_range(Some(range)).with_if_match(self.tag.clone());
-        match RUNTIME.get().block_on(self.bucket.store.get_opts(&self.path, options)) {
+        match Bucket::wait(self.bucket.store.get_opts(&self.path, options)) {
             Ok(found) => {
                 Ok(Box::new(Download { chunks: found.into_stream(), chunk: Bytes::new() }))
             }
@@ -268,13 +266,21 @@ struct Download {
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            match RUNTIME.get().block_on(self.chunks.try_next()) {
+            match Bucket::wait(self.chunks.try_next()) {
                 Ok(Some(chunk)) => self.chunk = chunk,
                 Ok(None) => break,
                 Err(error) => return Err(io::Error::other(describe(&error))),
             }
         }
         (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+/// Turns the store's "not found" into `None`.
+pub(super) fn if_present<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match answer {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -1,5 +1,6 @@
 //! HTTP requests that wait while a server is busy, and keep a token from other hosts.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use reqwest::blocking::{Client, Response};
@@ -16,7 +17,7 @@ static CLIENT: PerProcess<Result<Client, String>> = PerProcess::new(|| {
     Client::builder()
         .user_agent(concat!("tokmill/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
-        // For each read, and not for the whole body.
+        // This timeout is for each read, and not for the whole body.
         .timeout(Duration::from_secs(60))
         .redirect(redirect::Policy::none())
         .build()
@@ -25,26 +26,23 @@ static CLIENT: PerProcess<Result<Client, String>> = PerProcess::new(|| {
 
 /// Waits that double from a tenth of a second.
 pub(super) struct Backoff {
-    waits: u32,
-    max_waits: u32,
+    /// For each wait that is left, how often the first is doubled.
+    doublings: Range<u32>,
 }
 
 impl Default for Backoff {
     /// Gives up after 51 seconds.
     fn default() -> Self {
-        Self { waits: 0, max_waits: 9 }
+        Self { doublings: 0..9 }
     }
 }
 
 impl Backoff {
-    /// False once it is time to give up.
+    /// Waits at least as long as the server `asked`. Returns false once it is time to give up.
     pub fn wait(&mut self, asked: Option<Duration>) -> bool {
-        if self.waits == self.max_waits {
-            return false;
-        }
-        let own = Duration::from_millis(100 << self.waits);
+        let Some(doublings) = self.doublings.next() else { return false };
+        let own = Duration::from_millis(100 << doublings);
         std::thread::sleep(asked.unwrap_or_default().clamp(own, LONGEST_WAIT));
-        self.waits += 1;
         true
     }
 }
@@ -72,7 +70,7 @@ impl Request {
         let mut while_busy = Backoff::default();
         let mut while_unreachable = match self.host_is_known {
             true => Backoff::default(),
-            false => Backoff { waits: 0, max_waits: 3 },
+            false => Backoff { doublings: 0..3 },
         };
         loop {
             let outcome = self.send_once();
@@ -102,7 +100,7 @@ impl Request {
             if let Some(range) = &self.range {
                 request = request.header(RANGE, range);
             }
-            let answer = request.send().map_err(|error| cause(&error.without_url()))?;
+            let answer = request.send().map_err(failure)?;
             let location = header(answer.headers(), LOCATION.as_str());
             let next = location.filter(|_| answer.status().is_redirection());
             match next.and_then(|next| url.join(next).ok()) {
@@ -118,7 +116,7 @@ fn is_busy(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502..=504 | 520..=524)
 }
 
-/// From `Retry-After: 5`, or the hub's `RateLimit: "api";r=0;t=5`.
+/// The wait that is asked for by `Retry-After: 5`, or by the hub's `RateLimit: "api";r=0;t=5`.
 fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let until_reset = || {
         let mut parts = header(headers, "ratelimit")?.split(';').map(str::trim);
@@ -130,6 +128,11 @@ fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
 
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// Why a request has failed, in words that hold no URL.
+pub(super) fn failure(error: reqwest::Error) -> String {
+    cause(&error.without_url())
 }
 
 /// The innermost cause is the telling one, and holds no URL.

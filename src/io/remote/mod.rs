@@ -28,7 +28,7 @@ use crate::{Error, Result};
 use http::Backoff;
 use saved::Address;
 
-type Body = Box<dyn Read + Send>;
+pub(super) type Body = Box<dyn Read + Send>;
 
 trait Fetch: Send + Sync {
     /// The bytes of `file` from `range.start` on. It may end early, or run past `range.end`.

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 pub(super) struct PerProcess<T: 'static> {
     make: fn() -> T,
-    /// The parent's is never dropped, which would wait for threads that the child lacks.
+    /// The value and its process. Dropping a parent's would wait for threads that the child lacks.
     current: Mutex<Option<(u32, &'static T)>>,
 }
 

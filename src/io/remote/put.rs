@@ -12,13 +12,13 @@ use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::task::JoinHandle;
 
 use super::Bucket;
-use super::cloud::{RUNTIME, describe};
+use super::cloud::{RUNTIME, describe, if_present};
 use crate::base::error::IoContext;
 use crate::base::ranges::ranges;
 use crate::io::disk::read_at;
 use crate::{Error, Result};
 
-/// S3 and Google take no more, and no part but the last below 5 MiB.
+/// S3 and Google take no more parts than this, and only the last may be below 5 MiB.
 const MAX_PARTS: u64 = 10_000;
 pub(crate) const MIN_PART_BYTES: u64 = 8 << 20;
 const PARTS_AT_ONCE: usize = 4;
@@ -70,11 +70,8 @@ impl Bucket {
 
     /// The size of a file and what tells its content from another's, if there is such a file.
     pub async fn look(&self, key: &str) -> Result<Option<(u64, Option<String>)>> {
-        let found = async |path: &_| match self.store.head(path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            other => other.map(|found| Some((found.size, found.e_tag))),
-        };
-        self.ask(key, found).await
+        let found = self.ask(key, async |path| if_present(self.store.head(path).await)).await?;
+        Ok(found.map(|found| (found.size, found.e_tag)))
     }
 
     pub async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
@@ -122,11 +119,7 @@ impl Bucket {
             let (e_tag, version) = (found.meta.e_tag.clone(), found.meta.version.clone());
             Ok((found.bytes().await?.into(), UpdateVersion { e_tag, version }))
         };
-        match content.await {
-            Ok(content) => Ok(Some(content)),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(self.failure(key, &error)),
-        }
+        if_present(content.await).map_err(|error| self.failure(key, &error))
     }
 
     /// Uploads a file in one go, so a later run cannot take up its parts. The file appears in the
@@ -164,19 +157,15 @@ impl Bucket {
     }
 
     pub async fn remove_if_present(&self, key: &str) -> Result<()> {
-        let removed = async |path: &_| match self.store.delete(path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            other => other,
-        };
-        self.ask(key, removed).await
+        self.ask(key, async |path| if_present(self.store.delete(path).await)).await.map(drop)
     }
 
-    /// Returns the id of the upload.
+    /// Begins an upload in parts, and returns its id.
     pub async fn begin_parts(&self, key: &str) -> Result<String> {
         self.ask(key, async |path| self.store.create_multipart(path).await).await
     }
 
-    /// Returns the id of the part.
+    /// Uploads one part, and returns its id.
     pub async fn put_part(
         &self,
         key: &str,
@@ -194,7 +183,7 @@ impl Bucket {
         self.ask(key, join).await.map(drop)
     }
 
-    /// Parts that are never joined cost money until they are removed.
+    /// Gives up an upload. Parts that are never joined cost money until they are removed.
     pub async fn drop_parts(&self, key: &str, upload: &String) -> Result<()> {
         self.ask(key, async |path| self.store.abort_multipart(path, upload).await).await
     }

@@ -10,7 +10,7 @@ use super::{Bucket, RemoteFile, hub};
 use crate::base::url::scheme;
 use crate::{Error, Result};
 
-/// Holds no credential. Tokens, keys and passwords come from each machine's own environment.
+/// Where a file is. It holds no credential: those come from each machine's own environment.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Address {
     Object {

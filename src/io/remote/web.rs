@@ -90,7 +90,7 @@ impl Fetch for WebFile {
     }
 }
 
-/// For a server that ignores ranges.
+/// Skips the bytes before a range, for a server that ignores ranges.
 struct Skipping {
     answer: Response,
     unwanted_bytes: u64,

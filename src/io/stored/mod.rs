@@ -1,22 +1,25 @@
 //! Where a file's bytes are, and how to get at a range of them.
 
+mod pages;
 mod ranges;
 mod steady;
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
+pub(crate) use pages::{HeaderReader, PageHeader, Pages};
 pub(crate) use ranges::Ranges;
 
 use super::feed::Feed;
-use super::remote::{Bucket, RemoteFile};
+use super::remote::{Body, Bucket, RemoteFile};
 use crate::Result;
 use crate::base::error::IoContext;
+use crate::base::hash::Checksum;
 use steady::{FileState, Steady};
 
 /// What a cursor asks for after a jump, and the most that it asks for as it reads on.
@@ -24,12 +27,10 @@ const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
 /// Reading through so little is cheaper than asking again.
 const MAX_GAP_BYTES: u64 = 64 << 10;
 
-type Body = Box<dyn Read + Send>;
-
 #[derive(Clone)]
 pub(crate) enum Stored {
     Stdin,
-    /// A pipe has no state.
+    /// A local file, and its state when it was found. A pipe has no state.
     File {
         path: Arc<Path>,
         found: Option<FileState>,
@@ -37,13 +38,17 @@ pub(crate) enum Stored {
     Remote(Arc<RemoteFile>),
     /// A member of an archive.
     Memory(Bytes),
-    /// Records, and no bytes.
+    /// Records that the caller feeds in, which have no bytes to read.
     Fed(Arc<Feed>),
 }
 
-/// The file at a path, which may be a URL in a bucket.
+/// Opens the file at a path, which may be a URL in a bucket.
 pub(crate) fn open(path: &Path) -> io::Result<Cursor> {
     Ok(Stored::at(path)?.cursor())
+}
+
+pub(crate) fn open_at(path: &Path, offset: u64) -> io::Result<Cursor> {
+    Ok(Cursor { position: offset, ..open(path)? })
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -52,8 +57,38 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     stored.open(0..u64::MAX)?.read_to_end(&mut bytes).map(|_| bytes)
 }
 
+/// Reads these bytes of a file, or fewer if it ends before.
+pub(crate) fn read_range(path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    Stored::at(path)?.open(range)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Calls `visit` with all of a file, a block at a time. The error holds any that `visit` returns.
+pub(crate) fn each_block(
+    path: &Path,
+    mut visit: impl FnMut(&[u8]) -> Result<()>,
+) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 20, Stored::at(path)?.open(0..u64::MAX)?);
+    while let bytes @ [_, ..] = reader.fill_buf()? {
+        visit(bytes).map_err(io::Error::other)?;
+        let read = bytes.len();
+        reader.consume(read);
+    }
+    Ok(())
+}
+
+/// The checksum of a file, as a manifest lists it. `advance` is told the size of each block.
+pub(crate) fn checksum(path: &Path, advance: impl Fn(u64) -> Result<()>) -> io::Result<String> {
+    let mut checksum = Checksum::default();
+    each_block(path, |bytes| {
+        checksum.add(bytes);
+        advance(bytes.len() as u64)
+    })?;
+    Ok(checksum.hex())
+}
+
 impl Stored {
-    /// `path` may be a URL in a bucket.
+    /// Finds the file at `path`, which may be a URL in a bucket.
     pub fn at(path: &Path) -> io::Result<Self> {
         match Bucket::of_path(path).map_err(io::Error::other)? {
             Some((bucket, key)) => {
@@ -135,7 +170,7 @@ impl Stored {
         })
     }
 
-    /// For a file that [has ranges](Self::has_ranges).
+    /// A reader that can seek. The file must [have ranges](Self::has_ranges).
     pub fn cursor(&self) -> Cursor {
         Cursor {
             stored: self.clone(),
@@ -151,7 +186,7 @@ impl Stored {
 pub(crate) struct Cursor {
     stored: Stored,
     position: u64,
-    /// The range that the body has left to give.
+    /// The request that is open, and the range that it has left to give.
     open: Option<(BufReader<Body>, Range<u64>)>,
     window: u64,
     planned: Range<u64>,

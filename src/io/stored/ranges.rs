@@ -13,7 +13,7 @@ use super::{Cursor, Stored};
 /// The decoder asks for each page by itself. A cursor for each column makes that one request.
 pub(crate) struct Ranges<R> {
     size: u64,
-    /// The last one takes in the whole file.
+    /// Each column's bytes and its cursor. The last range takes in the whole file.
     cursors: Vec<(Range<u64>, SharedCursor<R>)>,
 }
 

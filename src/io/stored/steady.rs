@@ -47,7 +47,7 @@ impl FileState {
 pub(super) struct Steady {
     pub file: File,
     pub path: Arc<Path>,
-    /// `None` for a pipe.
+    /// The file's state when it was found; `None` for a pipe.
     pub found: Option<FileState>,
 }
 

@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
-use super::IN_USE;
 use crate::base::failpoint::or_tiny;
 use crate::base::progress::Progress;
 use crate::io::disk;
@@ -25,8 +24,9 @@ use crate::io::stored::read_if_present;
 use crate::{Error, Result};
 
 const LEASE_PATH: &str = ".tokmill/lease";
-/// In the local work folder. It names the run that last took the lease from there. That run has
-/// ended if the next can lock the work folder, so the next need not wait for the lease to expire.
+/// This file in the local work folder names the run that last took the lease from there. That run
+/// has ended if the next can lock the work folder, so the next need not wait for the lease to
+/// expire.
 const LAST_RUN_PATH: &str = ".tokmill/last-run";
 
 /// A holder changes no file once it has missed so many renewals.
@@ -47,7 +47,7 @@ struct Record {
     renewals: u64,
 }
 
-/// Is released when it is dropped.
+/// A run's hold on a folder, which is released when it is dropped.
 pub(super) struct Lease {
     holder: Arc<Holder>,
     heartbeat: JoinHandle<()>,
@@ -151,8 +151,7 @@ impl Holder {
         let (started, mut first_seen) = (Instant::now(), None);
         while let Some((content, version)) = Bucket::wait(self.bucket.get_versioned(&self.key))? {
             if *first_seen.get_or_insert_with(|| content.clone()) != content {
-                let hint = "wait for it to end, or write to another folder";
-                return Err(Error::output(&self.folder, IN_USE, hint));
+                return Err(super::in_use(&self.folder));
             }
             let has_expired = started.elapsed() > EXPIRY_RENEWALS * renewal_interval();
             if has_expired || is_of_run(&content, ended_run) {

@@ -32,7 +32,7 @@ pub(crate) struct Folder {
     staged: Mutex<Vec<String>>,
     /// Folders that this run made, innermost first. They go again if it publishes nothing.
     made: Vec<PathBuf>,
-    /// The system releases it however the run ends.
+    /// The system releases this lock however the run ends.
     _lock: File,
 }
 
@@ -67,7 +67,7 @@ impl Folder {
         &self.root
     }
 
-    /// Comes before any file is staged. Those of an earlier run of this very job stay.
+    /// Must come before any file is staged. The staged files of an earlier run of this job stay.
     pub fn begin(&mut self, identity: &str, interrupt: &Interrupt) -> Result<()> {
         self.staged.get_mut().unwrap().clear();
         Journal::open(&self.root, identity, interrupt).map(|journal| self.journal = Some(journal))
@@ -97,6 +97,10 @@ impl Folder {
         self.old.as_ref()
     }
 
+    fn old_files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.old.iter().flat_map(Manifest::files)
+    }
+
     /// Keeps these files from being replaced or removed, even under `--overwrite`.
     pub fn protect<'a>(&mut self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         let root = self.root.canonicalize().context("read it", &self.root)?;
@@ -104,10 +108,7 @@ impl Folder {
             .filter_map(|path| path.canonicalize().ok())
             .filter(|path| path.starts_with(&root))
             .collect();
-        self.old
-            .iter()
-            .flat_map(Manifest::files)
-            .try_for_each(|file| self.check_is_no_input(&file.path))
+        self.old_files().try_for_each(|file| self.check_is_no_input(&file.path))
     }
 
     fn check_is_no_input(&self, path: &str) -> Result<()> {
@@ -126,23 +127,19 @@ impl Folder {
     pub fn check_free(&self, path: &str) -> Result<()> {
         self.check_is_no_input(path)?;
         let target = self.root.join(path);
+        let hint = "move it, or write to another folder";
         if target.is_dir() {
-            return Err(Error::output(
-                &target,
-                "is a folder",
-                "move it, or write to another folder",
-            ));
+            return Err(Error::output(&target, "is a folder", hint));
         }
         if let Some(file) = target.ancestors().skip(1).find(|folder| folder.is_file()) {
             return Err(Error::output(
                 file,
                 "is a file, but the format needs a folder there",
-                "move it, or write to another folder",
+                hint,
             ));
         }
         if !self.overwrite && !path.starts_with(SIDE_FOLDER) && target.exists() {
-            let hint = "pass --overwrite to replace it, or write to another folder";
-            return Err(Error::output(&target, "exists, and no manifest names it", hint));
+            return Err(super::not_ours(&target));
         }
         Ok(())
     }
@@ -170,7 +167,7 @@ impl Folder {
             disk::rename(from, &staged)?;
         }
         self.staged.lock().unwrap().push(file.path.clone());
-        Ok(is_whole(&staged) || self.old.iter().flat_map(Manifest::files).any(|old| old == file))
+        Ok(is_whole(&staged) || self.old_files().any(|old| old == file))
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<FileInfo> {
@@ -190,7 +187,7 @@ impl Folder {
         self.write(MANIFEST_PATH, json.as_bytes())?;
         let publish = self.staged.lock().unwrap().clone();
         let replaced: HashSet<_> = publish.iter().collect();
-        let old_paths = self.old.iter().flat_map(Manifest::files).map(|file| &file.path);
+        let old_paths = self.old_files().map(|file| &file.path);
         let remove = old_paths.filter(|path| !replaced.contains(path)).cloned().collect();
         let swap = Swap { remove, publish };
         swap.save(&self.root)?;
@@ -204,9 +201,7 @@ fn take_lock(root: &Path) -> Result<File> {
     match file.try_lock() {
         // A run that failed may have removed the file after we opened it.
         Ok(()) if path.exists() => Ok(file),
-        Ok(()) | Err(TryLockError::WouldBlock) => {
-            Err(Error::output(root, IN_USE, "wait for it to end, or write to another folder"))
-        }
+        Ok(()) | Err(TryLockError::WouldBlock) => Err(super::in_use(root)),
         // Cluster file systems are often mounted without locks.
         Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => Ok(file),
         Err(TryLockError::Error(error)) => Err(error).context("lock it", &path),

@@ -4,16 +4,14 @@
 //! each step can be repeated, and the next run finishes what a crash left undone.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::staged::staged_path;
-use crate::base::hash::Checksum;
 use crate::io::disk::{self, remove_if_present, sync_folder};
-use crate::io::stored::read_if_present;
+use crate::io::stored::{self, read_if_present};
 use crate::job::files::{MANIFEST_PATH, stays_inside};
 use crate::job::manifest::FileInfo;
 use crate::{Error, Manifest, Result};
@@ -95,17 +93,12 @@ impl Swap {
     }
 }
 
-/// Whether it has its checksum, staged or already named.
+/// Whether a file has its checksum, whether it is still staged or already has its name.
 fn is_intact(root: &Path, info: &FileInfo) -> bool {
-    let file =
-        File::open(staged_path(root, &info.path)).or_else(|_| File::open(root.join(&info.path)));
-    let (mut checksum, mut block) = (Checksum::default(), vec![0; 1 << 20]);
-    file.is_ok_and(|mut file| {
-        while let Ok(bytes @ 1..) = file.read(&mut block) {
-            checksum.add(&block[..bytes]);
-        }
-        checksum.hex() == info.xxh128
-    })
+    let checksum = |path: &Path| stored::checksum(path, |_| Ok(()));
+    let found =
+        checksum(&staged_path(root, &info.path)).or_else(|_| checksum(&root.join(&info.path)));
+    found.is_ok_and(|found| found == info.xxh128)
 }
 
 fn name_file(root: &Path, path: &str) -> Result<()> {

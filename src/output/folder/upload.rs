@@ -31,7 +31,7 @@ use crate::{Error, Manifest, Result};
 
 const LIST_PATH: &str = ".tokmill/uploading";
 const PROBE_PATH: &str = ".tokmill/probe";
-/// In the local folder.
+/// The journal of uploads, which is in the local folder.
 const JOURNAL_PATH: &str = ".tokmill/uploaded";
 const MAX_AT_ONCE: u64 = 8;
 
@@ -43,7 +43,7 @@ pub(crate) struct Upload {
     overwrite: bool,
     /// The dataset that is there now.
     pub old: Option<Manifest>,
-    /// Its files, and those of any upload that was stopped.
+    /// The files of the old dataset, and of any upload that was stopped.
     ours: BTreeSet<String>,
     /// The new files that the tasks of a cluster have sent.
     sent: BTreeSet<String>,
@@ -52,7 +52,7 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    /// `None` if `output` is no URL.
+    /// Reads what the bucket's folder holds. Returns `None` if `output` is no URL.
     pub fn open(output: &Path, overwrite: bool) -> Result<Option<Self>> {
         let Some((bucket, key)) = Bucket::of_path(output)? else {
             return Ok(None);
@@ -100,7 +100,7 @@ impl Upload {
         Bucket::wait(self.reservation().check(plan))
     }
 
-    /// Of the files there that tokmill wrote.
+    /// The URLs of the files in the folder that tokmill wrote.
     pub fn urls(&self) -> HashSet<String> {
         let paths = self.ours.iter().map(String::as_str).chain([MANIFEST_PATH]);
         paths.map(|path| format!("{}{}", self.bucket.root(), self.key(path))).collect()
@@ -129,15 +129,14 @@ impl Upload {
         if may_replace || self.bucket.look(&self.key(path)).await?.is_none() {
             return Ok(());
         }
-        let hint = "pass --overwrite to replace it, or write to another folder";
-        Err(Error::output(&self.url.join(path), "exists, and no manifest names it", hint))
+        Err(super::not_ours(&self.url.join(path)))
     }
 
     async fn list(&self, paths: &BTreeSet<String>) -> Result<()> {
         self.bucket.put(&self.key(LIST_PATH), serde_json::json!(paths).to_string().into()).await
     }
 
-    /// Once there is a manifest, that says which files are ours.
+    /// Removes the list of our files, which a manifest makes needless.
     pub fn remove_list(&self) -> Result<()> {
         Bucket::wait(self.bucket.remove_if_present(&self.key(LIST_PATH)))
     }
@@ -148,7 +147,7 @@ impl Upload {
         Bucket::wait(self.list(&self.ours))
     }
 
-    /// The old dataset is none from here on, so its files can be replaced.
+    /// Removes the old dataset's manifest, so that its files can be replaced.
     pub fn retire_old(&mut self) -> Result<()> {
         self.claim([])?;
         Bucket::wait(self.bucket.remove_if_present(&self.key(MANIFEST_PATH)))
@@ -234,7 +233,7 @@ struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    /// Those of a dataset that was given up for this one. The store may have dropped them itself.
+    /// Drops the parts of a dataset that was given up, unless the store has done so itself.
     async fn drop_stale_parts(&self, manifest: &Manifest) {
         for ((path, checksum), earlier) in &self.journal.earlier {
             if let Some(id) = &earlier.upload

@@ -33,7 +33,7 @@ pub(super) struct Earlier {
 
 pub(super) struct Uploaded {
     path: PathBuf,
-    /// By each file's path and checksum.
+    /// What earlier runs have done, by each file's path and checksum.
     pub earlier: HashMap<(String, String), Earlier>,
     length: Mutex<u64>,
 }

@@ -10,12 +10,13 @@
 use std::io;
 use std::path::Path;
 
-use super::shared::example;
+use prost::Message;
+
 use super::shared::read::require;
 use super::shared::riegeli::{self, BLOCK_BYTES, LongChunk, records_chunk};
-use super::shared::wire::{number_in, push_length, push_numbers};
 use super::shared::write::each_record;
-use super::{Allowance, Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use super::shared::{example, wire};
+use super::{Allowance, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::io::memory::Budget;
 use crate::io::stored::Stored;
 use crate::job::Dtype;
@@ -29,19 +30,49 @@ const OPTIONS: &str =
 
 pub(super) struct ArrayRecord;
 
-fn message(numbers: &[u64]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    push_numbers(numbers, &mut bytes);
-    bytes
+// The fields are `required`, so that one whose value is 0 is written too.
+
+/// The first record of the footer.
+#[derive(Message)]
+struct FooterStart {
+    #[prost(message, required, tag = 1)]
+    counts: CountsAndOptions,
+}
+
+#[derive(Message)]
+struct CountsAndOptions {
+    #[prost(uint64, required, tag = 1)]
+    version: u64,
+    #[prost(uint64, required, tag = 2)]
+    chunks: u64,
+    #[prost(uint64, required, tag = 3)]
+    records: u64,
+    #[prost(string, required, tag = 4)]
+    options: String,
+}
+
+/// Each further record of the footer.
+#[derive(Message)]
+struct ListedChunk {
+    #[prost(uint64, required, tag = 1)]
+    offset: u64,
+    #[prost(uint64, required, tag = 2)]
+    bytes: u64,
+    #[prost(uint64, required, tag = 3)]
+    records: u64,
+}
+
+#[derive(Message)]
+struct Postscript {
+    #[prost(uint64, required, tag = 1)]
+    footer_offset: u64,
+    #[prost(uint64, required, tag = 2)]
+    magic: u64,
 }
 
 impl TokenFormat for ArrayRecord {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Int32]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
@@ -60,24 +91,23 @@ impl TokenFormat for ArrayRecord {
             example::write(piece, tokens, &mut example, scratch);
             chunks.push((records_chunk(&[&example]), example.len() as u64));
         };
-        let mut about = message(&[1, shard.record_count(), shard.record_count()]);
-        push_length(4, OPTIONS.len(), &mut about);
-        about.extend(OPTIONS.as_bytes());
-        let mut first = Vec::new();
-        push_length(1, about.len(), &mut first);
-        first.extend(about);
+        let records = shard.record_count();
+        let counts =
+            CountsAndOptions { version: 1, chunks: records, records, options: OPTIONS.into() };
         let mut footer = LongChunk::new(&shard.stream.scratch_for_one_file())?;
 
         files.add(path, |out| {
-            footer.push(&first)?;
+            footer.push(&FooterStart { counts }.encode_to_vec())?;
             let mut file = riegeli::Writer { out, position: 0 };
             file.append(&riegeli::chunk(b's', 0, 0, &[]))?;
             each_record(shard, chunk, |chunks| {
                 chunks.into_iter().try_for_each(|(chunk, bytes)| {
-                    footer.push(&message(&[file.append(&chunk)?, bytes, 1]))
+                    let offset = file.append(&chunk)?;
+                    footer.push(&ListedChunk { offset, bytes, records: 1 }.encode_to_vec())
                 })
             })?;
-            let postscript = message(&[file.append_long(&footer)?, POSTSCRIPT_MAGIC]);
+            let footer_offset = file.append_long(&footer)?;
+            let postscript = Postscript { footer_offset, magic: POSTSCRIPT_MAGIC }.encode_to_vec();
             file.pad_to_block()?;
             file.append(&records_chunk(&[&postscript; 3]))?;
             file.pad_to_block()
@@ -85,11 +115,7 @@ impl TokenFormat for ArrayRecord {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage {
-            library: "Grain",
-            reads_folder: false,
-            line: format!("dataset = ArrayRecordDataSource([{file}])"),
-        }
+        Usage::of_file("Grain", format!("dataset = ArrayRecordDataSource([{file}])"))
     }
 
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {
@@ -100,7 +126,8 @@ impl TokenFormat for ArrayRecord {
         let file = Stored::at(path)?;
         Ok(Opened::Records(Box::new(move |start, allowance, visit| match start.offsets {
             Some(offsets) => {
-                scan(&file, offsets.iter().map(|&offset| Ok((offset, 1))), 0, allowance, visit)
+                let listed = |&offset| Ok(ListedChunk { offset, bytes: 0, records: 1 });
+                scan(&file, offsets.iter().map(listed), 0, allowance, visit)
             }
             None => scan(&file, chunks(&file, allowance)?, start.record, allowance, visit),
         })))
@@ -108,39 +135,40 @@ impl TokenFormat for ArrayRecord {
 
     fn record_offsets(&self, path: &Path) -> io::Result<Option<Vec<u64>>> {
         let chunks = chunks(&Stored::at(path)?, &Allowance::new(&Budget::unlimited(), path))?;
-        chunks.map(|chunk| chunk.map(|(offset, count)| (count == 1).then_some(offset))).collect()
+        chunks
+            .map(|chunk| chunk.map(|chunk| (chunk.records == 1).then_some(chunk.offset)))
+            .collect()
     }
 }
 
-/// The offset of each, and its count of records.
+/// The chunks that the footer lists.
 fn chunks(
     file: &Stored,
     allowance: &Allowance,
-) -> io::Result<impl Iterator<Item = io::Result<(u64, u64)>> + use<>> {
+) -> io::Result<impl Iterator<Item = io::Result<ListedChunk>> + use<>> {
     let size = file.size().unwrap_or(0);
     require(size > BLOCK_BYTES && size.is_multiple_of(BLOCK_BYTES), "it is cut short")?;
-    let mut postscript = Vec::new();
+    let mut postscript = Postscript::default();
     riegeli::Reader::new(file.cursor()).each_record(size - BLOCK_BYTES, allowance, |first| {
-        postscript = first.into();
+        postscript = wire::decode(first)?;
         Ok(false)
     })?;
-    require(number_in(&postscript, 2)? == POSTSCRIPT_MAGIC, "it has no postscript")?;
-    let mut footer = riegeli::long_records(file, number_in(&postscript, 1)?, allowance)?;
+    require(postscript.magic == POSTSCRIPT_MAGIC, "it has no postscript")?;
+    let mut footer = riegeli::long_records(file, postscript.footer_offset, allowance)?;
     let _counts_and_options = footer.next().transpose()?;
-    Ok(footer
-        .map(|entry| entry.and_then(|entry| Ok((number_in(&entry, 1)?, number_in(&entry, 3)?)))))
+    Ok(footer.map(|listed| wire::decode(&listed?)))
 }
 
 fn scan(
     file: &Stored,
-    chunks: impl Iterator<Item = io::Result<(u64, u64)>>,
+    chunks: impl Iterator<Item = io::Result<ListedChunk>>,
     mut first: u64,
     allowance: &Allowance,
     visit: Visit,
 ) -> io::Result<()> {
     let mut file = riegeli::Reader::new(file.cursor());
     for chunk in chunks {
-        let (offset, count) = chunk?;
+        let ListedChunk { offset, records: count, .. } = chunk?;
         if first < count {
             let mut numbers = 0..;
             let wants_more = file.each_record(offset, allowance, |record| {

@@ -33,8 +33,7 @@ impl TokenFormat for Bin {
     }
 
     fn path(&self, target: &Target, place: Place) -> String {
-        let number = target.shard_tokens().map(|_| format!("_{:06}", place.number));
-        format!("{}{}.bin", target.settings.prefixed(place.split), number.unwrap_or_default())
+        format!("{}.bin", target.numbered_stem(place))
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
@@ -54,12 +53,12 @@ impl TokenFormat for Bin {
     }
 }
 
-/// For any format that is a header and then an array.
+/// The usage of any format that is a header and then an array.
 pub(super) fn memmap_usage(target: &Target, file: &str, header_bytes: usize) -> Usage {
     let offset = if header_bytes > 0 { format!(", offset={header_bytes}") } else { String::new() };
     let rows =
         target.settings.seq_len.map(|row| format!(".reshape(-1, {row})")).unwrap_or_default();
     let line =
         format!("tokens = np.memmap({file}, dtype=np.{}, mode=\"r\"{offset}){rows}", target.dtype);
-    Usage { library: "NumPy", reads_folder: false, line }
+    Usage::of_file("NumPy", line)
 }

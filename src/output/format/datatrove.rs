@@ -11,7 +11,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::shared::read::{check_header_bytes, companion, has_extension, numbers_at, require};
-use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::base::ranges::cut_at_multiples;
 use crate::job::{Dtype, Shuffle};
 use crate::{Error, Result};
@@ -49,10 +49,6 @@ fn read_metadata(path: &Path) -> io::Result<Metadata> {
 impl TokenFormat for Datatrove {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Uint16, Dtype::Uint32]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn check(&self, target: &Target) -> Result<()> {
@@ -108,13 +104,10 @@ impl TokenFormat for Datatrove {
     fn usage(&self, target: &Target, _: &str, folder: &str) -> Usage {
         let (seq_len, bytes) =
             (target.settings.seq_len.map_or(2048, |row| row - 1), target.id_bytes());
-        Usage {
-            library: "datatrove",
-            reads_folder: true,
-            line: format!(
-                "dataset = DatatroveFolderDataset({folder}, seq_len={seq_len}, token_size={bytes})"
-            ),
-        }
+        let line = format!(
+            "dataset = DatatroveFolderDataset({folder}, seq_len={seq_len}, token_size={bytes})"
+        );
+        Usage::of_folder("datatrove", line)
     }
 
     fn recognizes(&self, path: &Path, _: &[u8]) -> bool {

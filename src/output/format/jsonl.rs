@@ -7,8 +7,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::shared::read::bytes_at;
 use super::{Place, TextFormat};
+use crate::io::stored;
 use crate::job::Settings;
 
 pub(super) struct Jsonl;
@@ -31,7 +31,7 @@ impl TextFormat for Jsonl {
     }
 
     fn read(&self, path: &Path, _: u64, bytes: Range<u64>) -> io::Result<Option<String>> {
-        let line = bytes_at(path, bytes)?;
+        let line = stored::read_range(path, bytes)?;
         Ok(serde_json::from_slice(&line).ok().map(|Line { text }| text.into_owned()))
     }
 }

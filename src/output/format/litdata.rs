@@ -12,11 +12,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::shared::read::{
-    IdType, has_extension, index_json, invalid, number, numbers_at, require,
-};
+use super::shared::read::{IdType, has_extension, index_json, invalid, numbers_at, require, words};
 use super::shared::write::{Out, narrow};
-use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::Result;
 use crate::base::hash::Checksum;
 use crate::io::stored;
@@ -54,10 +52,6 @@ struct Index {
 impl TokenFormat for Litdata {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Int32, Dtype::Uint16]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn default_shard_tokens(&self, target: &Target) -> Option<u64> {
@@ -103,7 +97,7 @@ impl TokenFormat for Litdata {
                 "item_loader": "TokensLoader",
                 "data_spec": r#"[1, {"type": null, "context": null, "children_spec": []}]"#,
             },
-            // It names the loader's download cache, so it must change with the content; but not with time.
+            // This names the loader's download cache, so it changes with the content only.
             "updated_at": format!("{}.0", u32::from_str_radix(&content.hex()[..8], 16).expect("it is hex")),
         });
         files.add(&format!("{folder}/index.json"), |out| write!(out, "{index}"))
@@ -111,13 +105,10 @@ impl TokenFormat for Litdata {
 
     fn usage(&self, target: &Target, _: &str, folder: &str) -> Usage {
         let block = target.settings.seq_len.unwrap_or(2049);
-        Usage {
-            library: "litdata",
-            reads_folder: true,
-            line: format!(
-                "dataset = StreamingDataset({folder}, item_loader=TokensLoader(block_size={block}))"
-            ),
-        }
+        let line = format!(
+            "dataset = StreamingDataset({folder}, item_loader=TokensLoader(block_size={block}))"
+        );
+        Usage::of_folder("litdata", line)
     }
 
     fn recognizes(&self, path: &Path, _: &[u8]) -> bool {
@@ -148,23 +139,22 @@ impl TokenFormat for Litdata {
 
     fn open(&self, path: &Path, hint: Hint) -> io::Result<Opened> {
         let id_type = hint.listed_type.map_or_else(|| hint.id_type(), Ok)?;
-        let mut file = stored::open(path)?;
-        let (items, first) = (number(&mut file, 4)?, number(&mut file, 4)?);
+        let [items, first] = words(stored::open(path)?)?;
         require(first == 4 * (items + 2), "its first item is not after its offsets")?;
         Opened::array(path, first, id_type, None)
     }
 
     fn document_ends(&self, path: &Path, tokens: u64) -> io::Result<Option<Numbers>> {
         let mut file = stored::open(path)?;
-        let (items, first) = (number(&mut file, 4)?, number(&mut file, 4)?);
+        let [items, first] = words(&mut file)?;
         let id_bytes = (file.size().saturating_sub(first) / tokens.max(1)).max(1);
         let ends = numbers_at(path, 8, items, 4)?;
         Ok(Some(Box::new(ends.map(move |end| Ok(end?.wrapping_sub(first) / id_bytes)))))
     }
 }
 
-/// A count, and the offsets of the records, which begin `gap` bytes after these. `size` gives the
-/// bytes for so many tokens.
+/// Writes the count and the offsets of the records, which begin `gap` bytes after those. `size`
+/// gives the bytes for so many tokens.
 pub(super) fn write_offsets(
     shard: &Shard,
     gap: u64,

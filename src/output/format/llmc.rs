@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 
 use super::bin::memmap_usage;
-use super::shared::read::{invalid, numbers};
+use super::shared::read::{invalid, words};
 use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::base::words::counted;
 use crate::io::stored;
@@ -72,16 +72,15 @@ impl TokenFormat for Llmc {
     }
 
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {
-        numbers(head, 1, 4)
-            .is_ok_and(|words| VARIANTS.iter().any(|(_, [magic, _])| *magic == words[0]))
+        words(head).is_ok_and(|[first]| VARIANTS.iter().any(|(_, [magic, _])| *magic == first))
     }
 
     fn open(&self, path: &Path, _: Hint) -> io::Result<Opened> {
-        let header = numbers(stored::open(path)?, 3, 4)?;
-        let variant = VARIANTS.iter().find(|(_, start)| header.starts_with(start));
+        let [magic, version, tokens] = words(stored::open(path)?)?;
+        let variant = VARIANTS.iter().find(|(_, start)| *start == [magic, version]);
         let &(dtype, _) =
             variant.ok_or_else(|| invalid("its magic number or version is unknown"))?;
-        Opened::array(path, HEADER_BYTES as u64, dtype.into(), Some(header[2]))
+        Opened::array(path, HEADER_BYTES as u64, dtype.into(), Some(tokens))
     }
 }
 

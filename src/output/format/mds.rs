@@ -17,11 +17,12 @@ use serde_json::{Value, json};
 use super::litdata::write_offsets;
 use super::shared::piece::Piece;
 use super::shared::read::{
-    IdType, check_header_bytes, has_extension, index_json, invalid, number, numbers, require, take,
+    IdType, check_header_bytes, has_extension, index_json, invalid, number, require, take,
+    visit_record, words,
 };
 use super::shared::wire::split_off;
 use super::shared::write::each_record;
-use super::{Allowance, Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use super::{Allowance, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::io::stored::Stored;
 use crate::job::Dtype;
 use crate::job::manifest::FileInfo;
@@ -58,10 +59,6 @@ fn shape(length: u64) -> impl ExactSizeIterator<Item = u8> {
 impl TokenFormat for Mds {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Int32, Dtype::Uint16, Dtype::Uint32]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn default_shard_tokens(&self, target: &Target) -> Option<u64> {
@@ -135,11 +132,8 @@ impl TokenFormat for Mds {
     }
 
     fn usage(&self, _: &Target, _: &str, folder: &str) -> Usage {
-        Usage {
-            library: "mosaicml-streaming",
-            reads_folder: true,
-            line: format!("dataset = StreamingDataset(local={folder}, batch_size=1)"),
-        }
+        let line = format!("dataset = StreamingDataset(local={folder}, batch_size=1)");
+        Usage::of_folder("mosaicml-streaming", line)
     }
 
     /// The loader unpacks a compressed shard beside it, and then only one of the two counts.
@@ -153,7 +147,7 @@ impl TokenFormat for Mds {
 
     fn listed_files(&self, folder: &Path) -> io::Result<Option<usize>> {
         let shards = index_json::<Index>(folder)?.and_then(|index| index.shards);
-        // One at the top can list the shards of the folders below.
+        // An index at the top can list the shards of the folders below.
         let is_here = |shard: &&ListedShard| {
             shard.raw_data.as_ref().is_some_and(|data| !data.basename.contains('/'))
         };
@@ -207,9 +201,7 @@ fn scan(
     visit: Visit,
 ) -> io::Result<()> {
     const DISORDER: &str = "its offsets are out of order";
-    let [count, first_start] = numbers(open_at(0)?, 2, 4)?[..] else {
-        unreachable!("two were read")
-    };
+    let [count, first_start] = words(open_at(0)?)?;
     let table_bytes = 4 * (count + 2);
     require(first_start > table_bytes, DISORDER)?;
     check_header_bytes("its list of columns", first_start - table_bytes)?;
@@ -225,15 +217,16 @@ fn scan(
     let ids_column = find("tokens")
         .or(find("input_ids"))
         .ok_or_else(|| invalid("it has no column tokens or input_ids"))?;
+    let mask_column = find("loss_mask");
 
     let mut bounds = open_at(4 + 4 * first.min(count))?;
     let mut start = number(&mut bounds, 4)?;
     let (mut shard, mut ids, mut mask) = (open_at(start)?, Vec::new(), Vec::new());
-    let mut held = allowance.hold("a sample", 0)?;
+    let mut claim = allowance.hold("a sample", 0)?;
     for _ in first..count {
         let end = number(&mut bounds, 4)?;
         require(start <= end, DISORDER)?;
-        held.grow_to((end - start) * SAMPLE_GROWTH)?;
+        claim.grow_to((end - start) * SAMPLE_GROWTH).map_err(io::Error::other)?;
         let sample = take(&mut shard, end - std::mem::replace(&mut start, end))?;
         let sample = &mut &sample[..];
         let sizes: Vec<_> = sizes
@@ -243,12 +236,10 @@ fn scan(
         let values: Vec<_> =
             sizes.into_iter().map(|size| split_off(sample, size)).collect::<io::Result<_>>()?;
         decode(values[ids_column], &encodings[ids_column], hint, &mut ids)?;
-        let mask = find("loss_mask").map(|column| {
+        if let Some(column) = mask_column {
             decode(values[column], &encodings[column], hint, &mut mask)?;
-            require(mask.len() == ids.len(), "a loss mask has another length than its ids")?;
-            io::Result::Ok(mask.iter().map(|&value| u8::from(value != 0)).collect::<Vec<_>>())
-        });
-        if !visit(&ids, mask.transpose()?.as_deref()) {
+        }
+        if !visit_record(&ids, mask_column.map(|_| &mask[..]), visit)? {
             return Ok(());
         }
     }

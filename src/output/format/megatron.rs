@@ -12,14 +12,14 @@ use std::path::Path;
 
 use super::shared::read::{IdType, has_extension, invalid, number, numbers_at, require, take};
 use super::shared::write::narrow;
-use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
 use crate::Result;
 use crate::io::stored::{self, Cursor};
 use crate::job::Dtype;
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0\x01\0\0\0\0\0\0\0";
 const HEADER_BYTES: u64 = 34;
-/// By their codes, from 1. LITPKDS has the same, but for the two that hold no ids.
+/// The types in the order of their codes, from 1. LITPKDS differs only in the two floats.
 const TYPES: [&str; 8] = ["uint8", "int8", "int16", "int32", "int64", "float", "float", "uint16"];
 
 pub(super) struct Megatron;
@@ -37,7 +37,7 @@ pub(super) fn read_type(header: impl Read) -> io::Result<IdType> {
     IdType::named(name.ok_or_else(|| invalid("its type code is unknown"))?)
 }
 
-/// The type, and the index after it.
+/// Opens a data file's `.idx`. Returns the type of its ids, and a reader for what follows that.
 fn open_index(path: &Path) -> io::Result<(IdType, BufReader<Cursor>)> {
     let file = stored::open(&path.with_extension("idx"))
         .map_err(|error| invalid(format!("its .idx: {error}")))?;
@@ -55,17 +55,8 @@ impl TokenFormat for Megatron {
         Some(default_dtype(vocab_size))
     }
 
-    fn cut(&self) -> Cut {
-        Cut::Records
-    }
-
     fn path(&self, target: &Target, place: Place) -> String {
-        let number = target.shard_tokens().map(|_| format!("_{:06}", place.number));
-        format!(
-            "{}{}_text_document.bin",
-            target.settings.prefixed(place.split),
-            number.unwrap_or_default()
-        )
+        format!("{}_text_document.bin", target.numbered_stem(place))
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
@@ -90,11 +81,8 @@ impl TokenFormat for Megatron {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage {
-            library: "megatron-core",
-            reads_folder: false,
-            line: format!("dataset = IndexedDataset({}\")", file.trim_end_matches(".bin\"")),
-        }
+        let line = format!("dataset = IndexedDataset({}\")", file.trim_end_matches(".bin\""));
+        Usage::of_file("megatron-core", line)
     }
 
     fn recognizes(&self, path: &Path, _: &[u8]) -> bool {
@@ -110,12 +98,8 @@ impl TokenFormat for Megatron {
         let (id_bytes, path) = (path.metadata()?.len() / tokens.max(1), path.with_extension("idx"));
         let (sequences, documents) = (number(&mut index, 8)?, number(&mut index, 8)?);
         let part = |bytes_before: u64, count, bytes| {
-            numbers_at(
-                &path,
-                HEADER_BYTES.saturating_add(bytes_before.saturating_mul(sequences)),
-                count,
-                bytes,
-            )
+            let offset = HEADER_BYTES.saturating_add(bytes_before.saturating_mul(sequences));
+            numbers_at(&path, offset, count, bytes)
         };
         let mut places = part(0, sequences, 4)?.zip(part(4, sequences, 8)?);
         let (mut read, mut end) = (0, 0);

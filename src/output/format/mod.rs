@@ -47,7 +47,7 @@ pub(crate) trait TextFormat: Sync {
     /// Appends the bytes that stand for a document. Returns whether line breaks had to become spaces.
     fn append(&self, text: &str, out: &mut Vec<u8>) -> bool;
 
-    /// About how many of those bytes a file has; `None` where a split is one file.
+    /// About how many bytes of documents a file has; `None` where a split is one file.
     fn shard_bytes(&self, _: &Settings, _: Split) -> Option<u64> {
         None
     }
@@ -85,22 +85,35 @@ pub(crate) struct Target<'a> {
 pub(crate) struct Usage {
     pub library: &'static str,
     pub line: String,
-    /// And not only the one file.
+    /// Whether the line reads the whole folder, and not only one file.
     pub reads_folder: bool,
+}
+
+impl Usage {
+    fn of_file(library: &'static str, line: String) -> Self {
+        Self { library, line, reads_folder: false }
+    }
+
+    fn of_folder(library: &'static str, line: String) -> Self {
+        Self { library, line, reads_folder: true }
+    }
 }
 
 pub(crate) trait TokenFormat: Sync {
     /// The types that its loaders read. The first that holds the highest id is the default.
     fn dtypes(&self) -> &[Dtype];
 
-    /// Where its loaders choose the type by a rule of their own.
+    /// The default type, if the format's loaders choose one by a rule of their own.
     fn default_dtype(&self, _vocab_size: u64) -> Option<Dtype> {
         None
     }
 
-    fn cut(&self) -> Cut;
+    /// Where a shard may end. Most formats keep records whole.
+    fn cut(&self) -> Cut {
+        Cut::Records
+    }
 
-    /// `None` where a split is one file.
+    /// The tokens in a shard unless `--shard-tokens` is given; `None` where a split is one file.
     fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
         None
     }
@@ -136,7 +149,7 @@ pub(crate) trait TokenFormat: Sync {
         Ok(())
     }
 
-    /// `file` and `folder` are Python strings.
+    /// The Python that reads the dataset. `file` and `folder` are Python string literals.
     fn usage(&self, target: &Target, file: &str, folder: &str) -> Usage;
 
     /// Whether a file that begins with `head` is one of its data files.
@@ -261,7 +274,13 @@ impl<'a> Target<'a> {
         self.dtype.width().bytes() as u64
     }
 
-    /// For formats whose file names have a part that cannot be left out.
+    /// The split's name after any `--name`, and then the shard's number if there are shards.
+    fn numbered_stem(&self, place: Place) -> String {
+        let number = self.shard_tokens().map(|_| format!("_{:06}", place.number));
+        self.settings.prefixed(place.split) + &number.unwrap_or_default()
+    }
+
+    /// The `--name`, or a default for formats whose file names cannot do without one.
     fn name(&self) -> &str {
         self.settings.name.as_deref().unwrap_or("data")
     }

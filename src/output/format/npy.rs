@@ -14,7 +14,7 @@ use crate::io::stored;
 use crate::job::Dtype;
 use crate::{Error, Result};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 pub(super) struct Npy;
 
@@ -51,22 +51,15 @@ impl TokenFormat for Npy {
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
-        let (sign, bytes) =
-            (if target.dtype == Dtype::Int32 { 'i' } else { 'u' }, target.id_bytes());
-        let fields = format!(
-            "{{'descr': '<{sign}{bytes}', 'fortran_order': False, 'shape': ({},), }}",
-            shard.len()
-        );
+        let (code, tokens) = (IdType::from(target.dtype).numpy_code(), shard.len());
+        let fields =
+            format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({tokens},), }}");
         let header = [MAGIC, &[1, 0, 118, 0], format!("{fields:117}\n").as_bytes()].concat();
         files.add_array(path, &header, shard, target.dtype)
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage {
-            library: "NumPy",
-            reads_folder: false,
-            line: format!("tokens = np.load({file}, mmap_mode=\"r\")"),
-        }
+        Usage::of_file("NumPy", format!("tokens = np.load({file}, mmap_mode=\"r\")"))
     }
 
     fn recognizes(&self, _: &Path, head: &[u8]) -> bool {
@@ -83,12 +76,8 @@ impl TokenFormat for Npy {
         let fields = String::from_utf8_lossy(&take(file, length)?).replace(' ', "");
         let (type_name, tokens) = parse(&fields)
             .ok_or_else(|| invalid("it is no little-endian array of integers in row order"))?;
-        Opened::array(
-            path,
-            8 + length_bytes as u64 + length,
-            IdType::named(&type_name)?,
-            Some(tokens),
-        )
+        let offset = 8 + length_bytes as u64 + length;
+        Opened::array(path, offset, IdType::named(&type_name)?, Some(tokens))
     }
 }
 

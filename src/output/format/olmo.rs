@@ -15,7 +15,7 @@ use flate2::write::GzEncoder;
 
 use super::bin::memmap_usage;
 use super::shared::read::{IdType, MAX_HEADER_BYTES, check_header_bytes, has_extension, invalid};
-use super::{Cut, Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
+use super::{Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage, npy};
 use crate::io::stored;
 use crate::job::Dtype;
 use crate::{Error, Result};
@@ -34,10 +34,6 @@ fn inferred(vocab_size: u64) -> &'static str {
 impl TokenFormat for Olmo {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Uint16, Dtype::Uint32]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
@@ -99,7 +95,7 @@ impl TokenFormat for Olmo {
     }
 
     fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
-        has_extension(path, "npy") && !head.starts_with(b"\x93NUMPY")
+        has_extension(path, "npy") && !head.starts_with(npy::MAGIC)
     }
 
     /// A type that is given counts only where the list of documents does not speak against it.
@@ -155,7 +151,8 @@ fn bounds(path: &Path) -> io::Result<Option<Numbers>> {
     }))))
 }
 
-/// With percent escapes for what would end the cell or its line, or make a formula of it.
+/// `text` as a CSV cell. What would end the cell or its line, or make a formula, is
+/// percent-escaped.
 fn cell(text: &str) -> String {
     let mut cell = String::new();
     for (at, character) in text.char_indices() {

@@ -23,7 +23,7 @@ use super::parquet_columns::{Column, arrays, schema};
 use super::shared::pages::PageClaims;
 use super::shared::read::{IdType, has_extension, invalid, number, require};
 use super::shared::row_groups::write_row_groups;
-use super::{Allowance, Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use super::{Allowance, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
 use crate::base::guard::guarded;
 use crate::io::stored::{Ranges, Stored};
 use crate::job::{Dtype, Settings};
@@ -34,7 +34,7 @@ const ROW_GROUP_TOKENS: u64 = 1 << 20;
 const TOKEN_BYTES: u64 = 22;
 const COLUMN_BYTES: u64 = 10;
 
-/// The first is ours. Without it, Hugging Face's two say what is trained on.
+/// The columns that say what is trained on. Hugging Face's two count only if ours is missing.
 const MASK_COLUMNS: [&str; 3] = ["loss_mask", "labels", "attention_mask"];
 
 /// Rows are read in batches of about so many tokens.
@@ -59,11 +59,7 @@ impl TokenFormat for Parquet {
         &[Dtype::Int32, Dtype::Uint16, Dtype::Uint32]
     }
 
-    fn cut(&self) -> Cut {
-        Cut::Records
-    }
-
-    /// 500 MB in memory, as `datasets` shards.
+    /// A shard takes 500 MB in memory, as those of `datasets` do.
     fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
         Some(125_000_000)
     }
@@ -93,7 +89,7 @@ impl TokenFormat for Parquet {
             }
             root => format!("dataset = load_dataset({root}\")"),
         };
-        Usage { library: "datasets", line, reads_folder: true }
+        Usage::of_folder("datasets", line)
     }
 
     fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
@@ -110,10 +106,8 @@ impl TokenFormat for Parquet {
 
 /// Visits the rows from `first` on.
 fn scan(file: &Stored, mut first: u64, allowance: &Allowance, visit: Visit) -> io::Result<()> {
-    let _held = allowance.hold("its footer", footer_bytes(file)? * FOOTER_GROWTH)?;
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let bytes = Ranges::new(file, &[], |cursor| cursor);
-    let footer = guarded(|| ArrowReaderMetadata::load(&bytes, options)).map_err(invalid)?;
+    let _claim = allowance.hold("its footer", footer_bytes(file)? * FOOTER_GROWTH)?;
+    let footer = read_footer(file)?;
     let columns = needed_columns(footer.parquet_schema())?;
     let claims = PageClaims::new(allowance.hold("a page of its rows", 0)?);
     let failed = |cause: String| claims.take_refusal().unwrap_or_else(|| invalid(cause));
@@ -137,6 +131,12 @@ fn scan(file: &Stored, mut first: u64, allowance: &Allowance, visit: Visit) -> i
         require(read == rows, OTHER_ROWS)?;
     }
     require(all_rows == footer.metadata().file_metadata().num_rows() as u64, OTHER_ROWS)
+}
+
+pub(super) fn read_footer(file: &Stored) -> io::Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let bytes = Ranges::new(file, &[], |cursor| cursor);
+    guarded(|| ArrowReaderMetadata::load(&bytes, options)).map_err(invalid)
 }
 
 /// The footer's length stands before the magic word that ends the file.
@@ -194,7 +194,7 @@ fn open_group(
         .build()
 }
 
-/// Returns whether more are wanted.
+/// Visits each row of a batch, and returns whether more are wanted.
 fn visit_rows(batch: &RecordBatch, visit: Visit) -> io::Result<bool> {
     let list = |name: &str| batch.column_by_name(name)?.as_list_opt::<i32>();
     let rows = list("input_ids").or(list("tokens")).ok_or_else(|| invalid(NO_IDS))?;

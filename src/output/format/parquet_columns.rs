@@ -1,4 +1,4 @@
-//! The columns of tokenized Parquet. Each is a list, and a row has a record's.
+//! The columns of tokenized Parquet. Each is a column of lists, with a row for each record.
 //!
 //! ```text
 //! input_ids        the ids
@@ -22,7 +22,7 @@ use super::{Shard, Target};
 use crate::base::ranges::cut_at_multiples;
 use crate::job::{Dtype, Trainer};
 
-/// What the Trainer's loss passes over.
+/// The label that the loss of Hugging Face's Trainer passes over.
 const IGNORED_LABEL: i32 = -100;
 
 #[derive(Clone, Copy)]

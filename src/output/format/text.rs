@@ -4,8 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use super::shared::read::bytes_at;
 use super::{Place, TextFormat};
+use crate::io::stored;
 use crate::job::Settings;
 
 pub(super) struct Text;
@@ -26,7 +26,7 @@ impl TextFormat for Text {
     }
 
     fn read(&self, path: &Path, _: u64, bytes: Range<u64>) -> io::Result<Option<String>> {
-        let line = bytes_at(path, bytes)?;
+        let line = stored::read_range(path, bytes)?;
         Ok(line.strip_suffix(b"\n").and_then(|text| String::from_utf8(text.into()).ok()))
     }
 }

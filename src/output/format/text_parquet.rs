@@ -16,10 +16,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
 
-use super::parquet::file_name;
+use super::parquet::{file_name, read_footer};
 use super::shared::piece::Piece;
 use super::shared::read::invalid;
 use super::shared::row_groups::write_row_groups;
@@ -29,7 +29,7 @@ use crate::io::stored::{Ranges, Stored};
 use crate::job::{Settings, TEXT_FIELD, Trainer};
 use crate::{Result, Split};
 
-/// As nanochat's own files have.
+/// The bytes of text in a file, as nanochat's own files have.
 const SHARD_BYTES: u64 = 250_000_000;
 const MAX_GROUP_BYTES: u64 = 4 << 20;
 /// A small file has about so many row groups, or one for each document.
@@ -83,10 +83,10 @@ impl TextFormat for TextParquet {
 
     fn read(&self, path: &Path, record: u64, _: Range<u64>) -> io::Result<Option<String>> {
         let file = Stored::at(path)?;
+        let footer = read_footer(&file)?;
         let read = || {
-            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             let bytes = Ranges::new(&file, &[], |cursor| cursor);
-            let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer);
             let (mut first, mut group) = (0, 0);
             for rows in builder.metadata().row_groups().iter().map(|group| group.num_rows() as u64)
             {

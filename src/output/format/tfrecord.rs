@@ -10,7 +10,7 @@ use std::path::Path;
 use super::shared::example;
 use super::shared::read::{has_extension, number, require, take};
 use super::shared::write::each_record;
-use super::{Cut, Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage};
+use super::{Files, Hint, Opened, Place, Shard, Start, Target, TokenFormat, Usage};
 use crate::Result;
 use crate::io::stored;
 use crate::job::Dtype;
@@ -23,7 +23,7 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
-/// `bytes` without the checksum that ends them, if that is right.
+/// Checks the checksum that ends `bytes`, and returns them without it.
 fn checked(bytes: &[u8]) -> io::Result<&[u8]> {
     let (content, stored) = bytes.split_at(bytes.len().saturating_sub(4));
     require(stored == checksum(content), "a record has the wrong checksum").map(|()| content)
@@ -32,10 +32,6 @@ fn checked(bytes: &[u8]) -> io::Result<&[u8]> {
 impl TokenFormat for TfRecord {
     fn dtypes(&self) -> &[Dtype] {
         &[Dtype::Int32]
-    }
-
-    fn cut(&self) -> Cut {
-        Cut::Records
     }
 
     fn default_shard_tokens(&self, _: &Target) -> Option<u64> {
@@ -53,7 +49,7 @@ impl TokenFormat for TfRecord {
     fn write(&self, _: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {
         files.add(path, |out| {
             let make = |piece: &_, tokens, bytes: &mut Vec<u8>, scratch: &mut _| {
-                let start = bytes.len() + 12;
+                let start = bytes.len() + HEADER_BYTES as usize;
                 bytes.resize(start, 0);
                 example::write(piece, tokens, bytes, scratch);
                 let length = ((bytes.len() - start) as u64).to_le_bytes();
@@ -66,11 +62,7 @@ impl TokenFormat for TfRecord {
     }
 
     fn usage(&self, _: &Target, file: &str, _: &str) -> Usage {
-        Usage {
-            library: "tfrecord",
-            reads_folder: false,
-            line: format!("dataset = tfrecord_loader({file}, None)"),
-        }
+        Usage::of_file("tfrecord", format!("dataset = tfrecord_loader({file}, None)"))
     }
 
     fn recognizes(&self, path: &Path, head: &[u8]) -> bool {
@@ -84,9 +76,10 @@ impl TokenFormat for TfRecord {
             if let Some(&offset) = offsets.and_then(<[_]>::first) {
                 file.seek(SeekFrom::Start(offset))?;
             }
-            let mut held = allowance.hold("a record", 0)?;
+            let mut claim = allowance.hold("a record", 0)?;
             while let Some(bytes) = next_length(&mut file)? {
-                held.grow_to(bytes.min(file.get_ref().size()) * example::GROWTH)?;
+                let needed = bytes.min(file.get_ref().size()) * example::GROWTH;
+                claim.grow_to(needed).map_err(io::Error::other)?;
                 if !example::read(checked(&take(&mut file, bytes)?)?, visit)? {
                     break;
                 }

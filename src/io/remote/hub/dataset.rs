@@ -94,25 +94,24 @@ impl Repository {
         loop {
             let answer = request.send().map_err(|cause| unreachable(self.name(), &cause))?;
             let next = next_page(answer.headers()).and_then(|next| answer.url().join(next).ok());
-            let body = match answer.status() {
-                StatusCode::OK => answer.bytes(),
+            match answer.status() {
+                StatusCode::OK => {}
                 StatusCode::NOT_FOUND => return Ok(None),
                 status => return Err(refusal(self.name(), status)),
-            };
-            let body = match body {
+            }
+            let body = match answer.bytes() {
                 Ok(body) => body,
                 Err(_) if backoff.wait(None) => continue,
-                Err(error) => {
-                    return Err(unreachable(self.name(), &http::cause(&error.without_url())));
-                }
+                Err(error) => return Err(unreachable(self.name(), &http::failure(error))),
             };
-            return serde_json::from_slice(&body).map(|page| Some((page, next))).map_err(|_| {
+            let page = serde_json::from_slice(&body).map_err(|_| {
                 Error::input(
                     self.name(),
                     "the server does not answer as a hub",
                     "check HF_ENDPOINT",
                 )
-            });
+            })?;
+            return Ok(Some((page, next)));
         }
     }
 
@@ -191,7 +190,7 @@ fn parse(url: &str) -> Option<(&str, &str, &str)> {
     is_valid.then_some((id, revision, path.trim_start_matches('/')))
 }
 
-/// From `Link: <URL>; rel="next"`.
+/// The URL in the header `Link: <URL>; rel="next"`.
 fn next_page(headers: &HeaderMap) -> Option<&str> {
     let values = headers.get_all("link").iter().filter_map(|value| value.to_str().ok());
     let mut links =

@@ -93,7 +93,7 @@ impl<'a> Model<'a> {
             return Ok(None);
         }
         let bytes = answer.error_for_status().and_then(Response::bytes);
-        let bytes = bytes.map_err(|error| self.unreachable(&http::cause(&error.without_url())))?;
+        let bytes = bytes.map_err(|error| self.unreachable(&http::failure(error)))?;
         Ok(Some(bytes.into()))
     }
 

@@ -19,20 +19,10 @@ pub(crate) struct Allowance {
     file: Arc<str>,
 }
 
-/// Memory that is claimed until this is dropped. Its errors hold an [`Error`](crate::Error).
-pub(in crate::output) struct Held(Claim);
-
-impl Held {
-    /// The claim never shrinks, since buffers are used again.
-    pub fn grow_to(&mut self, bytes: u64) -> io::Result<()> {
-        self.0.grow_to(bytes).map_err(io::Error::other)
-    }
-}
-
 /// A decoder, with the claim for its buffers.
 pub(in crate::output) struct Decoding<R> {
     pub decoder: R,
-    pub _held: Held,
+    pub _claim: Claim,
 }
 
 impl<R: Read> Read for Decoding<R> {
@@ -46,24 +36,24 @@ impl Allowance {
         Self { budget: budget.clone(), file: shown(file).into() }
     }
 
-    /// `what` is a part of the file, such as "a record".
-    pub(in crate::output) fn hold(&self, what: &'static str, bytes: u64) -> io::Result<Held> {
-        let mut held = Held(self.budget.claim(&self.file, what));
-        held.grow_to(bytes).map(|()| held)
+    /// Claims memory for `what`, which is a part of the file, such as "a record".
+    pub(in crate::output) fn hold(&self, what: &'static str, bytes: u64) -> io::Result<Claim> {
+        let mut claim = self.budget.claim(&self.file, what);
+        claim.grow_to(bytes).map(|()| claim).map_err(io::Error::other)
     }
 
     /// Decompresses zstd, with a claim for the window that the first frame asks for.
     pub(in crate::output) fn unzstd<R: Read>(&self, packed: R) -> io::Result<impl Read + use<R>> {
         let mut packed = BufReader::new(packed);
         let window_log = window_log(packed.fill_buf()?).clamp(MIN_WINDOW_LOG, MAX_WINDOW_LOG);
-        let _held = self.hold("its zstd window", 1 << window_log)?;
+        let _claim = self.hold("its zstd window", 1 << window_log)?;
         let mut decoder = zstd::Decoder::with_buffer(packed)?;
         decoder.window_log_max(window_log)?;
-        Ok(Decoding { decoder, _held })
+        Ok(Decoding { decoder, _claim })
     }
 }
 
-/// Rounded up. A frame that is a single segment has a window of its content's size.
+/// The log2 of a frame's window, rounded up. A single segment's window is its content's size.
 fn window_log(frame: &[u8]) -> u32 {
     const SINGLE_SEGMENT: u8 = 0x20;
     match *frame {

@@ -8,11 +8,11 @@ use std::io;
 use std::ops::Range;
 
 use super::piece::Piece;
-use super::read::{Visit, invalid, require};
-use super::wire::{Value, bytes_in, each_field, push_length, push_varint, varint, varint_bytes};
+use super::read::{Visit, invalid, visit_record};
+use super::wire::{Value, bytes_in, each_field, encode_varint, push_length, varint};
 use crate::job::Dtype;
 
-/// The first is ours. The others are what other programs call it.
+/// The names of the feature that holds the ids. We write the first, and other programs the rest.
 const ID_FEATURES: [&str; 4] = ["text", "input_ids", "tokens", "targets"];
 const MASK_FEATURE: &str = "loss_mask";
 /// The memory for each byte of an example: itself, and the id or the field that it may become.
@@ -37,7 +37,7 @@ pub(in crate::output) fn write(
     let (ids, mask) = scratch.split_at(id_bytes);
     let features = &[(ID_FEATURES[0], ids), (MASK_FEATURE, mask)][..1 + usize::from(has_mask)];
 
-    let field = |bytes: usize| 1 + varint_bytes(bytes) + bytes;
+    let field = |bytes: usize| 1 + prost::length_delimiter_len(bytes) + bytes;
     let entry =
         |(name, values): &(&str, &[u8])| field(name.len()) + field(field(field(values.len())));
     push_length(1, features.iter().map(entry).map(field).sum(), out);
@@ -57,7 +57,7 @@ fn pack(ids: &[u8], out: &mut Vec<u8>) {
     let ids = ids.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id));
     out.clear();
     if ids.clone().fold(0, u32::max) >= 1 << 21 {
-        return ids.for_each(|id| push_varint(id.into(), out));
+        return ids.for_each(|id| encode_varint(id.into(), out));
     }
     // Lengths vary at random, so a branch on them would mostly be mispredicted.
     out.resize(4 * ids.len(), 0);
@@ -89,13 +89,7 @@ pub(in crate::output) fn read(example: &[u8], visit: Visit) -> io::Result<bool> 
         invalid(format!("a record has no int64 feature {}", ID_FEATURES.join(" or ")))
     })??)?;
     let mask = find(MASK_FEATURE).map(|list| integers(list?)).transpose()?;
-    let mask: Option<Vec<_>> =
-        mask.map(|mask| mask.into_iter().map(|value| u8::from(value != 0)).collect());
-    require(
-        mask.as_ref().is_none_or(|mask| mask.len() == ids.len()),
-        "a loss mask has another length than its ids",
-    )?;
-    Ok(visit(&ids, mask.as_deref()))
+    visit_record(&ids, mask.as_deref(), visit)
 }
 
 fn integers(list: &[u8]) -> io::Result<Vec<u32>> {

@@ -21,14 +21,14 @@ pub(in crate::output) const MAX_HEADER_BYTES: u64 = 1 << 20;
 pub(crate) struct Hint {
     pub dtype: Option<Dtype>,
     pub vocab_size: u64,
-    /// As the manifest or the folder's own list gives it. `dtype` may be only the user's word.
+    /// The type that the manifest or the folder's own list gives. `dtype` may be the user's guess.
     pub listed_type: Option<IdType>,
 }
 
 /// Takes ids and any mask for them, and returns whether it wants more.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u32], Option<&[u8]>) -> bool;
 
-/// More numbers than memory may hold. None counts after an error.
+/// Numbers that may be too many to hold in memory. Any that follow an error mean nothing.
 pub(crate) type Numbers = Box<dyn Iterator<Item = io::Result<u64>>>;
 
 /// Where reading begins in a file: at this token of an array, or else at this record.
@@ -87,7 +87,7 @@ impl From<Dtype> for IdType {
 }
 
 impl IdType {
-    /// From NumPy's name, such as `int64`.
+    /// The type that has this name in NumPy, such as `int64`.
     pub(in crate::output) fn named(name: &str) -> io::Result<Self> {
         match name.trim_start_matches('u').strip_prefix("int").map(str::parse::<usize>) {
             Some(Ok(bits @ (8 | 16 | 32 | 64))) => {
@@ -97,12 +97,12 @@ impl IdType {
         }
     }
 
-    /// As NumPy writes it, such as `<u2`.
+    /// NumPy's code for this type, such as `<u2`.
     pub fn numpy_code(self) -> String {
         format!("<{}{}", if self.is_signed { 'i' } else { 'u' }, self.bytes)
     }
 
-    /// The nearest of our own.
+    /// The nearest of the types that tokmill writes.
     pub fn dtype(self) -> Dtype {
         match (self.bytes, self.is_signed) {
             (..=2, _) => Dtype::Uint16,
@@ -121,7 +121,7 @@ impl IdType {
         })
     }
 
-    /// Replaces `ids`.
+    /// Replaces the content of `ids` with the values in `bytes`.
     pub(in crate::output) fn decode(self, bytes: &[u8], ids: &mut Vec<u32>) -> io::Result<()> {
         require(bytes.len().is_multiple_of(self.bytes), "an array ends within an id")?;
         ids.clear();
@@ -148,7 +148,8 @@ impl IdType {
 }
 
 impl Opened {
-    /// The ids from `offset` to the end of the file, which must be `listed` if that is given.
+    /// Opens the ids from `offset` to the end of the file. Their count must be any that is
+    /// `listed`.
     pub(in crate::output) fn array(
         path: &Path,
         offset: u64,
@@ -165,7 +166,7 @@ impl Opened {
         Ok(Self::Array { file, offset, tokens, id_type })
     }
 
-    /// Visits each record, or an array in runs. `mask` is the file that has an array's.
+    /// Visits each record, or an array in runs. `mask` is the file that has an array's loss mask.
     pub fn scan(
         self,
         start: Start,
@@ -197,7 +198,7 @@ impl Opened {
     }
 }
 
-/// Exactly so many bytes. Memory grows only as they come, since `bytes` may be a lie.
+/// Reads exactly so many bytes. Memory grows only as they come, since `bytes` may be a lie.
 pub(in crate::output) fn take(reader: impl Read, bytes: u64) -> io::Result<Vec<u8>> {
     let mut taken = Vec::with_capacity(bytes.min(1 << 20) as usize);
     if reader.take(bytes).read_to_end(&mut taken)? as u64 != bytes {
@@ -206,34 +207,27 @@ pub(in crate::output) fn take(reader: impl Read, bytes: u64) -> io::Result<Vec<u
     Ok(taken)
 }
 
-/// A little-endian integer of `bytes` bytes.
+/// Reads a little-endian integer of `bytes` bytes.
 pub(in crate::output) fn number(mut reader: impl Read, bytes: usize) -> io::Result<u64> {
     let mut word = [0; 8];
     reader.read_exact(&mut word[..bytes])?;
     Ok(u64::from_le_bytes(word))
 }
 
-pub(in crate::output) fn numbers(
-    reader: impl Read,
-    count: u64,
-    bytes: usize,
-) -> io::Result<Vec<u64>> {
-    take(reader, count.saturating_mul(bytes as u64))?
-        .chunks(bytes)
-        .map(|word| number(word, bytes))
-        .collect()
+/// Reads `N` little-endian integers of 4 bytes each.
+pub(in crate::output) fn words<const N: usize>(reader: impl Read) -> io::Result<[u64; N]> {
+    let bytes = take(reader, 4 * N as u64)?;
+    Ok(std::array::from_fn(|at| u32::from_le_bytes(bytes.as_chunks().0[at]).into()))
 }
 
-/// The same, one by one, from `offset` on in a file.
+/// Reads `count` integers of `bytes` bytes each, one by one, from `offset` on in a file.
 pub(in crate::output) fn numbers_at(
     path: &Path,
     offset: u64,
     count: u64,
     bytes: usize,
 ) -> io::Result<Numbers> {
-    let mut file = stored::open(path)?;
-    file.seek(SeekFrom::Start(offset))?;
-    let mut file = BufReader::new(file);
+    let mut file = BufReader::new(stored::open_at(path, offset)?);
     Ok(Box::new((0..count).map(move |_| number(&mut file, bytes))))
 }
 
@@ -245,7 +239,7 @@ pub(in crate::output) fn check_header_bytes(what: &str, bytes: u64) -> io::Resul
     }
 }
 
-/// A file that goes with a data file, if it is there. An error names it.
+/// Opens a file that goes with a data file, if it is there. An error names it.
 pub(in crate::output) fn companion(path: &Path) -> io::Result<Option<Cursor>> {
     match stored::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -254,17 +248,23 @@ pub(in crate::output) fn companion(path: &Path) -> io::Result<Option<Cursor>> {
     }
 }
 
-/// The `index.json` in a folder. Only what `T` has of it is held in memory.
+/// Reads the `index.json` in a folder. Only what `T` has of it is held in memory.
 pub(in crate::output) fn index_json<T: DeserializeOwned>(folder: &Path) -> io::Result<Option<T>> {
     let parsed = companion(&folder.join("index.json"))?
         .map(|file| serde_json::from_reader(BufReader::new(file)));
     parsed.transpose().map_err(|error| invalid(format!("index.json: {error}")))
 }
 
-/// These bytes of a file, or fewer if it ends before.
-pub(in crate::output) fn bytes_at(path: &Path, bytes: std::ops::Range<u64>) -> io::Result<Vec<u8>> {
-    let mut read = Vec::new();
-    crate::io::stored::Stored::at(path)?.open(bytes)?.read_to_end(&mut read).map(|_| read)
+/// Visits a record whose loss mask is stored as integers, and returns whether more are wanted.
+pub(in crate::output) fn visit_record(
+    ids: &[u32],
+    mask: Option<&[u32]>,
+    visit: Visit,
+) -> io::Result<bool> {
+    let fits = mask.is_none_or(|mask| mask.len() == ids.len());
+    require(fits, "a loss mask has another length than its ids")?;
+    let mask = mask.map(|mask| Vec::from_iter(mask.iter().map(|&value| u8::from(value != 0))));
+    Ok(visit(ids, mask.as_deref()))
 }
 
 pub(in crate::output) fn has_extension(path: &Path, extension: &str) -> bool {

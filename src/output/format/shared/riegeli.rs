@@ -16,7 +16,7 @@ use highway::{HighwayHash, HighwayHasher, Key};
 use super::allowance::{Allowance, Decoding};
 use super::example;
 use super::read::{invalid, number, require, take};
-use super::wire::{push_varint, varint};
+use super::wire::{encode_varint, varint};
 use super::write::Out;
 use crate::io::spill::{Scratch, SpillVec};
 use crate::io::stored::Stored;
@@ -37,7 +37,7 @@ fn hash(bytes: &[u8]) -> u64 {
     hasher().hash64(bytes)
 }
 
-/// `words` after their hash.
+/// The hash of `words`, followed by the words themselves.
 fn sealed(words: &[u64]) -> Vec<u8> {
     let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
     [&hash(&bytes).to_le_bytes(), &bytes[..]].concat()
@@ -52,15 +52,15 @@ pub(in crate::output) fn chunk(kind: u8, records: u64, record_bytes: u64, data: 
 /// An uncompressed chunk of records.
 pub(in crate::output) fn records_chunk(records: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let (mut sizes, mut data) = (Vec::new(), vec![0]);
-    records.iter().for_each(|record| push_varint(record.as_ref().len() as u64, &mut sizes));
-    push_varint(sizes.len() as u64, &mut data);
+    records.iter().for_each(|record| encode_varint(record.as_ref().len() as u64, &mut sizes));
+    encode_varint(sizes.len() as u64, &mut data);
     data.extend(sizes);
     let records_start = data.len();
     records.iter().for_each(|record| data.extend_from_slice(record.as_ref()));
     chunk(b'r', records.len() as u64, (data.len() - records_start) as u64, &data)
 }
 
-/// The same, with more records than memory may hold.
+/// An uncompressed chunk that may have more records than memory can hold.
 pub(in crate::output) struct LongChunk {
     sizes: SpillVec<u8>,
     records: SpillVec<u8>,
@@ -74,7 +74,7 @@ impl LongChunk {
 
     pub fn push(&mut self, record: &[u8]) -> io::Result<()> {
         let mut size = Vec::new();
-        push_varint(record.len() as u64, &mut size);
+        encode_varint(record.len() as u64, &mut size);
         self.count += 1;
         self.sizes
             .extend(&size)
@@ -84,7 +84,7 @@ impl LongChunk {
 
     fn each_block(&self, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let mut start = vec![0];
-        push_varint(self.sizes.len(), &mut start);
+        encode_varint(self.sizes.len(), &mut start);
         visit(&start)?;
         self.sizes.each_block(&mut visit, io::Error::other)?;
         self.records.each_block(visit, io::Error::other)
@@ -97,7 +97,7 @@ pub(in crate::output) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Returns where the chunk starts.
+    /// Appends a chunk, and returns where it starts.
     pub fn append(&mut self, chunk: &[u8]) -> io::Result<u64> {
         let place = self.place(chunk.len() as u64);
         self.write(chunk, &place).map(|()| place.start)
@@ -116,7 +116,7 @@ impl Writer<'_> {
         chunk.each_block(|block| self.write(block, &place)).map(|()| place.start)
     }
 
-    /// Of the next chunk, with the block headers that will interrupt it.
+    /// The bytes that the next chunk will take up, with the block headers that will interrupt it.
     fn place(&self, chunk_bytes: u64) -> Range<u64> {
         let (start, usable) = (self.position, BLOCK_BYTES - BLOCK_HEADER_BYTES);
         let headers = (chunk_bytes + (start + usable - 1) % BLOCK_BYTES) / usable;
@@ -206,7 +206,7 @@ impl<R: Read + Seek> Reader<R> {
         mut visit: impl FnMut(&[u8]) -> io::Result<bool>,
     ) -> io::Result<bool> {
         let header = self.enter(offset)?;
-        let _held = allowance.hold(CHUNK, header.data_bytes)?;
+        let _claim = allowance.hold(CHUNK, header.data_bytes)?;
         let data = take(&mut *self, header.data_bytes)?;
         require(header.data_hash == hash(&data), WRONG_HASH)?;
         for record in records_in([&data[..]; 2], header.records, allowance)? {
@@ -246,10 +246,10 @@ fn records_in<'a, R: Read + 'a>(
     io::copy(&mut joined.by_ref().take(sizes_bytes), &mut io::sink())?;
     let mut sizes = decompressed(codec, sizes.take(sizes_bytes), allowance)?;
     let mut joined = decompressed(codec, joined, allowance)?;
-    let mut held = allowance.hold("a record", 0)?;
+    let mut claim = allowance.hold("a record", 0)?;
     Ok((0..count).map(move |_| {
         let bytes = read_varint(&mut sizes)?;
-        held.grow_to(bytes.saturating_mul(example::GROWTH))?;
+        claim.grow_to(bytes.saturating_mul(example::GROWTH)).map_err(io::Error::other)?;
         take(&mut joined, bytes)
     }))
 }
@@ -277,12 +277,13 @@ fn decompressed<'a>(
     Ok(match codec {
         b'z' => Box::new(BufReader::new(allowance.unzstd(part)?.take(bytes))),
         b'b' => {
-            let _held = allowance.hold(CHUNK, bytes.min(BROTLI_WINDOW_BYTES))?;
+            let _claim = allowance.hold(CHUNK, bytes.min(BROTLI_WINDOW_BYTES))?;
             let decoder = brotli::Decompressor::new(part, 4096).take(bytes);
-            Box::new(BufReader::new(Decoding { decoder, _held }))
+            Box::new(BufReader::new(Decoding { decoder, _claim }))
         }
         b's' => {
-            let (_held, mut packed) = (allowance.hold(CHUNK, bytes.saturating_mul(2))?, Vec::new());
+            let (_claim, mut packed) =
+                (allowance.hold(CHUNK, bytes.saturating_mul(2))?, Vec::new());
             part.take(bytes.saturating_mul(2).saturating_add(64)).read_to_end(&mut packed)?;
             // Snappy cannot shrink anything so much, and its decoder allocates all at once.
             let unpacked = snap::raw::decompress_len(&packed)?;
@@ -291,7 +292,7 @@ fn decompressed<'a>(
                 "a chunk is not Snappy's",
             )?;
             let decoder = io::Cursor::new(snap::raw::Decoder::new().decompress_vec(&packed)?);
-            Box::new(Decoding { decoder, _held })
+            Box::new(Decoding { decoder, _claim })
         }
         _ => return Err(invalid("a chunk has an unknown codec")),
     })

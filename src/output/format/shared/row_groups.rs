@@ -16,7 +16,7 @@ use super::shard::Shard;
 use super::write::{Out, each_run};
 
 /// A row group has the records of about `group_units`, and takes `unit_bytes` of memory for each.
-/// `columns` makes those of `schema` for one group.
+/// `columns` makes the arrays of `schema` for one group.
 pub(in crate::output) fn write_row_groups(
     shard: &Shard,
     schema: Schema,

@@ -1,45 +1,27 @@
-//! As much of Protocol Buffers' encoding as `Example` and ArrayRecord's footer need.
+//! The parts of Protocol Buffers' encoding that are used without prost's derived messages.
+//!
+//! A derived `Example` would take over 20 times the bytes of a record with many empty features, and
+//! would hold each id in 8 bytes. These functions borrow the fields and copy nothing.
 
 use std::io;
 
+// prost leaves its `encoding` module out of its docs, but its derived code depends on that.
+pub(in crate::output) use prost::encoding::encode_varint;
+
 use super::read::invalid;
 
-pub(in crate::output) fn push_varint(mut value: u64, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-pub(in crate::output) fn varint_bytes(value: usize) -> usize {
-    (value | 1).ilog2() as usize / 7 + 1
-}
-
-/// The start of a field that holds so many bytes.
+/// Appends the start of a field that holds so many bytes.
 pub(in crate::output) fn push_length(field: u8, bytes: usize, out: &mut Vec<u8>) {
     out.push(field << 3 | 2);
-    push_varint(bytes as u64, out);
-}
-
-/// Fields 1 and up.
-pub(in crate::output) fn push_numbers(values: &[u64], out: &mut Vec<u8>) {
-    for (&value, field) in values.iter().zip(1..) {
-        out.push(field << 3);
-        push_varint(value, out);
-    }
+    encode_varint(bytes as u64, out);
 }
 
 pub(in crate::output) fn varint(bytes: &mut &[u8]) -> io::Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let &byte = bytes.split_off_first().ok_or_else(broken)?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Ok(value);
-        }
-    }
-    Err(broken())
+    prost::encoding::decode_varint(bytes).map_err(|_| broken())
+}
+
+pub(in crate::output) fn decode<M: prost::Message + Default>(message: &[u8]) -> io::Result<M> {
+    M::decode(message).map_err(|_| broken())
 }
 
 pub(in crate::output) fn split_off<'a>(bytes: &mut &'a [u8], length: u64) -> io::Result<&'a [u8]> {
@@ -72,18 +54,6 @@ pub(in crate::output) fn each_field<'a>(
         visit(tag >> 3, Value::Bytes(split_off(bytes, length)?))?;
     }
     Ok(())
-}
-
-/// The value of a number field, which is 0 if it is left out.
-pub(in crate::output) fn number_in(message: &[u8], field: u64) -> io::Result<u64> {
-    let mut first = None;
-    each_field(message, |found, value| {
-        if let (true, Value::Number(number)) = (found == field, value) {
-            first.get_or_insert(number);
-        }
-        Ok(())
-    })?;
-    Ok(first.unwrap_or(0))
 }
 
 /// The values of a field that holds bytes or a message.

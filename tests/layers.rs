@@ -61,7 +61,8 @@ fn imports_run_one_way() {
         let path = entry.path().strip_prefix(&src).unwrap();
         let module = first_name(path.to_str().unwrap());
         assert!(layers.contains_key(module) || ["lib", "main"].contains(&module), "{module}");
-        if entry.file_type().is_file() {
+        // A unit test may use the whole crate, to build the dataset that it reads.
+        if entry.file_type().is_file() && !path.ends_with("tests.rs") {
             let source = String::from_utf8_lossy(&fs::read(entry.path()).unwrap()).into_owned();
             faults.extend(upward_imports(&layers, path, &source));
         }

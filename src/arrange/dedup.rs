@@ -8,9 +8,9 @@ use super::partition::Partition;
 use crate::Result;
 use crate::base::hash;
 use crate::base::ranges::HASH_END;
+use crate::filter::Reason;
 use crate::job::Dedup;
 use crate::work::layout::{Item, Placed};
-use crate::work::segment::Reason;
 
 /// A document or a part of one. Of those with one hash, any that came as validation sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]

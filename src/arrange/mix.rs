@@ -9,9 +9,9 @@ use super::partition::{KeyedItem, Partition};
 use super::ranking::{Rank, RankedItem, Selection};
 use crate::base::ranges::{HASH_END, range_of};
 use crate::base::words::{counted, grouped, quoted};
+use crate::filter::Reason;
 use crate::job::{Settings, Source};
 use crate::work::layout::{Item, Placed};
-use crate::work::segment::Reason;
 use crate::{Error, Result};
 
 const MAX_EPOCHS: f64 = 1000.0;

@@ -7,6 +7,7 @@ use super::decoded::DecodedHasher;
 use super::{Identity, Job, Listing, Remarks, SegmentSource, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::base::words::grouped;
+use crate::filter::Reason;
 use crate::input::DOCUMENT;
 use crate::io::feed::{Fed, Feed, IdArray};
 use crate::io::memory::{Budget, Process};
@@ -14,7 +15,7 @@ use crate::io::stored::Stored;
 use crate::job::{Config, InputGroup, Outline, Settings};
 use crate::manifest::TokenizerInfo;
 use crate::output::format::Target;
-use crate::work::segment::{Extent, Reason, Record, Segment, Unit};
+use crate::work::segment::{Extent, Record, Segment, Unit};
 use crate::{Error, Result, Split, Tokenizer};
 
 pub(crate) struct Arrays<'a> {

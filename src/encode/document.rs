@@ -10,12 +10,13 @@ use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
+use crate::filter::Reason;
 use crate::filter::{Filter, Verdict, clean};
 use crate::input::{Fault, Text};
 use crate::io::memory::Claim;
 use crate::job::{Settings, TrainOn};
 use crate::output::format::Kind;
-use crate::work::segment::{Reason, Record, Unit};
+use crate::work::segment::{Record, Unit};
 use crate::{Error, Tokenizer};
 
 /// The memory for each byte of a conversation: for its values, and for rendering them.

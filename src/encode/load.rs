@@ -7,12 +7,13 @@ use tokmill_encode::Width;
 use super::Job;
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
+use crate::filter::Reason;
 use crate::input::DOCUMENT;
 use crate::io::memory::Claim;
 use crate::job::LongChats;
 use crate::output::format::Kind;
 use crate::work::index::Entry;
-use crate::work::segment::{Extent, Reason, Record, Segment, Unit};
+use crate::work::segment::{Extent, Record, Segment, Unit};
 use crate::{Dataset, Result, Split, Tokenizer};
 
 /// One split of a tokenized dataset.

@@ -4,10 +4,12 @@
 pub(crate) mod clean;
 mod min_tokens;
 mod min_words;
+mod reason;
 
 use serde::{Deserialize, Serialize};
 
 use self::clean::Clean;
+pub(crate) use self::reason::Reason;
 use crate::base::options::options;
 
 options! {

@@ -7,7 +7,7 @@ use super::record::{TextBuffers, ValueTracker};
 use super::stream::line_breaks;
 use super::{DOCUMENT, Dialogue, Fault, FileReader, Piece, Reader, Stop};
 use crate::Result;
-use crate::work::segment::Reason;
+use crate::filter::Reason;
 
 /// Some whole records, as their format holds them. Each input format implements this.
 pub(super) trait Records: Send {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::Error;
 use crate::base::words::counted;
-use crate::work::segment::Reason;
+use crate::filter::Reason;
 
 const DAMAGE_HINT: &str =
     "download or copy the file again; --on-error skip keeps what came before this point";

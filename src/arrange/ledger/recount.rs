@@ -5,9 +5,10 @@ use bytemuck::{Pod, Zeroable};
 use super::{Ledger, add_drop};
 use crate::Result;
 use crate::arrange::report::Overview;
+use crate::filter::Reason;
 use crate::io::spill::{SpillVec, Values};
 use crate::work::layout::Item;
-use crate::work::segment::{Reason, Record};
+use crate::work::segment::Record;
 
 /// What one document adds to the counts. Each field of one byte is 0 or 1.
 #[derive(Clone, Copy, Pod, Zeroable)]

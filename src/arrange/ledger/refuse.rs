@@ -2,8 +2,8 @@
 
 use super::Ledger;
 use crate::base::words::{counted, grouped};
+use crate::filter::Reason;
 use crate::job::{Job, Settings, SplitBy};
-use crate::work::segment::Reason;
 use crate::{Error, Result};
 
 /// So many conversations may be too long for a row, unless `--long-chats` is given.

@@ -16,7 +16,7 @@ use super::fault::Problem;
 use super::jinja;
 use crate::Error;
 use crate::base::words::quoted;
-use crate::work::segment::Reason;
+use crate::filter::Reason;
 
 type Test = fn(Ordering) -> bool;
 

@@ -3,6 +3,7 @@
 use super::scanner::{MAX_DEPTH, Scanner, Syntax};
 use super::{record, tables, tree, visit_line};
 use crate::Result;
+use crate::filter::Reason;
 use crate::input::batch::{Records, Visitor};
 use crate::input::fault::Problem;
 use crate::input::record::ValueTracker;
@@ -10,7 +11,6 @@ use crate::input::stream::framed::{self, Frame, Framed, Framing};
 use crate::input::stream::{Stream, UnifiedNewlines};
 use crate::input::{Fault, FileReader, Outcome, Stop, Text};
 use crate::job::InputFormat;
-use crate::work::segment::Reason;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest word or escape that can look wrong only because its end is not read yet.

@@ -25,8 +25,8 @@ use super::fields::{Field, FieldList, RANGE_FIELDS, locate, no_loss_ranges};
 use super::{Outcome, Reader, Text, jinja};
 use crate::Result;
 use crate::base::words::shell_word;
+use crate::filter::Reason;
 use crate::io::memory::Claim;
-use crate::work::segment::Reason;
 use row::Row;
 
 pub(super) trait Record {

@@ -8,10 +8,10 @@ use minijinja::value::ValueKind;
 
 use super::{FieldValue, Lookup, Record, ValueTracker};
 use crate::base::words::quoted;
+use crate::filter::Reason;
 use crate::input::fault::Problem;
 use crate::input::fields::is_alike;
 use crate::input::{jinja, json};
-use crate::work::segment::Reason;
 
 pub(super) struct Row<'r> {
     pub record: &'r dyn Record,

@@ -14,6 +14,7 @@ import forms
 import reference
 from cluster import compare_cluster
 from contenders import HEADING, contenders, report
+from cores import estimate_cores
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
 from peers import PEERS
 
@@ -42,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
+    parser.add_argument("--cores", type=int, help="estimate the speed-up on so many; Linux only")
+    parser.add_argument("--memory", help="as tokmill's, for --cores")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
     add_list("--peers", PEERS, ",".join(PEERS))
     return parser.parse_args()
@@ -51,6 +54,8 @@ def main() -> None:
     args = parse_arguments()
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    if args.cores:
+        return estimate_cores(args)
     if args.chat:
         print(HEADING)
         return compare_chat(args)

@@ -24,6 +24,7 @@ class _Silent(Display):
 
 
 def _run(plan: str, step: str, task: int, options: Keywords, environment: dict[str, str]) -> None:
+    before = {name: os.environ[name] for name in environment if name in os.environ}
     os.environ.update(environment)
     try:
         _native.read("task", [plan, step, str(task)], options, _Silent(quiet=True))
@@ -35,6 +36,7 @@ def _run(plan: str, step: str, task: int, options: Keywords, environment: dict[s
         # Ray gives this process other tasks afterwards, which must not see the credentials.
         for name in environment:
             del os.environ[name]
+        os.environ.update(before)
 
 
 class Cluster:

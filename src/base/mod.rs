@@ -3,6 +3,7 @@
 pub(crate) mod choice;
 pub(crate) mod error;
 pub(crate) mod failpoint;
+pub(crate) mod file_checksum;
 pub(crate) mod guard;
 pub(crate) mod hash;
 pub(crate) mod options;

@@ -1,5 +1,7 @@
 //! The pool of threads that a run works on.
 
+use std::sync::Mutex;
+
 use crate::{Error, Result};
 
 /// Runs `work` in a new pool of `threads`, or of one for each core if that is 0. Rayon's global
@@ -20,16 +22,23 @@ pub(crate) fn map<I: Send, T: Send, E: Send>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    let mut tasks = Vec::from_iter(items.into_iter().map(|item| (Some(item), None)));
-    let run = |(item, result): &mut (Option<I>, _)| *result = item.take().map(&work);
-    match &mut tasks[..] {
-        [only] => run(only),
+    let tasks = Vec::from_iter(items.into_iter().map(|item| Mutex::new((Some(item), None))));
+    run_each(tasks.len(), &|number| {
+        let (item, result) = &mut *tasks[number].lock().unwrap();
+        *result = item.take().map(&work);
+    });
+    tasks.into_iter().filter_map(|task| task.into_inner().unwrap().1).collect()
+}
+
+/// This is not generic, so that rayon's code is compiled once.
+fn run_each(count: usize, run: &(dyn Fn(usize) + Sync)) {
+    match count {
+        1 => run(0),
         // Each spawn wakes a thread at once, where a parallel iterator wakes them one by one.
-        tasks => rayon::scope_fifo(|scope| {
-            tasks.iter_mut().for_each(|task| scope.spawn_fifo(|_| run(task)))
+        _ => rayon::scope_fifo(|scope| {
+            (0..count).for_each(|number| scope.spawn_fifo(move |_| run(number)))
         }),
     }
-    tasks.into_iter().filter_map(|(_, result)| result).collect()
 }
 
 /// Drops each item in a task of its own. Giving much memory back to the system takes a while.

@@ -100,7 +100,9 @@ pub(crate) struct Counting<'a, R> {
 impl<R: Read> Read for Counting<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.inner.read(buffer)?;
-        self.progress.inspect(|progress| progress.advance(read as u64));
+        if let Some(progress) = self.progress {
+            progress.advance(read as u64);
+        }
         Ok(read)
     }
 }

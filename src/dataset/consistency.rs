@@ -36,7 +36,7 @@ impl Dataset {
         }
         let (settings, name) = (&self.manifest.settings, &file.path);
         let (mut records, mut masked, mut has_mask, mut has_rows) = (0, 0, false, true);
-        self.scan_whole(file, &Budget::unlimited(), &mut |ids, mask| {
+        self.scan_rest(file, 0, &Budget::unlimited(), &mut |ids, mask| {
             records += 1;
             masked += mask.unwrap_or_default().iter().filter(|&&byte| byte == 0).count() as u64;
             has_mask |= mask.is_some();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::{Dataset, ReadContext, check_position, is_url};
-use crate::base::ranges::ranges;
+use crate::base::ranges::cut_at_multiples;
 use crate::base::words::grouped;
 use crate::io::disk::read_at;
 use crate::io::stored;
@@ -95,14 +95,28 @@ impl Dataset {
         &self,
         split: Split,
     ) -> Result<impl Iterator<Item = Result<(Range<u64>, Entry)>>> {
+        self.entries_from(split, 0)
+    }
+
+    /// The same from the entry of this number on.
+    pub(crate) fn entries_from(
+        &self,
+        split: Split,
+        first: u64,
+    ) -> Result<impl Iterator<Item = Result<(Range<u64>, Entry)>>> {
         let count = self.split(split)?.documents;
         let stored: Box<dyn Iterator<Item = Result<Entry>>> = match &self.foreign {
-            Some(foreign) => Box::new(foreign.entries[&split].all()),
-            None => Box::new(ranges(0..count, FILE_ENTRIES).flat_map(move |numbers| {
-                entries_in(self.root.join(index::path(split, numbers.start)))
-            })),
+            Some(foreign) => Box::new(foreign.entries[&split].values(first..count)),
+            None => {
+                Box::new(cut_at_multiples(first..count, FILE_ENTRIES).flat_map(move |numbers| {
+                    entries_in(
+                        self.root.join(index::path(split, numbers.start)),
+                        numbers.start % FILE_ENTRIES,
+                    )
+                }))
+            }
         };
-        let (units, mut end) = (self.units(split)?, 0);
+        let (units, mut end) = (self.units(split)?, self.end_before(split, first)?);
         // The `None` after the last entry stands for the end of the index.
         let check = move |(entry, number): (Option<Result<Entry>>, u64)| match entry {
             Some(entry) => Some(entry.and_then(|entry| {
@@ -117,7 +131,7 @@ impl Dataset {
                 Some(Err(self.damaged(index::path(split, count.saturating_sub(1)), message)))
             }
         };
-        Ok(stored.map(Some).chain([None]).zip(0..).filter_map(check))
+        Ok(stored.map(Some).chain([None]).zip(first..).filter_map(check))
     }
 
     /// Appends the names of the inputs that the index points to.
@@ -144,11 +158,13 @@ impl Dataset {
 
     pub(crate) fn place(&self, split: Split, number: u64) -> Result<(Range<u64>, Entry)> {
         check_position(split, "document", number, self.split(split)?.documents)?;
-        let last_end = number
-            .checked_sub(1)
-            .map_or(Ok(0), |last| self.entry(split, last).map(|entry| entry.end))?;
-        let entry = self.entry(split, number)?;
+        let (last_end, entry) = (self.end_before(split, number)?, self.entry(split, number)?);
         Ok((self.checked_place(split, number, last_end, &entry)?, entry))
+    }
+
+    /// Where the entry before the one of this number ends.
+    pub(crate) fn end_before(&self, split: Split, number: u64) -> Result<u64> {
+        number.checked_sub(1).map_or(Ok(0), |last| self.entry(split, last).map(|entry| entry.end))
     }
 
     fn checked_place(
@@ -215,12 +231,12 @@ fn name_in(line: &[u8], path: &Path, offset: u64) -> Result<String> {
         .map_err(|_| Error::damaged(path, format!("has no name at byte {offset}")))
 }
 
-fn entries_in(path: PathBuf) -> Box<dyn Iterator<Item = Result<Entry>>> {
-    match stored::open(&path).reading(&path) {
+fn entries_in(path: PathBuf, first: u64) -> Box<dyn Iterator<Item = Result<Entry>>> {
+    match stored::open_at(&path, first * ENTRY_BYTES as u64).reading(&path) {
         Ok(file) => {
             let stored = file.size() / ENTRY_BYTES as u64;
             let mut file = BufReader::with_capacity(64 << 10, file);
-            Box::new((0..stored).map(move |_| read_entry(&mut file, &path)))
+            Box::new((first..stored).map(move |_| read_entry(&mut file, &path)))
         }
         Err(error) => Box::new([Err(error)].into_iter()),
     }

@@ -118,25 +118,48 @@ impl Dataset {
         })
     }
 
-    /// Visits all of a split in order.
-    pub(crate) fn scan_all(&self, split: Split, budget: &Arc<Budget>, visit: Visit) -> Result<()> {
-        self.split(split)?.files.iter().try_for_each(|file| self.scan_whole(file, budget, visit))
-    }
-
-    /// Visits all of a data file, and checks that it has as many tokens as the manifest says.
-    pub(super) fn scan_whole(
+    /// Visits a split from this token to its end. A scan that `visit` breaks off ends in an error.
+    pub(crate) fn scan_from(
         &self,
-        file: &FileInfo,
+        split: Split,
+        mut token: u64,
         budget: &Arc<Budget>,
         visit: Visit,
     ) -> Result<()> {
-        let (Some(listed), mut tokens) = (file.tokens, 0) else {
-            return Ok(());
-        };
-        self.scan_file(file, Start::default(), budget, &mut |ids, mask| {
-            tokens += ids.len() as u64;
-            tokens <= listed && visit(ids, mask)
-        })?;
+        for file in &self.split(split)?.files {
+            match token.checked_sub(file.tokens.unwrap_or(0)).filter(|_| token > 0) {
+                Some(later) => token = later,
+                None => self.scan_rest(file, std::mem::take(&mut token), budget, visit)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a data file can be read from any token on, with no look at those before.
+    pub(crate) fn is_array(&self, file: &FileInfo) -> Result<bool> {
+        Ok(matches!(self.open_file(file)?, Opened::Array { .. }))
+    }
+
+    /// Visits a data file from its token `first` on, and checks that it has as many as the manifest says.
+    pub(super) fn scan_rest(
+        &self,
+        file: &FileInfo,
+        first: u64,
+        budget: &Arc<Budget>,
+        visit: Visit,
+    ) -> Result<()> {
+        let Some(listed) = file.tokens else { return Ok(()) };
+        let mut tokens = if first > 0 && self.is_array(file)? { first } else { 0 };
+        self.scan_file(
+            file,
+            Start { token: tokens, ..Start::default() },
+            budget,
+            &mut |ids, mask| {
+                let skipped = first.saturating_sub(tokens).min(ids.len() as u64) as usize;
+                tokens += ids.len() as u64;
+                tokens <= listed && visit(&ids[skipped..], mask.map(|mask| &mask[skipped..]))
+            },
+        )?;
         check_count(&self.root.join(&file.path), "token", tokens, listed)
     }
 

@@ -1,16 +1,13 @@
 //! From arrays of ids that the calling program [hands over](crate::io::feed) to a dataset.
 
-use std::sync::Arc;
-
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
-use super::{Identity, Job, Listing, Remarks, SegmentSource, Vocabulary};
+use super::{Identity, Job, Listing, Remarks, SegmentSource, Setup, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::base::words::grouped;
 use crate::filter::Reason;
 use crate::input::DOCUMENT;
 use crate::io::feed::{Fed, Feed, IdArray};
-use crate::io::memory::{Budget, Process};
 use crate::io::stored::Stored;
 use crate::job::{Config, InputGroup, Outline, Settings};
 use crate::manifest::TokenizerInfo;
@@ -19,19 +16,14 @@ use crate::work::segment::{Extent, Record, Segment, Unit};
 use crate::{Error, Result, Split, Tokenizer};
 
 pub(crate) struct Arrays<'a> {
-    config: &'a Config,
-    progress: &'a Progress,
-    process: Process,
-    budget: Arc<Budget>,
-    settings: Settings,
-    outline: Outline,
+    setup: Setup<'a>,
     tokenizer: Tokenizer,
     info: TokenizerInfo,
 }
 
 impl<'a> Arrays<'a> {
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
-        let (mut settings, process) = (config.settings.clone(), Process::now());
+        let (setup, mut settings) = (Setup::new(config, progress), config.settings.clone());
         settings.fit_rows(false)?;
         check(&settings, config.feeds.len())?;
         let tokenizer = Tokenizer::load_with(
@@ -47,27 +39,17 @@ impl<'a> Arrays<'a> {
         let (has_val, groups) = (settings.has_val(), groups.collect());
         let outline =
             Outline { groups, has_val, may_leak: true, has_bare_ids: true, ..Outline::default() };
-        Ok(Self {
-            config,
-            progress,
-            process,
-            budget: Budget::unlimited(),
-            settings,
-            outline,
-            tokenizer,
-            info,
-        })
+        Ok(Self { setup: Setup { settings, outline, ..setup }, tokenizer, info })
     }
 }
 
 impl SegmentSource for Arrays<'_> {
     fn list(&mut self, _: Listing) -> Result<()> {
-        self.config.budget(&mut self.process).map(|budget| self.budget = budget)
+        self.setup.divide_memory().map(drop)
     }
 
-    fn job(&self) -> Job<'_> {
-        let Self { config, ref settings, ref outline, ref budget, progress, .. } = *self;
-        Job { config, settings, outline, budget, progress }
+    fn setup(&self) -> &Setup<'_> {
+        &self.setup
     }
 
     fn vocabulary(&self) -> Option<Vocabulary<'_>> {
@@ -75,17 +57,18 @@ impl SegmentSource for Arrays<'_> {
     }
 
     fn identity(&self) -> Identity<'_> {
-        let mut identity = Identity::new(&self.settings, self.vocabulary(), Default::default());
-        for feed in &self.config.feeds {
+        let mut identity =
+            Identity::new(&self.setup.settings, self.vocabulary(), Default::default());
+        for feed in &self.setup.config.feeds {
             identity.add_input(&feed.name, &Stored::Fed(feed.clone()));
         }
         identity
     }
 
     fn fill(&self, collector: &Collector) -> Result<Remarks> {
-        self.progress.begin(Phase::Loading, None);
+        self.setup.progress.begin(Phase::Loading, None);
         let (job, tokenizer, unit) = (collector.job, &self.tokenizer, self.unit());
-        for (number, feed) in self.config.feeds.iter().enumerate() {
+        for (number, feed) in self.setup.config.feeds.iter().enumerate() {
             let loader =
                 Loader { job, tokenizer, hasher: DecodedHasher::new(tokenizer), unit, feed };
             loader.load(&Extent::of_inputs(number..number + 1), collector)?;

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Job;
 use crate::job::Amount;
@@ -23,13 +24,15 @@ pub(crate) struct Collector<'a> {
     watch: Watch<'a>,
     /// The sum of the groups' limits.
     limit: Amount,
-    state: Mutex<State>,
+    /// The documents and the tokens that this run has encoded.
+    encoded: [AtomicU64; 2],
+    /// It changes only for a limit or a failure, so threads seldom wait for each other.
+    state: RwLock<State>,
 }
 
 struct State {
     /// One for each input group.
     groups: Vec<Prefix>,
-    encoded: Amount,
     /// No group is needed from this position on, since a failure before it is sure to count.
     horizon: Position,
     /// A failure of the log itself, which stops the run wherever in the input it comes.
@@ -39,7 +42,8 @@ struct State {
 /// What is done of one input group.
 struct Prefix {
     limit: Amount,
-    /// Each stretch of finished segments by its start, with its end and what it holds.
+    /// Each stretch of finished segments by its start, with its end and what it holds. With no
+    /// limit, only those of earlier runs are listed, since a run makes no segment twice.
     done: BTreeMap<Position, (Position, Amount)>,
     total: Amount,
     /// Nothing of the group is needed from this position on.
@@ -68,14 +72,13 @@ impl<'a> Collector<'a> {
             }
         })?;
         let limit = groups.iter().fold(Amount::default(), |sum, prefix| sum.plus(prefix.limit));
-        let state =
-            State { groups, encoded: Amount::default(), horizon: [u32::MAX; _], breakdown: None };
-        Ok(Self { log, job, watch, limit, state: Mutex::new(state) })
+        let state = State { groups, horizon: [u32::MAX; _], breakdown: None };
+        Ok(Self { log, job, watch, limit, encoded: Default::default(), state: RwLock::new(state) })
     }
 
     /// Whether anything from this position to the end of its group may be needed.
     pub fn goes_on_to(&self, position: &Position) -> bool {
-        let (group, state) = (group_of(self.job, position), self.state.lock().unwrap());
+        let (group, state) = (group_of(self.job, position), self.state.read().unwrap());
         self.job.progress.interrupt.check().is_ok()
             && state
                 .groups
@@ -87,37 +90,47 @@ impl<'a> Collector<'a> {
     pub fn wants(&self, Extent { positions, .. }: &Extent) -> bool {
         let group = group_of(self.job, &positions.start);
         self.goes_on_to(&positions.start)
-            && self.state.lock().unwrap().groups[group].end_of_done(&positions.start)
+            && self.state.read().unwrap().groups[group].end_of_done(&positions.start)
                 < positions.end
     }
 
-    pub fn add(&self, extent: &Extent, mut segment: Segment) {
+    /// Whether the group that an extent lies in stops at a limit.
+    pub fn has_limit(&self, extent: &Extent) -> bool {
+        self.job.outline.groups[group_of(self.job, &extent.positions.start)].has_limit()
+    }
+
+    pub fn add(&self, extent: &Extent, segment: Segment) {
         let (positions, amount) = (extent.positions.clone(), segment.amount());
         if !self.wants(extent) && segment.failure.is_none() {
             return;
         }
         let appended = self.log.append(positions.clone(), &segment);
-        let mut state = self.state.lock().unwrap();
-        let State { groups, encoded, horizon, breakdown } = &mut *state;
+        if appended.is_err() || segment.failure.is_some() || self.has_limit(extent) {
+            self.note(positions, amount, appended.map(|()| segment.failure));
+        }
+        let documents = self.encoded[0].fetch_add(amount.documents, Relaxed);
+        let tokens = self.encoded[1].fetch_add(amount.tokens, Relaxed);
+        (self.watch)(amount.plus(Amount { documents, tokens }), self.limit);
+    }
+
+    /// Moves the horizons. `appended` is the log's own failure, or else any of the segment.
+    fn note(&self, positions: Range<Position>, amount: Amount, appended: Result<Option<Error>>) {
+        let State { groups, horizon, breakdown } = &mut *self.state.write().unwrap();
         let prefix = &mut groups[group_of(self.job, &positions.start)];
-        match (appended, segment.failure.take()) {
-            (Err(error), _) => {
+        match appended {
+            Err(error) => {
                 *horizon = Position::default();
                 breakdown.get_or_insert(error);
             }
-            (Ok(()), Some(failure)) if positions.start < prefix.horizon => {
+            Ok(Some(failure)) if positions.start < prefix.horizon => {
                 (prefix.horizon, prefix.failure) = (positions.start, Some(failure));
                 if prefix.limit == Amount::UNLIMITED {
                     *horizon = positions.start.min(*horizon);
                 }
             }
-            (Ok(()), Some(_)) => {}
-            (Ok(()), None) => prefix.add(positions, amount),
+            Ok(Some(_)) => {}
+            Ok(None) => prefix.add(positions, amount),
         }
-        *encoded = encoded.plus(amount);
-        let encoded = *encoded;
-        drop(state);
-        (self.watch)(encoded, self.limit);
     }
 
     /// Ends an extent with an error, as if a record had met it.
@@ -127,7 +140,7 @@ impl<'a> Collector<'a> {
 
     /// Whether the job is sure to fail.
     pub fn has_failed(&self) -> bool {
-        self.state.lock().unwrap().horizon != [u32::MAX; _]
+        self.state.read().unwrap().horizon != [u32::MAX; _]
     }
 
     /// Returns the first failure in each group, which counts only if no limit is met before it.

@@ -1,7 +1,6 @@
 //! From tokenized datasets to another.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -10,10 +9,9 @@ use super::inherit::{Framing, check_framings, common_tokenizer, inherited};
 use super::load::TokenizedInput;
 use super::schedule::{self, Work};
 use super::source::with_first_origins;
-use super::{Identity, Job, Listing, Remarks, SegmentSource, Vocabulary};
+use super::{Identity, Listing, Remarks, SegmentSource, Setup, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::dataset::Unrecorded;
-use crate::io::memory::{Budget, Process};
 use crate::io::stored::Stored;
 use crate::job::manifest::TokenizerInfo;
 use crate::job::{Config, Dedup, InputGroup, Outline, Settings, SplitBy, TrainOn};
@@ -21,18 +19,13 @@ use crate::output::format::Target;
 use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 pub(crate) struct Convert<'a> {
-    config: &'a Config,
-    progress: &'a Progress,
-    process: Process,
-    budget: Arc<Budget>,
+    setup: Setup<'a>,
     datasets: Vec<Dataset>,
     /// The inputs of the job, those for training first.
     inputs: Vec<DatasetSplit>,
     /// The tokenizer that the user has named, for inputs that have no manifest.
     given: Option<Tokenizer>,
     info: TokenizerInfo,
-    settings: Settings,
-    outline: Outline,
 }
 
 /// A split of the dataset with this number, and the split that it becomes.
@@ -46,7 +39,7 @@ struct DatasetSplit {
 impl<'a> Convert<'a> {
     /// Checks the settings, and opens the inputs.
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
-        let (asked, mut process) = (&config.settings, Process::now());
+        let (asked, mut setup) = (&config.settings, Setup::new(config, progress));
         asked.check_for_convert()?;
         let given = (!asked.tokenizer.is_empty())
             .then(|| {
@@ -59,7 +52,7 @@ impl<'a> Convert<'a> {
             .transpose()?;
         let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
         // Files with no manifest are read whole here, in the memory that is left by then.
-        let mut budget_left = || config.budget(&mut process);
+        let mut budget_left = || setup.divide_memory();
         let mut datasets =
             Dataset::open_all(&asked.inputs, unrecorded, &mut budget_left, progress)?;
         let first_val_input = datasets.len();
@@ -126,20 +119,8 @@ impl<'a> Convert<'a> {
         let mut inputs = Vec::from_iter(inputs);
         inputs.sort_by_key(|input| input.becomes);
         Target::new(&settings, &info)?;
-        let (outline, budget) =
-            (outline(&settings, &datasets, &inputs, keeps_rows), Budget::unlimited());
-        Ok(Self {
-            config,
-            progress,
-            process,
-            budget,
-            datasets,
-            inputs,
-            given,
-            info,
-            settings,
-            outline,
-        })
+        setup.outline = outline(&settings, &datasets, &inputs, keeps_rows);
+        Ok(Self { setup: Setup { settings, ..setup }, datasets, inputs, given, info })
     }
 
     fn tokenizer(&self) -> &Tokenizer {
@@ -166,12 +147,12 @@ impl<'a> Convert<'a> {
         let first_origins =
             Vec::from_iter(with_first_origins(&self.datasets).map(|(_, offset)| offset));
         let mut inputs = Vec::new();
-        for group in &self.outline.groups {
+        for group in &self.setup.outline.groups {
             let mut padding_owed = 0;
             for &DatasetSplit { dataset: number, split, .. } in &self.inputs[group.inputs.clone()] {
                 let (dataset, first_origin) = (&self.datasets[number], first_origins[number]);
                 let (tokenizer, keeps_mask) =
-                    (self.tokenizer(), self.settings.reading.train_on != TrainOn::All);
+                    (self.tokenizer(), self.setup.settings.reading.train_on != TrainOn::All);
                 inputs.push(TokenizedInput {
                     dataset,
                     split,
@@ -189,7 +170,8 @@ impl<'a> Convert<'a> {
 
     fn padding_at_end(&self, dataset: &Dataset, split: Split) -> Result<u32> {
         let last = dataset.split(split)?.documents.checked_sub(1);
-        let Some((row, last)) = self.settings.seq_len.filter(|_| self.outline.keeps_rows).zip(last)
+        let Some((row, last)) =
+            self.setup.settings.seq_len.filter(|_| self.setup.outline.keeps_rows).zip(last)
         else {
             return Ok(0);
         };
@@ -225,12 +207,11 @@ fn outline(
 
 impl SegmentSource for Convert<'_> {
     fn list(&mut self, _: Listing) -> Result<()> {
-        self.config.budget(&mut self.process).map(|budget| self.budget = budget)
+        self.setup.divide_memory().map(drop)
     }
 
-    fn job(&self) -> Job<'_> {
-        let Self { config, ref settings, ref outline, ref budget, progress, .. } = *self;
-        Job { config, settings, outline, budget, progress }
+    fn setup(&self) -> &Setup<'_> {
+        &self.setup
     }
 
     fn vocabulary(&self) -> Option<Vocabulary<'_>> {
@@ -240,8 +221,8 @@ impl SegmentSource for Convert<'_> {
     fn identity(&self) -> Identity<'_> {
         let manifests = || self.datasets.iter().map(Dataset::manifest);
         let revisions = manifests().flat_map(|manifest| manifest.revisions.clone()).collect();
-        let used = self.vocabulary().filter(|_| self.settings.format.is_tokenized());
-        let mut identity = Identity::new(&self.settings, used, revisions);
+        let used = self.vocabulary().filter(|_| self.setup.settings.format.is_tokenized());
+        let mut identity = Identity::new(&self.setup.settings, used, revisions);
         identity.has_conversations = manifests().any(|manifest| !manifest.conversations.is_empty());
         for path in self.paths() {
             // A file that is missing is named once it is read.
@@ -249,7 +230,8 @@ impl SegmentSource for Convert<'_> {
                 .add_input(&path.to_string_lossy(), &Stored::at(&path).unwrap_or(Stored::Stdin));
         }
         // Rows that are kept take padding from the input before them, so they depend on all inputs.
-        let kept_rows = self.outline.keeps_rows.then_some((self.settings.seq_len, &self.inputs));
+        let kept_rows =
+            self.setup.outline.keeps_rows.then_some((self.setup.settings.seq_len, &self.inputs));
         identity.restamp_inputs(
             self.inputs.iter().map(|input| (input.dataset, input.split)),
             kept_rows,
@@ -267,10 +249,12 @@ impl SegmentSource for Convert<'_> {
 
     fn fill(&self, collector: &Collector) -> Result<Remarks> {
         if !collector.log.is_complete() {
-            self.datasets.iter().try_for_each(|dataset| dataset.verify_checksums(self.progress))?;
+            self.datasets
+                .iter()
+                .try_for_each(|dataset| dataset.verify_checksums(self.setup.progress))?;
         }
         let id_bytes = self.tokenizer().engine.width().bytes() as u64;
-        self.progress.begin(Phase::Loading, Some(self.tokens().saturating_mul(id_bytes)));
+        self.setup.progress.begin(Phase::Loading, Some(self.tokens().saturating_mul(id_bytes)));
         self.load(collector).map(|()| Remarks::default())
     }
 }

@@ -145,9 +145,10 @@ impl<'a> Identity<'a> {
     /// How the dataset in `folder` differs from this one, if it does.
     pub fn difference(&self, folder: &Path, old: &Manifest) -> Result<Option<String>> {
         // As they would be read back, since a long fraction may lose its last bit in JSON.
-        let settings = serde_json::to_string(&self.settings.without_credentials());
-        let settings: Settings =
-            settings.and_then(|json| serde_json::from_str(&json)).expect("settings are valid JSON");
+        let settings = serde_json::to_vec(&self.settings.without_credentials());
+        let settings: Settings = settings
+            .and_then(|json| serde_json::from_slice(&json))
+            .expect("settings are valid JSON");
         Ok(Some(if old.settings != settings {
             format!("has other settings ({})", differing_keys(&old.settings, &settings))
         } else if self.vocabulary.is_some_and(|used| old.tokenizer.as_ref() != Some(used.info)) {

@@ -7,6 +7,8 @@ use tokmill_encode::Width;
 use super::Job;
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
+use crate::base::failpoint::or_tiny;
+use crate::base::ranges::ranges;
 use crate::filter::Reason;
 use crate::input::DOCUMENT;
 use crate::io::memory::Claim;
@@ -15,6 +17,12 @@ use crate::output::format::Kind;
 use crate::work::index::Entry;
 use crate::work::segment::{Extent, Record, Segment, Unit};
 use crate::{Dataset, Result, Split, Tokenizer};
+
+/// One thread loads about so many tokens at a time.
+const PART_TOKENS: u64 = 1 << 25;
+/// A file of records is read from its start, so a part spans several to keep that cost small.
+const FILES_PER_PART: u64 = 4;
+const MAX_PARTS: u64 = 1 << 14;
 
 /// One split of a tokenized dataset.
 #[derive(Clone, Copy)]
@@ -31,18 +39,64 @@ pub(super) struct TokenizedInput<'a> {
 }
 
 impl TokenizedInput<'_> {
-    pub fn load(&self, extent: &Extent, collector: &Collector) {
+    /// Divides the split's tokens into parts that can be loaded side by side.
+    pub fn parts(&self) -> Result<Vec<Range<u64>>> {
+        let info = self.dataset.split(self.split)?;
+        let mut size = or_tiny(PART_TOKENS, 500);
+        if let Some(largest) = info.files.iter().max_by_key(|file| file.tokens)
+            && info.tokens > size
+            && !self.dataset.is_array(largest)?
+        {
+            size = size.max(largest.tokens.unwrap_or(0).saturating_mul(FILES_PER_PART));
+        }
+        // A manifest's count of tokens is not checked yet, so the parts are limited in number.
+        let size = size.max(info.tokens / MAX_PARTS);
+        Ok(ranges(0..info.tokens.max(1), size).collect())
+    }
+
+    /// Gives `collector` the documents of a [part](Self::parts).
+    pub fn load(&self, part: Range<u64>, extent: &Extent, collector: &Collector) {
         let mut segments = 0;
         if collector.wants(extent)
-            && let Err(error) = self.read(extent, collector, &mut segments)
+            && let Err(error) = self.read(part, extent, collector, &mut segments)
         {
             collector.fail(&extent.part(segments, true), error);
         }
     }
 
+    /// The number of the first entry of the part that begins at this token. No document that was cut
+    /// reaches across it. `None` stands for the end of the split.
+    fn first_entry(&self, token: u64) -> Result<Option<u64>> {
+        if token == 0 {
+            return Ok(Some(0));
+        }
+        let found = self.dataset.places_in(self.split, token..u64::MAX)?.next().transpose()?;
+        let Some((first, _)) = found else { return Ok(None) };
+        for (entry, number) in self.dataset.entries_from(self.split, first)?.zip(first..) {
+            if entry?.1.offset == 0 {
+                return Ok(Some(number));
+            }
+        }
+        Ok(None)
+    }
+
     /// Counts the segments that it has given to `collector` in `segments`.
-    fn read(&self, extent: &Extent, collector: &Collector, segments: &mut u32) -> Result<()> {
+    fn read(
+        &self,
+        part: Range<u64>,
+        extent: &Extent,
+        collector: &Collector,
+        segments: &mut u32,
+    ) -> Result<()> {
         let (Self { dataset, split, tokenizer, padding_owed, .. }, job) = (*self, collector.job);
+        let Some(first) = self.first_entry(part.start)? else {
+            collector.add(extent, Segment::default());
+            return Ok(());
+        };
+        let (count, start) = (
+            self.first_entry(part.end)?.map(|end| end.saturating_sub(first)),
+            dataset.end_before(split, first)?,
+        );
         let (info, width) = (dataset.tokenizer_info()?, tokenizer.engine.width());
         let frame = [&info.before, &info.after].map(|tokens| {
             let mut bytes = Vec::new();
@@ -58,9 +112,14 @@ impl TokenizedInput<'_> {
             hasher: (job.outline.has_bare_ids && !dataset.manifest().has_bare_ids)
                 .then(|| DecodedHasher::new(tokenizer)),
             claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
-            entries: Box::new(dataset.entries(split)?),
+            entries: Box::new(
+                dataset
+                    .entries_from(split, first)?
+                    .take(count.map_or(usize::MAX, |count| count as usize)),
+            ),
+            is_last_part: count.is_none(),
             source: self,
-            padding_owed,
+            padding_owed: if first == 0 { padding_owed } else { 0 },
             extent,
             collector,
             segment: Segment::default(),
@@ -68,11 +127,11 @@ impl TokenizedInput<'_> {
             open: None,
             ids: Vec::new(),
             mask: Vec::new(),
-            place: 0..0,
-            position: 0,
+            place: start..start,
+            position: start,
         };
         let mut outcome = loader.take(&[], None);
-        let scanned = dataset.scan_all(split, job.budget, &mut |ids, mask| {
+        let scanned = dataset.scan_from(split, start, job.budget, &mut |ids, mask| {
             job.progress.advance((ids.len() * width.bytes()) as u64);
             if matches!(outcome, Ok(true)) {
                 outcome = loader.take(ids, mask);
@@ -82,9 +141,12 @@ impl TokenizedInput<'_> {
         dataset.check_unchanged()?;
         // A scan that is broken off finds its file short, so its error counts only otherwise.
         if outcome? {
-            scanned.and_then(|()| loader.close())?;
-            collector.add(&extent.part(*loader.segments, true), loader.segment);
+            scanned?;
+        } else if !loader.has_ended_part() {
+            return Ok(());
         }
+        loader.close()?;
+        collector.add(&extent.part(*loader.segments, true), loader.segment);
         Ok(())
     }
 }
@@ -100,6 +162,8 @@ struct Loader<'a> {
     hasher: Option<DecodedHasher>,
     claim: Claim,
     entries: Box<dyn Iterator<Item = Result<(Range<u64>, Entry)>> + 'a>,
+    /// The last part reads on past its entries, so that the ends of the files are checked.
+    is_last_part: bool,
     source: &'a TokenizedInput<'a>,
     padding_owed: u32,
     extent: &'a Extent,
@@ -117,6 +181,10 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
+    fn has_ended_part(&self) -> bool {
+        self.place.start == u64::MAX && !self.is_last_part
+    }
+
     /// Takes the next tokens of the split, and returns whether more are wanted.
     fn take(&mut self, mut ids: &[u32], mut mask: Option<&[u8]>) -> Result<bool> {
         loop {
@@ -126,10 +194,9 @@ impl Loader<'_> {
                     None => u64::MAX..u64::MAX,
                 };
             }
-            if ids.is_empty() {
-                return Ok(self
-                    .collector
-                    .goes_on_to(&self.extent.part(*self.segments, false).positions.start));
+            if ids.is_empty() || self.has_ended_part() {
+                let next = self.extent.part(*self.segments, false).positions.start;
+                return Ok(!self.has_ended_part() && self.collector.goes_on_to(&next));
             }
             let [start, end] = [self.place.start, self.place.end]
                 .map(|bound| bound.saturating_sub(self.position).min(ids.len() as u64) as usize);

@@ -24,14 +24,17 @@ pub(crate) mod source;
 mod tokenize;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tokmill_encode::Width;
 
 use self::collector::Collector;
 use self::identity::Identity;
 use self::idle::IdleSettings;
+use crate::base::progress::Progress;
 use crate::input::Listing;
-use crate::job::Job;
+use crate::io::memory::{Budget, Process};
+use crate::job::{Config, Job, Outline, Settings};
 use crate::output::format::Target;
 use crate::tokenizer::Vocabulary;
 use crate::work::segment::Unit;
@@ -42,7 +45,12 @@ pub(crate) trait SegmentSource: Sync {
     /// Finds the inputs, and divides the memory that is left then. It comes before all else.
     fn list(&mut self, listing: Listing) -> Result<()>;
 
-    fn job(&self) -> Job<'_>;
+    fn setup(&self) -> &Setup<'_>;
+
+    fn job(&self) -> Job<'_> {
+        let Setup { config, settings, outline, budget, progress, .. } = self.setup();
+        Job { config, settings, outline, budget, progress }
+    }
 
     /// `None` for `-t char`, whose characters are known only once all is read.
     fn vocabulary(&self) -> Option<Vocabulary<'_>>;
@@ -69,6 +77,37 @@ pub(crate) trait SegmentSource: Sync {
 
     fn unit(&self) -> Unit {
         Unit::new(width_of(self.vocabulary()), self.job().settings)
+    }
+}
+
+/// What a source owns of its [`Job`].
+pub(crate) struct Setup<'a> {
+    config: &'a Config,
+    progress: &'a Progress,
+    process: Process,
+    budget: Arc<Budget>,
+    settings: Settings,
+    pub outline: Outline,
+}
+
+impl<'a> Setup<'a> {
+    /// The memory that is taken from here on counts against `--memory`.
+    fn new(config: &'a Config, progress: &'a Progress) -> Self {
+        let (settings, outline) = (config.settings.clone(), Outline::default());
+        Self {
+            config,
+            progress,
+            process: Process::now(),
+            budget: Budget::unlimited(),
+            settings,
+            outline,
+        }
+    }
+
+    /// Divides the memory that is left by now.
+    fn divide_memory(&mut self) -> Result<Arc<Budget>> {
+        self.budget = self.config.budget(&mut self.process)?;
+        Ok(self.budget.clone())
     }
 }
 

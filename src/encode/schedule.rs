@@ -74,10 +74,26 @@ impl Schedule<'_> {
                 Work::Text(encoder, input) => {
                     self.run(encoder, WorkItem::Read(input.into()), &extent, scope)
                 }
-                Work::Tokenized(input) => input.load(&extent, self.collector),
+                Work::Tokenized(input) => self.load(input, &extent, scope),
             }
         }
         self.helpers.fetch_add(1, Relaxed);
+    }
+
+    fn load<'s>(&'s self, input: &'s TokenizedInput, extent: &Extent, scope: &ScopeFifo<'s>) {
+        let parts = match input.parts() {
+            Ok(parts) => parts,
+            Err(error) => return self.collector.fail(extent, error),
+        };
+        for (tokens, number) in parts.iter().cloned().zip(0..) {
+            let part = extent.part(number, number as usize + 1 == parts.len());
+            // Under a limit the parts go in order, so that no more is read than is needed.
+            if self.collector.has_limit(extent) {
+                input.load(tokens, &part, self.collector);
+            } else {
+                scope.spawn_fifo(move |_| input.load(tokens, &part, self.collector));
+            }
+        }
     }
 
     fn run<'s>(

@@ -156,7 +156,7 @@ pub(crate) fn agree(
     tokenizer: &Tokenizer,
     settings: &Settings,
 ) -> Result<()> {
-    let datasets = || sources.iter().flat_map(|prepared| &prepared.datasets);
+    let datasets = || sources.iter().flat_map(|source| &source.datasets);
     let of_texts = sources.iter().map(|PreparedSource { frame: [before, after], .. }| Framing {
         name: "the text".into(),
         has_before: !before.is_empty(),

@@ -52,10 +52,12 @@ impl<'a> Encoders<'a> {
         let cache_bytes =
             input_bytes.unwrap_or(u64::MAX).clamp(1 << 20, budget.cache_bytes()) as usize;
         let worker = |_| {
-            OwnCacheLine(Mutex::new(Worker {
-                encoder: Encoder::new(cache_bytes),
-                unreported_bytes: 0,
-            }))
+            let mut encoder = Encoder::new(cache_bytes);
+            // A thread that maps memory holds up the others, so a large job does that before they start.
+            if cache_bytes as u64 == budget.cache_bytes() {
+                encoder.reserve();
+            }
+            OwnCacheLine(Mutex::new(Worker { encoder, unreported_bytes: 0 }))
         };
         let check = SelfCheck::new(tokenizer, tasks, budget, progress);
         Self {

@@ -1,7 +1,7 @@
 //! Every change that a run makes to a file goes through here, so that tests can break each one.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -52,10 +52,29 @@ impl Write for Output {
     }
 }
 
-/// Writes to a file, which is made if it is missing, and closes it. So any number can be in use.
+/// Writes some bytes to a file, which is made if it is missing, and closes it. So any number of files
+/// can be in use.
 pub(crate) fn write_at(path: &Path, offset: u64, bytes: &[u8]) -> Result<()> {
-    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path);
-    file.and_then(|file| Output(file).write_at(offset, bytes)).context("write it", path)
+    write_gathered(path, offset, &mut [IoSlice::new(bytes)])
+}
+
+/// The same for `runs`, which follow one another in the file.
+pub(crate) fn write_gathered(path: &Path, offset: u64, mut runs: &mut [IoSlice]) -> Result<()> {
+    let mut write = || {
+        let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        before_change(|| drop(file.write(&runs[0][..runs[0].len() / 2])))?;
+        while !runs.is_empty() {
+            match file.write_vectored(runs) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut runs, written),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    };
+    write().context("write it", path)
 }
 
 fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {

@@ -74,8 +74,12 @@ impl Settings {
     /// Each way in which something is read.
     pub(crate) fn readings(&self) -> impl Iterator<Item = &Reading> {
         let is_used = self.sources.is_empty() || !self.val_input.is_empty();
-        let of_sources = self.sources.iter().map(|source| &source.reading);
-        is_used.then_some(&self.reading).into_iter().chain(of_sources)
+        self.all_readings().skip(usize::from(!is_used))
+    }
+
+    /// The settings' own reading, whether it is used or not, and then that of each source.
+    pub(crate) fn all_readings(&self) -> impl Iterator<Item = &Reading> {
+        [&self.reading].into_iter().chain(self.sources.iter().map(|source| &source.reading))
     }
 
     /// Whether no row may cut any document that is read.

@@ -7,14 +7,15 @@
 //! ```
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufReader, IoSlice, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::WorkFolder;
 use crate::Result;
 use crate::base::failpoint::or_tiny;
-use crate::base::hash;
+use crate::base::{hash, parallel};
 use crate::io::disk;
 use crate::io::memory::Slab;
 
@@ -55,18 +56,44 @@ impl Buckets {
         (0..self.count()).map(|bucket| self.path(bucket))
     }
 
-    /// A writer that takes about so much memory. Several can work side by side.
+    /// A writer that takes about so much memory: half for open frames, and half for full ones.
     pub fn writer(&self, memory: u64) -> Result<BucketWriter<'_>> {
-        let frame_bytes =
-            (memory as usize / self.count()).clamp(256, or_tiny(MAX_FRAME_BYTES, 2000));
-        let mut frames = Slab::new(frame_bytes * self.count())?;
+        let count = self.count();
+        let frame_bytes = (memory as usize / 2 / count).clamp(256, or_tiny(MAX_FRAME_BYTES, 2000));
+        let mut frames = Slab::new(2 * count * frame_bytes)?;
         frames.set_len(frames.capacity());
+        let empty_frame = |slot| slot * frame_bytes..slot * frame_bytes + FRAME_HEADER_BYTES;
         Ok(BucketWriter {
             buckets: self,
             frames,
             frame_bytes,
-            filled: vec![FRAME_HEADER_BYTES; self.count()],
+            open: (0..count).map(empty_frame).collect(),
+            full: vec![Vec::new(); count],
+            free: (count..2 * count).map(|slot| slot * frame_bytes).collect(),
         })
+    }
+
+    /// Writes the full frames of all `writers`. Writes to one file take turns in the system, so each
+    /// bucket is one task, which makes one large write.
+    pub fn write_full_frames(&self, writers: &mut [BucketWriter]) -> Result<()> {
+        parallel::map(0..self.count(), |bucket| self.append(bucket, writers))?;
+        writers.iter_mut().for_each(BucketWriter::free_full_frames);
+        Ok(())
+    }
+
+    fn append(&self, bucket: usize, writers: &[BucketWriter]) -> Result<()> {
+        let frames = writers.iter().flat_map(|writer| {
+            writer.full[bucket].iter().map(|frame| IoSlice::new(&writer.frames[frame.clone()]))
+        });
+        let mut frames = Vec::from_iter(frames);
+        let bytes @ 1.. = frames.iter().map(|frame| frame.len() as u64).sum() else {
+            return Ok(());
+        };
+        disk::write_gathered(
+            &self.path(bucket),
+            self.lengths[bucket].fetch_add(bytes, Relaxed),
+            &mut frames,
+        )
     }
 
     /// Calls `visit` with each run of a bucket, and its place there.
@@ -106,10 +133,13 @@ impl Buckets {
 
 pub(super) struct BucketWriter<'a> {
     buckets: &'a Buckets,
-    /// The next frame of each bucket.
     frames: Slab<u8>,
     frame_bytes: usize,
-    filled: Vec<usize>,
+    /// For each bucket, the bytes of `frames` that its open frame has so far, and its full frames.
+    open: Vec<Range<usize>>,
+    full: Vec<Vec<Range<usize>>>,
+    /// Where the unused frames begin.
+    free: Vec<usize>,
 }
 
 impl BucketWriter<'_> {
@@ -118,39 +148,66 @@ impl BucketWriter<'_> {
         let Buckets { units: bucket_units, unit_bytes, .. } = *self.buckets;
         while !units.is_empty() {
             let (bucket, within) = ((place / bucket_units) as usize, place % bucket_units);
-            let at = self.filled[bucket];
-            let free_bytes = self.frame_bytes.saturating_sub(at + RUN_HEADER_BYTES);
+            let frame = &mut self.open[bucket];
+            let free_bytes = self.frame_bytes.saturating_sub(frame.len() + RUN_HEADER_BYTES);
             let count = (units.len().min(free_bytes) / unit_bytes) as u64;
             let count = count.min(bucket_units - within);
             if count == 0 {
-                self.flush(bucket)?;
+                self.close(bucket)?;
                 continue;
             }
             let run;
             (run, units) = units.split_at(count as usize * unit_bytes);
             let header = within << LENGTH_BITS | run.len() as u64;
-            let free = &mut self.frames[bucket * self.frame_bytes + at..];
+            let free = &mut self.frames[frame.end..];
             free[..RUN_HEADER_BYTES].copy_from_slice(&header.to_ne_bytes());
             free[RUN_HEADER_BYTES..][..run.len()].copy_from_slice(run);
-            self.filled[bucket] += RUN_HEADER_BYTES + run.len();
+            frame.end += RUN_HEADER_BYTES + run.len();
             place += count;
         }
         Ok(())
     }
 
-    fn flush(&mut self, bucket: usize) -> Result<()> {
-        let filled = std::mem::replace(&mut self.filled[bucket], FRAME_HEADER_BYTES);
-        let frame = &mut self.frames[bucket * self.frame_bytes..][..filled];
-        let (header, runs) = frame.split_at_mut(FRAME_HEADER_BYTES);
+    /// Whether it should take no more until its full frames are written.
+    pub fn is_nearly_full(&self) -> bool {
+        self.free.len() < self.open.len().div_ceil(3)
+    }
+
+    /// Counts the open frame of each bucket as full.
+    pub fn close_all(&mut self) -> Result<()> {
+        (0..self.open.len()).try_for_each(|bucket| self.close(bucket))
+    }
+
+    /// Writes all that it holds, on this thread.
+    pub fn finish(mut self) -> Result<()> {
+        self.close_all().and_then(|()| self.write_own_frames())
+    }
+
+    fn close(&mut self, bucket: usize) -> Result<()> {
+        let frame = self.open[bucket].clone();
+        let (header, runs) = self.frames[frame.clone()].split_at_mut(FRAME_HEADER_BYTES);
         if runs.is_empty() {
             return Ok(());
         }
         header.copy_from_slice(bytemuck::bytes_of(&[hash::of_bytes(runs), runs.len() as u64]));
-        let offset = self.buckets.lengths[bucket].fetch_add(filled as u64, Relaxed);
-        disk::write_at(&self.buckets.path(bucket), offset, frame)
+        self.full[bucket].push(frame);
+        if self.free.is_empty() {
+            self.write_own_frames()?;
+        }
+        let start = self.free.pop().expect("writing has freed this very frame");
+        self.open[bucket] = start..start + FRAME_HEADER_BYTES;
+        Ok(())
     }
 
-    pub fn flush_all(&mut self) -> Result<()> {
-        (0..self.filled.len()).try_for_each(|bucket| self.flush(bucket))
+    fn write_own_frames(&mut self) -> Result<()> {
+        let own = std::slice::from_ref(self);
+        (0..self.open.len()).try_for_each(|bucket| self.buckets.append(bucket, own))?;
+        self.free_full_frames();
+        Ok(())
+    }
+
+    fn free_full_frames(&mut self) {
+        self.free
+            .extend(self.full.iter_mut().flat_map(|own| own.drain(..)).map(|frame| frame.start));
     }
 }

@@ -148,6 +148,13 @@ impl Spool {
         Ok(())
     }
 
+    /// [Lets go](disk::let_go) of the file's cached pages.
+    pub fn let_go(&self) {
+        if let Ok(file) = File::open(&self.path) {
+            disk::let_go(&file, 0, self.len);
+        }
+    }
+
     pub fn copy(&self, place: Range<u64>, out: &mut dyn Write) -> Result<()> {
         let copied = match &self.memory {
             _ if place.is_empty() => Ok(()),

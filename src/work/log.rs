@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -53,6 +53,8 @@ enum Mode {
 /// The chunks of one thread, so that threads do not wait for each other.
 struct Appender {
     chunks: Vec<Chunk>,
+    /// The entries that were made while another thread was using the log's list.
+    waiting_entries: Vec<SegmentEntry>,
     mode: Mode,
 }
 
@@ -93,7 +95,7 @@ pub(crate) struct Log {
     /// The chunks that earlier runs left.
     pub(super) earlier: Vec<Chunk>,
     appenders: Vec<Mutex<Appender>>,
-    mode: Mutex<Mode>,
+    mode: AtomicU8,
     next_chunk: AtomicU64,
     bytes: AtomicU64,
     pub(super) entries: Mutex<SpillVec<SegmentEntry>>,
@@ -114,7 +116,8 @@ impl Log {
         let (earlier, spread) = recover(&folder, &provenance, &mut entries, progress)?;
         folder.keep(!earlier.is_empty());
         let mode = if earlier.is_empty() { Mode::Memory } else { Mode::Disk };
-        let appender = |_| Mutex::new(Appender { chunks: Vec::new(), mode });
+        let appender =
+            |_| Mutex::new(Appender { chunks: Vec::new(), waiting_entries: Vec::new(), mode });
         let log = Arc::new(Self {
             folder,
             provenance,
@@ -125,7 +128,7 @@ impl Log {
             next_chunk: earlier.last().map_or(0, |last| last.number + 1).into(),
             earlier,
             appenders: (0..budget.threads()).map(appender).collect(),
-            mode: Mutex::new(mode),
+            mode: AtomicU8::new(mode as u8),
             bytes: AtomicU64::new(0),
             entries: Mutex::new(entries),
         });
@@ -166,12 +169,12 @@ impl Log {
     }
 
     fn mode(&self) -> Mode {
-        *self.mode.lock().unwrap()
+        [Mode::Memory, Mode::Both, Mode::Disk][usize::from(self.mode.load(Relaxed))]
     }
 
     /// Puts all on disk, if a later run could use it.
     pub fn save(&self) -> Result<()> {
-        if self.provenance.may_resume && self.segment_count() > 0 {
+        if self.provenance.may_resume && self.bytes() > 0 {
             self.enter(Mode::Both)?;
         }
         Ok(())
@@ -198,15 +201,17 @@ impl Log {
         let is_too_large = self.bytes.fetch_add(added, Relaxed) + added > self.budget.kept_bytes();
         let is_worth_saving = self.started.elapsed() > or_tiny(UNSAVED_TIME, Duration::ZERO);
         match self.mode() {
-            Mode::Memory | Mode::Both if is_too_large => self.evict()?,
-            Mode::Memory if is_worth_saving => self.save()?,
+            Mode::Memory | Mode::Both if is_too_large => self.set_mode(Mode::Disk),
+            Mode::Memory if is_worth_saving && self.provenance.may_resume => {
+                self.set_mode(Mode::Both)
+            }
             _ => {}
         }
 
         let thread = rayon::current_thread_index().unwrap_or(0) % self.appenders.len();
         let mut appender = self.appenders[thread].lock().unwrap();
         appender.enter(self.mode())?;
-        let Appender { chunks, mode } = &mut *appender;
+        let Appender { chunks, waiting_entries, mode } = &mut *appender;
         if !chunks.last().is_some_and(|last| last.has_space_for(ids, &record)) {
             chunks.push(self.new_chunk(*mode, ids.len(), record.len())?);
         }
@@ -220,19 +225,28 @@ impl Log {
                 spool.save()?;
             }
         }
-        self.entries.lock().unwrap().push(entry)
+        waiting_entries.push(entry);
+        self.entries
+            .try_lock()
+            .map_or(Ok(()), |mut all| all.extend(&std::mem::take(waiting_entries)))
     }
 
-    /// Moves all chunks to where `mode` has them. A thread that appends meanwhile moves its own, so
-    /// this one first passes over those that are in use.
-    fn enter(&self, mode: Mode) -> Result<()> {
-        let mut current = self.mode.lock().unwrap();
-        *current = mode.max(*current);
-        drop(current);
+    fn list_waiting_entries(&self) -> Result<()> {
+        self.appenders.iter().try_for_each(|appender| {
+            let waiting = std::mem::take(&mut appender.lock().unwrap().waiting_entries);
+            self.entries.lock().unwrap().extend(&waiting)
+        })
+    }
+
+    /// Each thread moves its own chunks to where `mode` has them, when it next appends.
+    fn set_mode(&self, mode: Mode) {
+        self.mode.fetch_max(mode as u8, Relaxed);
         self.folder.keep(self.provenance.may_resume);
-        for mut appender in self.appenders.iter().filter_map(|one| one.try_lock().ok()) {
-            appender.enter(mode)?;
-        }
+    }
+
+    /// Moves all chunks now.
+    fn enter(&self, mode: Mode) -> Result<()> {
+        self.set_mode(mode);
         self.appenders.iter().try_for_each(|appender| appender.lock().unwrap().enter(mode))
     }
 
@@ -248,6 +262,7 @@ impl Log {
 
     /// Calls `visit` with each segment so far that need not be made again.
     pub fn each_done(&self, mut visit: impl FnMut(Range<Position>, Amount)) -> Result<()> {
+        self.list_waiting_entries()?;
         for entry in self.entries.lock().unwrap().all() {
             if let entry @ SegmentEntry { has_failed: 0, .. } = entry? {
                 visit(entry.start..entry.end, entry.amount());
@@ -258,6 +273,10 @@ impl Log {
 
     /// Lends the finished log to `read`. Nothing may be appended meanwhile.
     pub fn read<T>(&self, read: impl FnOnce(&SealedLog) -> Result<T>) -> Result<T> {
+        self.list_waiting_entries()?;
+        if let mode @ (Mode::Both | Mode::Disk) = self.mode() {
+            parallel::map(&self.appenders, |appender| appender.lock().unwrap().enter(mode))?;
+        }
         let appenders = Vec::from_iter(self.appenders.iter().map(|one| one.lock().unwrap()));
         let own_chunks = appenders.iter().flat_map(|appender| &appender.chunks);
         let mut chunks = Vec::from_iter(self.earlier.iter().chain(own_chunks));

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,13 +27,16 @@ use crate::io::stored::read_if_present;
 const STATE_NAME: &str = "spread.json";
 pub(super) const BUCKETS_NAME: &str = "buckets";
 /// A thread takes so many units of a chunk at a time.
-const TASK_UNITS: u64 = 1 << 20;
-/// Fewer threads spread tokens if each would else write less than this to a bucket at a time.
+const TASK_UNITS: u64 = 1 << 18;
+/// Fewer threads spread tokens if each would else have less memory than this for a bucket.
 const MIN_FRAME_BYTES: u64 = 16 << 10;
 /// Progress is saved so many times. On a small disk, that part of the log is removed each time.
 const ROUNDS: usize = 16;
-/// Buckets that replace the log are synced, unless the run so far is shorter than this.
-const UNSYNCED_TIME: Duration = Duration::from_secs(60);
+/// Work that took longer than this is worth the disk's time: its buckets are synced, and its log is
+/// retained beside them. The system has written most of such a log out by itself.
+const PRECIOUS_TIME: Duration = Duration::from_secs(60);
+/// A log of this size is retained in any case, since it fits in the system's write cache twice.
+const CHEAPLY_RETAINED_BYTES: u64 = 512 << 20;
 
 /// How far the log has been moved to the buckets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,12 +97,20 @@ impl SealedLog<'_> {
             log.unit.bytes(),
             &state.bucket_lengths,
         )?;
-        let keeps_ids = log.folder.retain_ids_if_free(placement.units() * log.unit.bytes() as u64);
-        let release = |chunks: &[&Chunk]| match keeps_ids {
-            true => Ok(()),
-            false => {
-                disk::remove_all(&Vec::from_iter(chunks.iter().map(|one| one.ids.path.clone())))
-            }
+        let buckets_bytes = placement.units() * log.unit.bytes() as u64;
+        let is_precious = || log.is_resumed() || log.started.elapsed() > PRECIOUS_TIME;
+        let keeps_ids = (buckets_bytes <= CHEAPLY_RETAINED_BYTES || is_precious())
+            && log.folder.retain_ids_if_free(buckets_bytes);
+        let release = |chunks: &[&Chunk]| {
+            parallel::map(chunks, |Chunk { ids, .. }| {
+                if keeps_ids {
+                    if is_precious() {
+                        ids.let_go();
+                    }
+                    return Ok(());
+                }
+                disk::remove_if_present(&ids.path)
+            })
         };
         let (moved, unmoved) = self
             .chunks
@@ -118,11 +129,12 @@ impl SealedLog<'_> {
         let writers = (0..threads).map(|_| buckets.writer(memory / threads as u64));
         let mut writers = writers.collect::<Result<Vec<_>>>()?;
         for round in unmoved.chunks((self.chunks.len() / ROUNDS).max(1).next_multiple_of(threads)) {
-            state.masked_tokens += self.spread_round(round, &moves, &mut writers, placement)?;
+            state.masked_tokens +=
+                self.spread_round(round, &moves, &buckets, &mut writers, placement)?;
             state.moved_chunks = round[round.len() - 1].number + 1;
             state.bucket_lengths = buckets.lengths();
             if log.folder.is_kept() {
-                let syncs = log.is_resumed() || log.started.elapsed() > UNSYNCED_TIME;
+                let syncs = is_precious();
                 if syncs {
                     let records = round.iter().map(|chunk| chunk.records.path.clone());
                     parallel::map(buckets.paths().chain(records), |path| {
@@ -144,27 +156,38 @@ impl SealedLog<'_> {
         &self,
         chunks: &[&Chunk],
         moves: &[SpillVec<Move>],
+        buckets: &Buckets,
         writers: &mut [BucketWriter],
         placement: &Placement,
     ) -> Result<u64> {
         let unit_bytes = self.log.unit.bytes() as u64;
-        let tasks = Mutex::new(chunks.iter().flat_map(|&chunk| {
+        let tasks = chunks.iter().flat_map(|&chunk| {
             // A chunk whose file is gone has a task too, which finds any move that needs it.
             let units = (chunk.ids.len / unit_bytes).max(1);
             let last = move |own: Range<u64>| {
                 if own.end == units { own.start..1 << OFFSET_BITS } else { own }
             };
             ranges(0..units, or_tiny(TASK_UNITS, 1000)).map(move |own| (chunk, last(own)))
-        }));
-        let masked = parallel::map(writers, |writer| {
-            let mut masked = 0;
-            while let Some((chunk, units)) = { tasks.lock().unwrap().next() } {
-                let moves = &moves[chunk.number as usize % moves.len()];
-                masked += self.spread_range(chunk, units, moves, writer, placement)?;
-            }
-            writer.flush_all().map(|()| masked)
-        })?;
-        Ok(masked.into_iter().sum())
+        });
+        let (tasks, mut masked) = (Vec::from_iter(tasks), 0);
+        let next_task = AtomicUsize::new(0);
+        // The threads take turns at filling their frames and at writing those of all.
+        while next_task.load(Relaxed) < tasks.len() {
+            let counts = parallel::map(&mut *writers, |writer| {
+                let mut masked = 0;
+                while !writer.is_nearly_full()
+                    && let Some((chunk, units)) = tasks.get(next_task.fetch_add(1, Relaxed))
+                {
+                    let moves = &moves[chunk.number as usize % moves.len()];
+                    masked += self.spread_range(chunk, units.clone(), moves, writer, placement)?;
+                }
+                Ok::<_, crate::Error>(masked)
+            })?;
+            masked += counts.into_iter().sum::<u64>();
+            buckets.write_full_frames(writers)?;
+        }
+        parallel::map(&mut *writers, BucketWriter::close_all)?;
+        buckets.write_full_frames(writers).map(|()| masked)
     }
 
     /// Carries out the moves that begin in these units of a chunk. Returns their masked tokens.

@@ -160,8 +160,7 @@ impl<'a> Tokens<'a> {
                 masked += unit.masked(run);
                 writer.write(place, run)
             })?;
-            writer.flush_all()?;
-            drop(writer);
+            writer.finish()?;
             Storage::Buckets(Windows::new(work, placement, buckets)?.into())
         };
         Ok(Self { placement, masked, storage })

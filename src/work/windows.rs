@@ -150,8 +150,7 @@ impl<'a> Windows<'a> {
         self.buckets.read(bucket, self.work, |place, run| {
             self.placement.progress.interrupt.check().and_then(|()| writer.write(place, run))
         })?;
-        writer.flush_all()?;
-        drop(writer);
+        writer.finish()?;
         // No window of the ring is in a bucket that lies so far back.
         let ring_buckets = self.slots.len().div_ceil(self.windows_per_bucket as usize) + 1;
         if let Some(earlier) = bucket.checked_sub(ring_buckets)

@@ -298,6 +298,11 @@ impl Encoder {
         Self { cache_bytes, scratch: None }
     }
 
+    /// Reserves the cache's memory now, and not on first use. None of it is touched.
+    pub fn reserve(&mut self) {
+        self.scratch();
+    }
+
     fn scratch(&mut self) -> &mut Scratch {
         self.scratch.get_or_insert_with(|| Scratch::new(self.cache_bytes))
     }

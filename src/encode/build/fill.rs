@@ -19,7 +19,13 @@ impl Build<'_> {
     pub fn encoders(&self, is_chat: bool, input_bytes: Option<u64>) -> Option<Encoders<'_>> {
         let for_chat = self.for_chat.as_ref().filter(|_| is_chat);
         let tokenizer = for_chat.or(self.vocabulary().map(|used| used.tokenizer))?;
-        Some(Encoders::new(tokenizer, input_bytes, self.tasks, self.job().budget, self.progress))
+        Some(Encoders::new(
+            tokenizer,
+            input_bytes,
+            self.tasks,
+            self.job().budget,
+            self.setup.progress,
+        ))
     }
 
     /// The bytes of all inputs, unless one is of unknown length.
@@ -43,14 +49,14 @@ impl Build<'_> {
                 source
                     .datasets
                     .iter()
-                    .try_for_each(|dataset| dataset.verify_checksums(self.progress))?;
+                    .try_for_each(|dataset| dataset.verify_checksums(self.setup.progress))?;
             }
         }
-        self.progress.begin(Phase::Encoding, total_bytes);
+        self.setup.progress.begin(Phase::Encoding, total_bytes);
         // The two kinds of text take turns, since the memory has caches for only one tokenizer.
         let checked_samples = self.encode(false, total_bytes, collector)?
             + self.encode(true, total_bytes, collector)?;
-        self.load(self.outline.groups.iter(), collector);
+        self.load(self.setup.outline.groups.iter(), collector);
         self.sources.iter().for_each(|source| source.reader.report_passed_over());
 
         // A file may have been edited since its last byte was read. A limit leaves some unread.
@@ -58,7 +64,7 @@ impl Build<'_> {
             self.groups().filter(|(group, ..)| !group.has_limit() && !collector.has_failed());
         read.flat_map(|(.., inputs)| inputs)
             .try_for_each(|input| input.stored.check_unchanged())?;
-        let used = self.vocabulary().filter(|_| self.settings.needs_tokens());
+        let used = self.vocabulary().filter(|_| self.setup.settings.needs_tokens());
         Ok(Remarks {
             checked_samples,
             slow_engine_reason: used

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::source::{PreparedSource, agree};
-use super::{Collector, Identity, IdleSettings, Job, Remarks, SegmentSource, Vocabulary, idle};
+use super::{Collector, Identity, IdleSettings, Remarks, SegmentSource, Setup, Vocabulary, idle};
 use crate::base::progress::Progress;
 use crate::input::{Input, Listing, Reader};
-use crate::io::memory::Process;
 use crate::io::stored::Stored;
 use crate::job::files::MANIFEST_PATH;
 use crate::job::manifest::TokenizerInfo;
@@ -20,18 +19,13 @@ use crate::tokenizer::IDS_PREFIX;
 use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 pub(crate) struct Build<'a> {
-    config: &'a Config,
-    /// The configuration's settings, with what follows from conversations and tokenized sources.
-    settings: Settings,
-    progress: &'a Progress,
-    process: Process,
+    pub setup: Setup<'a>,
     /// One for the inputs that belong to no source, and then one for each source.
     sources: Vec<PreparedSource<'a>>,
     /// `None` for `-t char`, whose characters are known only once all is read.
     tokenizer: Option<(Tokenizer, TokenizerInfo)>,
     /// A twin that takes the special tokens which a chat template writes, unless `tokenizer` does.
     for_chat: Option<Tokenizer>,
-    pub outline: Outline,
     /// The files of each input group. A group of tokenized inputs has none.
     pub inputs: Vec<Vec<Input>>,
     /// The commits that datasets on the hub are pinned to.
@@ -53,7 +47,7 @@ impl<'a> Build<'a> {
         load: impl FnOnce() -> Result<Tokenizer>,
         progress: &'a Progress,
     ) -> Result<Self> {
-        let (asked, process) = (&config.settings, Process::now());
+        let (asked, setup) = (&config.settings, Setup::new(config, progress));
         let mut settings = asked.clone();
         settings.fit_rows(asked.keeps_all_whole())?;
         settings.check()?;
@@ -79,7 +73,7 @@ impl<'a> Build<'a> {
         settings.pack = asked.pack;
         settings.fit_rows(asked.keeps_all_whole())?;
         settings.check_fit_for_trainer(
-            sources.iter().flat_map(|prepared| &prepared.datasets).map(Dataset::manifest),
+            sources.iter().flat_map(|source| &source.datasets).map(Dataset::manifest),
         )?;
         if settings.readings().any(Reading::keeps_documents_whole)
             || sources.iter().any(PreparedSource::has_conversations)
@@ -103,7 +97,7 @@ impl<'a> Build<'a> {
         if let Some(tokenizer) = loaded {
             agree(&mut sources, tokenizer, &settings)?;
         }
-        let renders = sources.iter().any(|prepared| prepared.chat.is_some());
+        let renders = sources.iter().any(|source| source.chat.is_some());
         let for_chat = loaded.filter(|_| renders && settings.special_text == SpecialText::Text);
         let for_chat = for_chat.map(|plain| plain.with(SpecialText::Token)).transpose()?;
         let datasets = || sources.iter().flat_map(|source| &source.datasets);
@@ -115,25 +109,13 @@ impl<'a> Build<'a> {
             ..Outline::default()
         };
         let revisions = datasets().flat_map(|data| data.manifest().revisions.clone()).collect();
-        let inputs = Vec::new();
-        Ok(Self {
-            config,
-            settings,
-            progress,
-            process,
-            sources,
-            tokenizer,
-            for_chat,
-            outline,
-            inputs,
-            revisions,
-            tasks: 1,
-        })
+        let setup = Setup { settings, outline, ..setup };
+        Ok(Self { setup, sources, tokenizer, for_chat, inputs: Vec::new(), revisions, tasks: 1 })
     }
 
     /// Divides the memory that is left. It comes before any reading.
     pub fn divide_memory(&mut self) -> Result<()> {
-        let (budget, buffers) = (self.config.budget(&mut self.process)?, Arc::default());
+        let (budget, buffers) = (self.setup.divide_memory()?, Arc::default());
         for source in &mut self.sources {
             source.reader.join_run(&budget, &buffers);
         }
@@ -151,7 +133,7 @@ impl<'a> Build<'a> {
 
     /// Each input group, with its source and its files.
     pub fn groups(&self) -> impl Iterator<Item = (&InputGroup, &PreparedSource<'a>, &[Input])> {
-        let groups = self.outline.groups.iter().zip(&self.inputs);
+        let groups = self.setup.outline.groups.iter().zip(&self.inputs);
         groups.map(|(group, inputs)| (group, self.source(group.source), &inputs[..]))
     }
 
@@ -164,7 +146,7 @@ impl<'a> Build<'a> {
     }
 
     fn add_group(&mut self, source_number: Option<usize>, split: Split, inputs: Vec<Input>) {
-        let (source, groups) = (self.source(source_number), &self.outline.groups);
+        let (source, groups) = (self.source(source_number), &self.setup.outline.groups);
         let first = groups.last().map_or(0, |last| last.inputs.end);
         let count = inputs.len() + source.datasets_with(split).count();
         let mut group = InputGroup {
@@ -181,7 +163,7 @@ impl<'a> Build<'a> {
             group.origins_group = number;
         }
         if count > 0 {
-            self.outline.groups.push(group);
+            self.setup.outline.groups.push(group);
             self.inputs.push(inputs);
         }
     }
@@ -189,7 +171,7 @@ impl<'a> Build<'a> {
 
 impl SegmentSource for Build<'_> {
     fn list(&mut self, mut listing: Listing) -> Result<()> {
-        let (settings, own_reader) = (&self.config.settings, &self.sources[0].reader);
+        let (settings, own_reader) = (&self.setup.config.settings, &self.sources[0].reader);
         let val = listing.find_val(own_reader, &settings.val_input)?;
         self.add_group(None, Split::Train, listing.find(own_reader, &settings.inputs)?);
         for (number, source) in settings.sources.iter().enumerate() {
@@ -215,9 +197,8 @@ impl SegmentSource for Build<'_> {
         self.divide_memory()
     }
 
-    fn job(&self) -> Job<'_> {
-        let Self { config, ref settings, ref outline, progress, .. } = *self;
-        Job { config, settings, outline, budget: &self.sources[0].reader.budget, progress }
+    fn setup(&self) -> &Setup<'_> {
+        &self.setup
     }
 
     fn vocabulary(&self) -> Option<Vocabulary<'_>> {
@@ -225,15 +206,15 @@ impl SegmentSource for Build<'_> {
     }
 
     fn identity(&self) -> Identity<'_> {
-        let used = self.vocabulary().filter(|_| self.settings.needs_tokens());
-        let mut identity = Identity::new(&self.settings, used, self.revisions.clone());
+        let used = self.vocabulary().filter(|_| self.setup.settings.needs_tokens());
+        let mut identity = Identity::new(&self.setup.settings, used, self.revisions.clone());
         identity.has_conversations = self
             .groups()
             .any(|(group, source, _)| group.is_conversations || source.has_conversations());
         for chat in self.sources.iter().filter_map(|source| source.chat.as_ref()) {
             identity.add_template(chat.identity());
         }
-        if self.outline.has_bare_ids {
+        if self.setup.outline.has_bare_ids {
             // The segments of the texts have other hashes then.
             identity.add_template("bare ids");
         }
@@ -254,7 +235,7 @@ impl SegmentSource for Build<'_> {
     }
 
     fn datasets_of(&self, group: usize) -> &[Dataset] {
-        match &self.outline.groups[group] {
+        match &self.setup.outline.groups[group] {
             InputGroup { source, split: Split::Train, .. } => &self.source(*source).datasets,
             _ => &[],
         }

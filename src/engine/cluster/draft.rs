@@ -41,7 +41,7 @@ impl Draft<'_> {
         let strict = key(&vec![false; skips.len()])?;
         // With a limit, a partition that is done may yet have stopped at an error.
         let has_limit =
-            shares.iter().any(|share| self.build.outline.groups[share.group].has_limit());
+            shares.iter().any(|share| self.build.setup.outline.groups[share.group].has_limit());
         if names.contains(&plan::encoded(&strict)) && !has_limit { Ok(strict) } else { key(&skips) }
     }
 
@@ -94,9 +94,7 @@ impl Draft<'_> {
         for (partition, own) in shares.iter().enumerate() {
             keep(&format!("shares {partition}"), &json(own)?)?;
         }
-        let readings =
-            [&settings.reading].into_iter().chain(settings.sources.iter().map(|one| &one.reading));
-        for (number, reading) in readings.enumerate() {
+        for (number, reading) in settings.all_readings().enumerate() {
             let given = reading.chat_template.as_deref().zip(self.build.vocabulary());
             let template = given.map(|(path, used)| given_template(path, used.tokenizer));
             keep(&template_key(number), &template.transpose()?.unwrap_or_default())?;

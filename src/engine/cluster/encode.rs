@@ -29,13 +29,14 @@ fn segments_key(share: usize) -> String {
 pub(super) fn encode(task: &Task) -> Result<()> {
     // To the build, each of the task's shares is a whole input group.
     let (mut build, mut group_numbers, mut end) = (task.build()?, Vec::new(), 0);
-    (build.tasks, build.outline.groups) = (task.plan.partitions.len(), Vec::new());
+    (build.tasks, build.setup.outline.groups) = (task.plan.partitions.len(), Vec::new());
     for Share { group, inputs, stamps } in
         task.given::<Vec<Share>>(&format!("shares {}", task.number))?
     {
         let numbers = end..end + stamps.len();
         end = numbers.end;
         build
+            .setup
             .outline
             .groups
             .push(InputGroup { inputs: numbers, ..task.plan.outline.groups[group].clone() });

@@ -39,7 +39,7 @@ pub(super) struct Plan {
     pub version: String,
     /// The name of its folder.
     pub job: String,
-    /// As [`Identity`](crate::engine::identity::Identity) has them.
+    /// As [`Identity`](crate::encode::identity::Identity) has them.
     pub job_key: String,
     pub stamp: String,
     pub revisions: BTreeMap<String, String>,

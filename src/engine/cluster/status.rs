@@ -53,8 +53,8 @@ impl SavedPlan {
 
     /// The report of the last task of a finished job.
     pub(super) fn last_report(&self) -> Result<TaskReport> {
-        let mut task_output = TaskOutput::open(&self.store, self.plan.output_name(FINISH, 0))?;
-        Ok(task_output.reports.pop().unwrap_or_default())
+        let mut output = TaskOutput::open(&self.store, self.plan.output_name(FINISH, 0))?;
+        Ok(output.reports.pop().unwrap_or_default())
     }
 
     pub fn steps(&self) -> Result<Vec<StepState>> {

@@ -156,9 +156,7 @@ impl<'a> Task<'a> {
             let file = self.given_bytes("tokenizer file")?;
             self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
         };
-        let settings = &self.config.settings;
-        let readings = settings.sources.iter().map(|source| &source.reading);
-        for (number, reading) in [&settings.reading].into_iter().chain(readings).enumerate() {
+        for (number, reading) in self.config.settings.all_readings().enumerate() {
             if let Some(path) = &reading.chat_template {
                 std::fs::write(path, self.given_bytes(&template_key(number))?)
                     .context("write it", path)?;
@@ -174,7 +172,7 @@ impl<'a> Task<'a> {
             ));
         }
         self.progress.forget_notices();
-        build.outline = self.plan.outline.clone();
+        build.setup.outline = self.plan.outline.clone();
         build.divide_memory().map(|()| build)
     }
 

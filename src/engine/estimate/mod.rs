@@ -100,7 +100,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
     if let Some(input) = build.inputs.iter().flatten().find(|input| input.size().is_none()) {
         return Err(of_unknown_length(input.name()));
     }
-    let (job, groups) = (build.job(), &build.outline.groups);
+    let (job, groups) = (build.job(), &build.setup.outline.groups);
     job.in_pool(|| {
         let (log, started) = (Log::temporary(folder, build.unit(), &job)?, Instant::now());
         progress.begin(Phase::Sampling, None);
@@ -172,7 +172,8 @@ struct Sample {
 }
 
 fn sample(build: &Build, log: &Log, number: usize) -> Result<Sample> {
-    let (job, vocabulary, group) = (build.job(), build.vocabulary(), &build.outline.groups[number]);
+    let (job, vocabulary, group) =
+        (build.job(), build.vocabulary(), &build.setup.outline.groups[number]);
     let (source, packing) = (build.source(group.source), Packing::of(job.settings));
     let sample = if source.datasets.is_empty() {
         let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.slow_reason().is_some());

@@ -53,17 +53,20 @@ pub(in crate::input) fn claim_document(bytes: u64, claim: &mut Claim) -> Result<
     claim.set_toward(2 * bytes, 4 * bytes)
 }
 
+/// A thread that finds it in use does without it, and so never waits.
 #[derive(Default)]
 pub(crate) struct BufferPool(Mutex<Vec<Buffer>>);
 
 impl BufferPool {
     pub(in crate::input) fn take(&self) -> Buffer {
-        self.0.lock().unwrap().pop().unwrap_or_default()
+        self.0.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default()
     }
 
     pub(in crate::input) fn give_back(&self, buffer: Buffer) {
-        if KEPT_BYTES.contains(&buffer.bytes.len()) {
-            self.0.lock().unwrap().push(Buffer { filled: 0, ..buffer });
+        if KEPT_BYTES.contains(&buffer.bytes.len())
+            && let Ok(mut spare) = self.0.try_lock()
+        {
+            spare.push(Buffer { filled: 0, ..buffer });
         }
     }
 

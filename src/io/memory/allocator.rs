@@ -9,7 +9,13 @@ pub(super) const HOARD_BYTES: u64 = 64 << 20;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
 pub(super) fn stop_hoarding() {
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)] {
+    // With the padding, a thread's heap need not grow page by page, which holds up all the others.
+    let settings = [
+        (libc::M_MMAP_THRESHOLD, 2 << 20),
+        (libc::M_TRIM_THRESHOLD, 4 << 20),
+        (libc::M_TOP_PAD, 4 << 20),
+    ];
+    for (setting, bytes) in settings {
         // SAFETY: it takes two plain numbers, and these only choose where later blocks come from.
         unsafe { libc::mallopt(setting, bytes) };
     }

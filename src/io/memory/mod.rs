@@ -34,6 +34,8 @@ const MAX_CACHE_BYTES: u64 = 16 * MIB;
 /// With less, one more thread gains too little.
 const MIN_CACHE_BYTES: u64 = 2 * MIB;
 const MIN_POOL_BYTES: u64 = 16 * MIB;
+/// Once the pool has this much, further memory goes to the threads' caches until those are full.
+const AMPLE_POOL_BYTES: u64 = 768 * MIB;
 
 pub(crate) struct Budget {
     plan: Plan,
@@ -57,8 +59,9 @@ impl Plan {
         let free = (cap - cap / 16).saturating_sub(fixed_bytes + PROGRAM_BYTES);
         let each = |cache_bytes| THREAD_BYTES + cache_bytes + cache_bytes / 4;
         // So that more memory never gives a smaller pool.
-        let pool_bytes =
-            (free / 2).max(free.saturating_sub(asked_threads as u64 * each(MAX_CACHE_BYTES)));
+        let pool_bytes = (free / 2)
+            .min(AMPLE_POOL_BYTES)
+            .max(free.saturating_sub(asked_threads as u64 * each(MAX_CACHE_BYTES)));
         let pool_bytes = pool_bytes.min(free.saturating_sub(each(MIN_CACHE_BYTES)));
         let threads = ((free - pool_bytes) / each(MIN_CACHE_BYTES)).clamp(1, asked_threads as u64);
         let mut cache_bytes = MAX_CACHE_BYTES;

@@ -30,7 +30,7 @@ impl<T: Pod + Ord + Send> Sorter<T> {
     /// Reserves memory for `expected` values. More may be pushed.
     pub fn new(scratch: &Scratch, expected: u64) -> Result<Self> {
         let most = scratch.holds::<T>(2).min(MAX_RUN_VALUES);
-        let run = Slab::new(expected.saturating_add(1024).min(most as u64) as usize)?;
+        let run = Slab::for_list(expected.saturating_add(1024).min(most as u64) as usize)?;
         Ok(Self { scratch: scratch.clone(), run, runs: SpillVec::new(scratch)? })
     }
 

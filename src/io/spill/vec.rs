@@ -25,7 +25,7 @@ pub(crate) struct SpillVec<T> {
 
 impl<T: Pod> SpillVec<T> {
     pub fn new(scratch: &Scratch) -> Result<Self> {
-        let tail = Slab::new(Self::block(scratch))?;
+        let tail = Slab::for_list(Self::block(scratch))?;
         Ok(Self { scratch: scratch.clone(), file: None, in_file: 0, tail })
     }
 
@@ -64,7 +64,7 @@ impl<T: Pod> SpillVec<T> {
         self.scratch.interrupt.check()?;
         let (wanted, most) = (self.tail.len() + values.len(), self.scratch.holds::<T>(16));
         if self.file.is_none() && wanted <= most {
-            let mut larger = Slab::new(most.min(wanted.max(8 * self.tail.capacity())))?;
+            let mut larger = Slab::for_list(most.min(wanted.max(4 * self.tail.capacity())))?;
             larger.extend(&self.tail);
             larger.extend(values);
             self.tail = larger;
@@ -72,7 +72,7 @@ impl<T: Pod> SpillVec<T> {
         }
         self.spill(values).context("write a temporary file there", &self.scratch.folder)?;
         if self.tail.capacity() > Self::block(&self.scratch) {
-            self.tail = Slab::new(Self::block(&self.scratch))?;
+            self.tail = Slab::for_list(Self::block(&self.scratch))?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use super::Folder;
 use crate::Result;
 use crate::base::error::IoContext;
 use crate::base::failpoint::or_tiny;
+use crate::base::file_checksum::FileChecksum;
 use crate::base::hash::Checksum;
 use crate::base::progress::Interrupt;
 use crate::io::direct::DirectFile;
@@ -87,13 +88,13 @@ impl Journal {
     }
 
     /// What an earlier run has left of a file, if that is unchanged.
-    fn kept(&self, staged: &Path, path: &str) -> io::Result<Option<(&Line, Checksum)>> {
+    fn kept(&self, staged: &Path, path: &str) -> io::Result<Option<(&Line, FileChecksum)>> {
         let Some((line, file)) =
             self.earlier.get(path).and_then(|line| Some((line, File::open(staged).ok()?)))
         else {
             return Ok(None);
         };
-        let (mut left, mut checksum) = (file.take(line.0.bytes), Checksum::default());
+        let (mut left, mut checksum) = (file.take(line.0.bytes), FileChecksum::default());
         let mut buffer = vec![0; BUFFER_BYTES];
         while let read @ 1.. = left.read(&mut buffer)? {
             self.interrupt.check().map_err(io::Error::other)?;
@@ -147,7 +148,8 @@ impl<'a> StagedFile<'a> {
         if let Some(folder) = folder {
             return folder.open_staged(path);
         }
-        let out = BufWriter::new(Summed { file: None, bytes: 0, checksum: Checksum::default() });
+        let out =
+            BufWriter::new(Summed { file: None, bytes: 0, checksum: FileChecksum::default() });
         Ok(Self { out, path, final_path: path.into(), staged: None, is_whole: false })
     }
 
@@ -162,7 +164,7 @@ impl<'a> StagedFile<'a> {
     }
 
     /// Appends what the file still lacks of `blocks`, which belong at `offset`. Large blocks go
-    /// [straight to the disk](DirectFile), while this thread adds them to the checksum.
+    /// [straight to the disk](DirectFile), while the pool adds them to the checksum.
     pub fn append_blocks(&mut self, offset: u64, mut blocks: Vec<&[u8]>) -> io::Result<()> {
         let mut had = (self.bytes() - offset) as usize;
         for block in &mut blocks {
@@ -177,9 +179,7 @@ impl<'a> StagedFile<'a> {
         self.out.flush()?;
         let Summed { file, bytes, checksum } = self.out.get_mut();
         let file = file.as_mut().expect("a staged file is open");
-        direct.write_blocks(file, *bytes, &blocks, || {
-            blocks.iter().for_each(|block| checksum.add(block))
-        })?;
+        direct.write_blocks(file, *bytes, &blocks, || checksum.add_all(&blocks))?;
         *bytes += added as u64;
         file.0.seek(SeekFrom::Start(*bytes)).map(drop)
     }
@@ -230,7 +230,7 @@ impl Write for StagedFile<'_> {
 struct Summed {
     file: Option<Output>,
     bytes: u64,
-    checksum: Checksum,
+    checksum: FileChecksum,
 }
 
 impl Write for Summed {

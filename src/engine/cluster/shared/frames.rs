@@ -87,7 +87,7 @@ impl Framer {
 /// Reads a section of a task output, or several that follow one another.
 pub(crate) struct Section<'a> {
     pub(super) store: &'a SharedStore,
-    pub(super) task_output: &'a str,
+    pub(super) name: &'a str,
     pub(super) body: Box<dyn Read + Send>,
     /// What is left of each section after the frame that is held.
     pub(super) lengths: VecDeque<u64>,
@@ -125,13 +125,13 @@ impl Section<'_> {
         self.frame.resize(bytes + CHECKSUM_BYTES, 0);
         match self.body.read_exact(&mut self.frame) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                return Err(self.store.damaged(self.task_output));
+                return Err(self.store.damaged(self.name));
             }
-            Err(error) => return Err(error).context("read it", self.store.path(self.task_output)),
+            Err(error) => return Err(error).context("read it", self.store.path(self.name)),
             Ok(()) => {}
         }
         if self.frame[bytes..] != hash::of_bytes(&self.frame[..bytes]).to_le_bytes() {
-            return Err(self.store.damaged(self.task_output));
+            return Err(self.store.damaged(self.name));
         }
         self.frame.truncate(bytes);
         self.taken = 0;
@@ -147,7 +147,7 @@ impl Section<'_> {
         while bytes > 0 {
             let run = self.next(bytes)?;
             if run.is_empty() {
-                return Err(self.store.damaged(self.task_output));
+                return Err(self.store.damaged(self.name));
             }
             bytes -= run.len() as u64;
             visit(run)?;

@@ -64,22 +64,22 @@ impl Grid {
     ) -> Result<Vec<R>> {
         let (senders, receivers) =
             (self.group(number / self.groups()), self.group(number % self.groups()));
-        let task_outputs = open_all::<R>(store, senders.map(sender))?;
+        let outputs = open_all::<R>(store, senders.map(sender))?;
         let mut lengths = vec![0; receivers.len()];
-        for task_output in &task_outputs {
-            let own = task_output.mail_lengths(receivers.clone());
+        for sent in &outputs {
+            let own = sent.mail_lengths(receivers.clone());
             lengths.iter_mut().zip(own).for_each(|(sum, length)| *sum += length);
         }
         output.mail(lengths, memory_bytes, |post| {
-            task_outputs.iter().try_for_each(|task_output| {
-                let mut mail = task_output.mail(receivers.clone())?;
-                let mut lengths = task_output.mail_lengths(receivers.clone()).iter().enumerate();
+            outputs.iter().try_for_each(|sent| {
+                let mut mail = sent.mail(receivers.clone())?;
+                let mut lengths = sent.mail_lengths(receivers.clone()).iter().enumerate();
                 lengths.try_for_each(|(receiver, &length)| {
                     mail.pass(length, |run| post(receiver, run))
                 })
             })
         })?;
-        Ok(task_outputs.into_iter().flat_map(|task_output| task_output.reports).collect())
+        Ok(outputs.into_iter().flat_map(|sent| sent.reports).collect())
     }
 
     /// `sender` and `relay` give the name of each one's task output.
@@ -91,13 +91,12 @@ impl Grid {
         relay: impl Fn(usize) -> String,
     ) -> Result<Inbox<'_, R>> {
         let (group, within) = (receiver / self.group_tasks(), receiver % self.group_tasks());
-        let (mut task_outputs, place) = match self.relays() {
+        let (mut outputs, place) = match self.relays() {
             0 => (open_all(store, (0..self.tasks).map(sender))?, receiver),
             all => (open_all(store, (group..all).step_by(self.groups()).map(relay))?, within),
         };
-        let reports =
-            task_outputs.iter_mut().flat_map(|task_output| task_output.reports.drain(..)).collect();
-        Ok(Inbox { task_outputs, place, reports })
+        let reports = outputs.iter_mut().flat_map(|sent| sent.reports.drain(..)).collect();
+        Ok(Inbox { outputs, place, reports })
     }
 }
 
@@ -110,7 +109,7 @@ fn open_all<R: DeserializeOwned + Send>(
 
 /// What one task gets from the step before.
 pub(crate) struct Inbox<'a, R> {
-    task_outputs: Vec<TaskOutput<'a, R>>,
+    outputs: Vec<TaskOutput<'a, R>>,
     /// Which receiver of those outputs this task is.
     place: usize,
     /// The reports of all senders, in order.
@@ -119,16 +118,11 @@ pub(crate) struct Inbox<'a, R> {
 
 impl<R> Inbox<'_, R> {
     pub fn bytes(&self) -> u64 {
-        self.task_outputs
-            .iter()
-            .flat_map(|task_output| task_output.mail_lengths(self.place..self.place + 1))
-            .sum()
+        self.outputs.iter().flat_map(|sent| sent.mail_lengths(self.place..self.place + 1)).sum()
     }
 
     /// Calls `read` with the mail, in the order of its senders.
     pub fn mail(&self, mut read: impl FnMut(Section) -> Result<()>) -> Result<()> {
-        self.task_outputs
-            .iter()
-            .try_for_each(|task_output| read(task_output.mail(self.place..self.place + 1)?))
+        self.outputs.iter().try_for_each(|sent| read(sent.mail(self.place..self.place + 1)?))
     }
 }

@@ -87,15 +87,15 @@ impl<R> TaskOutput<'_, R> {
     }
 
     fn sections(&self, offset: u64, lengths: &[u64]) -> Result<Section<'_>> {
-        let (store, task_output, data) = (self.store, &self.name, data_name(&self.name));
+        let (store, name, data) = (self.store, &self.name, data_name(&self.name));
         let end = offset + lengths.iter().copied().map(stored_bytes).sum::<u64>();
         let body = match store.open_range(&data, offset..end) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(store.damaged(task_output));
+                return Err(store.damaged(name));
             }
             opened => opened.context("read it", store.path(&data))?,
         };
         let lengths = lengths.iter().copied().collect();
-        Ok(Section { store, task_output, body, lengths, frame: Vec::new(), taken: 0 })
+        Ok(Section { store, name, body, lengths, frame: Vec::new(), taken: 0 })
     }
 }

@@ -3,7 +3,7 @@
 //! The threads fill buffers that are aligned with the file's blocks, so that those can be written
 //! at their offsets with no further copy. The checksum trails the threads by one batch.
 
-use std::io::{self};
+use std::io;
 use std::ops::Range;
 
 use super::shard::{Shard, Stream};
@@ -16,6 +16,7 @@ use crate::job::Dtype;
 use crate::output::folder::StagedFile;
 
 const MAX_PIECE_TOKENS: u64 = 1 << 21;
+const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// The memory for each token of a piece whose units must be converted, besides its buffer.
 const CONVERTING_BYTES: u64 = 10;
 
@@ -115,9 +116,16 @@ impl Files<'_> {
 
 impl<'a> Array<'a> {
     fn new(stream: &'a Stream, dtype: Dtype) -> Self {
+        let id_bytes = Self::id_bytes(stream, dtype);
         let most_tokens = stream.piece_tokens(Self::token_bytes(stream, dtype), MAX_PIECE_TOKENS);
-        let piece_tokens = most_tokens - most_tokens % ALIGNMENT as u64;
-        Self { stream, dtype, id_bytes: Self::id_bytes(stream, dtype), piece_tokens }
+        // A buffer of whole huge pages takes far fewer faults, and less work in a direct write.
+        let huge_page_tokens = HUGE_PAGE_BYTES / id_bytes;
+        let piece_tokens = match most_tokens {
+            tokens if tokens >= huge_page_tokens => tokens - tokens % huge_page_tokens,
+            tokens if tokens >= huge_page_tokens / 2 => huge_page_tokens,
+            tokens => tokens - tokens % ALIGNMENT as u64,
+        };
+        Self { stream, dtype, id_bytes, piece_tokens }
     }
 
     /// Text is written a byte at a time, whatever the type.

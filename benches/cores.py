@@ -8,6 +8,7 @@ one that works, so the processor time is also compared with that of a run on the
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -58,7 +59,7 @@ def watch(command: list[str], cores: int) -> Usage:
     _, status, usage = os.wait4(pid, 0)
     if status != 0:
         sys.exit("tokmill failed")
-    intervals = zip(samples, samples[1:], strict=False)
+    intervals = itertools.pairwise(samples)
     on_many_cores = sum((end - start) / ready for (start, _), (end, ready) in intervals)
     return Usage(samples[-1][0], samples[-1][0] / on_many_cores, read_bytes, usage.ru_maxrss * 1024)
 

@@ -142,9 +142,10 @@ impl<'a> Partition<'a> {
         Outbox::new(self.count(), self.scratch)
     }
 
-    /// A step sends one outbox at most.
+    /// Ends an action by sending its mail.
     pub fn send<T: Pod>(&mut self, outbox: Outbox<T>) -> Result<()> {
-        self.outgoing.mail = Some(outbox.into_mail());
+        let earlier = self.outgoing.mail.replace(outbox.into_mail());
+        assert!(earlier.is_none(), "a step sends one outbox at most");
         Ok(())
     }
 

@@ -43,5 +43,6 @@ fn run_each(count: usize, run: &(dyn Fn(usize) + Sync)) {
 
 /// Drops each item in a task of its own. Giving much memory back to the system takes a while.
 pub(crate) fn drop_all<T: Send>(items: Vec<T>) {
-    let Ok(_) = map(items, |item| Ok::<_, std::convert::Infallible>(drop(item)));
+    let items = Vec::from_iter(items.into_iter().map(|item| Mutex::new(Some(item))));
+    run_each(items.len(), &|number| drop(items[number].lock().unwrap().take()));
 }

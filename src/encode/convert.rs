@@ -165,7 +165,7 @@ impl<'a> Convert<'a> {
             }
         }
         schedule::run(&Vec::from_iter(inputs.iter().map(Work::Tokenized).enumerate()), collector);
-        Ok(())
+        self.datasets.iter().try_for_each(Dataset::check_unchanged)
     }
 
     fn padding_at_end(&self, dataset: &Dataset, split: Split) -> Result<u32> {
@@ -234,7 +234,8 @@ impl SegmentSource for Convert<'_> {
             self.setup.outline.keeps_rows.then_some((self.setup.settings.seq_len, &self.inputs));
         identity.restamp_inputs(
             self.inputs.iter().map(|input| (input.dataset, input.split)),
-            kept_rows,
+            // `--dtype` decides how a file with no header is read.
+            (kept_rows, Vec::from_iter(manifests().map(|manifest| manifest.dtype))),
         );
         identity
     }
@@ -276,7 +277,6 @@ fn bare_files_that_are_edited_after_their_survey_stop_the_run() {
     let log =
         crate::work::Log::temporary(&folder.path().join("log"), convert.unit(), &job).unwrap();
     let collector = Collector::new(&log, &job, &|_, _| ()).unwrap();
-    convert.load(&collector).unwrap();
-    let failure = collector.finish().unwrap().remove(0).unwrap();
+    let failure = convert.load(&collector).unwrap_err();
     assert!(failure.to_string().contains("changed while it was being read"));
 }

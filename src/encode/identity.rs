@@ -26,8 +26,8 @@ pub(crate) struct Identity<'a> {
     pub revisions: BTreeMap<String, String>,
     /// Changes when an input or the tokenizer's file does.
     stamp: Checksum,
-    /// Changes when that file or a chat template does.
-    tokenizer_stamp: u128,
+    /// Changes when that file does, or anything else that [all segments share](Self::add_shared).
+    shared_stamp: Checksum,
     /// Each changes when its input does.
     pub input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
@@ -46,13 +46,13 @@ impl<'a> Identity<'a> {
         let (input_stamps, unversioned, has_versioned) = Default::default();
         let file = vocabulary.and_then(|used| used.tokenizer.copy());
         let stamp = Checksum::of(file.map_or(&[], |(_, file)| file));
-        let tokenizer_stamp = stamp.value();
+        let shared_stamp = Checksum::of(stamp.hex().as_bytes());
         Self {
             settings,
             vocabulary,
             revisions,
             stamp,
-            tokenizer_stamp,
+            shared_stamp,
             input_stamps,
             unversioned,
             has_versioned,
@@ -73,9 +73,16 @@ impl<'a> Identity<'a> {
         self.input_stamps.push(Checksum::of((described + &touched).as_bytes()).value() as u64);
     }
 
-    pub fn add_template(&mut self, identity: &str) {
+    /// Ties the segments of the input that was added last to something besides its own bytes.
+    pub fn tie_last_input(&mut self, to: impl Serialize) {
+        let stamp = self.input_stamps.last_mut().expect("an input has been added");
+        *stamp = Checksum::of(json!([stamp, to]).to_string().as_bytes()).value() as u64;
+    }
+
+    /// Adds something that all segments depend on, such as a chat template.
+    pub fn add_shared(&mut self, identity: &str) {
         self.stamp.add(identity.as_bytes());
-        self.tokenizer_stamp = self.stamp.value();
+        self.shared_stamp.add(identity.as_bytes());
     }
 
     /// For inputs that each depend on all files so far, and on `shared`. Each is told by its label.
@@ -109,7 +116,7 @@ impl<'a> Identity<'a> {
             "text format": (!settings.format.is_tokenized()).then_some(settings.format),
             "has mask": settings.has_mask(),
             "conversations": of_conversations,
-            "tokenizer": [info, self.tokenizer_stamp.to_string()],
+            "tokenizer": [info, self.shared_stamp.hex()],
         });
         Checksum::of(described.to_string().as_bytes()).hex()
     }

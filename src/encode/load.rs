@@ -60,6 +60,8 @@ impl TokenizedInput<'_> {
         if collector.wants(extent)
             && let Err(error) = self.read(part, extent, collector, &mut segments)
         {
+            // A file that has changed explains whatever else is wrong with it.
+            let error = self.dataset.check_unchanged().err().unwrap_or(error);
             collector.fail(&extent.part(segments, true), error);
         }
     }
@@ -138,7 +140,6 @@ impl TokenizedInput<'_> {
             }
             matches!(outcome, Ok(true))
         });
-        dataset.check_unchanged()?;
         // A scan that is broken off finds its file short, so its error counts only otherwise.
         if outcome? {
             scanned?;

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 /// A document that is longer than four parts is encoded on all threads.
 const PART_BYTES: usize = 512 << 10;
+/// The caches of all threads may always take this much, and beyond it a quarter of the input's size.
+const USUAL_CACHES_BYTES: u64 = 256 << 20;
 /// The memory for each byte of a text, for finding the span of each token.
 pub(crate) const SPANS_FACTOR: u64 = 200;
 
@@ -49,12 +51,17 @@ impl<'a> Encoders<'a> {
         progress: &'a Progress,
     ) -> Self {
         // Clearing a large cache would take a small job longer than all its work.
-        let cache_bytes =
-            input_bytes.unwrap_or(u64::MAX).clamp(1 << 20, budget.cache_bytes()) as usize;
+        let input_bytes = input_bytes.unwrap_or(u64::MAX);
+        // So would many threads that each see only a little of the text.
+        let for_all_threads = (input_bytes / 4).max(USUAL_CACHES_BYTES);
+        let most_bytes = budget
+            .cache_bytes()
+            .min(1 << (for_all_threads / budget.threads() as u64).max(1 << 20).ilog2());
+        let cache_bytes = input_bytes.clamp(1 << 20, most_bytes) as usize;
         let worker = |_| {
             let mut encoder = Encoder::new(cache_bytes);
             // A thread that maps memory holds up the others, so a large job does that before they start.
-            if cache_bytes as u64 == budget.cache_bytes() {
+            if input_bytes >= USUAL_CACHES_BYTES {
                 encoder.reserve();
             }
             OwnCacheLine(Mutex::new(Worker { encoder, unreported_bytes: 0 }))

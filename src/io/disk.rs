@@ -1,4 +1,4 @@
-//! Every change that a run makes to a file goes through here, so that tests can break each one.
+//! A run writes, renames and syncs its files through here, so that tests can break each such change.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, IoSlice, Read, Seek, SeekFrom, Write};

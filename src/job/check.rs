@@ -208,7 +208,8 @@ impl Settings {
     }
 
     /// These settings with all that only arranges or writes documents, or names inputs, set to its
-    /// default. A setting that is not listed here counts as one that decides encoding.
+    /// default. A setting that is not listed here counts as one that decides encoding. Where a listed
+    /// one can change a segment, the job's identity must take it in again.
     pub(crate) fn for_encoding(&self) -> Self {
         let mut own = self.clone();
         (own.inputs, own.val_input, own.reading.on_error) = Default::default();
@@ -217,7 +218,8 @@ impl Settings {
         (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
         own.val = Val::Fraction(0.0);
         for source in &mut own.sources {
-            (source.reading.on_error, source.weight, source.epochs) = Default::default();
+            (source.inputs, source.reading.on_error, source.weight, source.epochs) =
+                Default::default();
         }
         own
     }

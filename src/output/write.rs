@@ -7,6 +7,7 @@ use super::format::{Cut, Files, Kind, Place, Records, Run, Shard, Stream, Target
 use crate::base::parallel;
 use crate::base::progress::Phase;
 use crate::base::words::{counted, grouped};
+use crate::io::memory::open_files_limit;
 use crate::job::Job;
 use crate::job::manifest::{FileInfo, SplitInfo};
 use crate::work::Tokens;
@@ -20,6 +21,8 @@ const SHARD_ENTRY_BYTES: u64 = 3 << 10;
 /// A file that is written beside others gets the least of these two amounts of memory.
 const FILE_BYTES: u64 = 256 << 20;
 const FILE_BYTES_PER_TOKEN: u64 = 256;
+/// Writing a shard has about half so many files open.
+const SHARD_FILES: usize = 8;
 /// Most formats number shards with five digits, and loaders sort them by name.
 const MAX_SHARDS: usize = 100_000;
 
@@ -232,7 +235,10 @@ fn files_at_once(tokens: &Tokens, shards: &[Run]) -> usize {
     let file_bytes = (longest * FILE_BYTES_PER_TOKEN).clamp(4 << 20, FILE_BYTES);
     let fitting = (tokens.placement.scratch.budget_bytes / file_bytes)
         .min(tokens.max_span() / longest.max(1));
-    (fitting as usize).min(shards.len()).clamp(1, rayon::current_num_threads())
+    (fitting as usize)
+        .min(shards.len())
+        .min(open_files_limit() / SHARD_FILES)
+        .clamp(1, rayon::current_num_threads())
 }
 
 /// The id of each code point.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
@@ -277,6 +277,8 @@ impl Log {
         if let mode @ (Mode::Both | Mode::Disk) = self.mode() {
             parallel::map(&self.appenders, |appender| appender.lock().unwrap().enter(mode))?;
         }
+        // A claim must not ask for the memory of chunks that are being read.
+        self.budget.lend_to(Weak::<Self>::new());
         let appenders = Vec::from_iter(self.appenders.iter().map(|one| one.lock().unwrap()));
         let own_chunks = appenders.iter().flat_map(|appender| &appender.chunks);
         let mut chunks = Vec::from_iter(self.earlier.iter().chain(own_chunks));

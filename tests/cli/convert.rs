@@ -26,6 +26,27 @@ fn converting_gives_the_files_that_building_would() {
 }
 
 #[test]
+fn a_split_that_is_loaded_in_many_parts_gives_the_same_files() {
+    let sandbox =
+        Sandbox::with(&[numbered(300), vec!["long ".repeat(1700)], numbered(100)].concat());
+    for source in [
+        "--val 0.2",
+        "-f megatron --shard-tokens 900 --loss-mask",
+        "-f tfrecord --shard-tokens 300",
+        "-f npy --seq-len 64 --shard-tokens 1024 --shuffle both",
+        "-f mds --seq-len 100 --pack best-fit --loss-mask --shard-tokens 400",
+    ] {
+        sandbox.run(&format!("build in.jsonl -o source --overwrite {source}"));
+        for flags in ["", "--seq-len 0 --shuffle documents"] {
+            let job = format!("convert source source --overwrite {flags}");
+            sandbox.run(&format!("{job} -o whole"));
+            finish(&mut sandbox.tiny(&format!("{job} -o parts -j 3")), 0);
+            assert!(sandbox.files("parts") == sandbox.files("whole"), "{source} {flags}");
+        }
+    }
+}
+
+#[test]
 fn merging_keeps_splits_order_and_sources_unless_told_otherwise() {
     let (sandbox, texts) = (Sandbox::new(), numbered(90));
     for (name, texts) in [("a", &texts[..30]), ("held", &texts[30..40]), ("b", &texts[40..])] {

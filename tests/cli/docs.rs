@@ -58,7 +58,10 @@ fn every_link_between_files_leads_somewhere() {
         fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages: Vec<PathBuf> = docs
         .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)))
+        .chain(
+            ["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"]
+                .map(|name| Path::new(ROOT).join(name)),
+        )
         .collect();
     let mut links = 0;
     for path in pages {

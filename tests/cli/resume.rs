@@ -123,6 +123,33 @@ fn encoding_is_kept_when_only_the_seed_the_split_or_the_format_changes() {
 }
 
 #[test]
+fn bare_ids_that_were_read_as_another_type_are_read_again() {
+    let sandbox = Sandbox::new();
+    let ids = (0..6000_u32).map(|at| 1 + at % 200);
+    sandbox.write("in/train.bin", Vec::from_iter(ids.flat_map(u32::to_le_bytes)));
+    kill_once_there_is(&sandbox, "work/1.records", "convert in -t gpt2 --dtype uint16");
+    assert_eq!(finish_job(&sandbox, "convert in -t gpt2 --dtype uint32").0, 0);
+}
+
+#[test]
+fn a_source_keeps_its_work_when_its_list_of_inputs_changes() {
+    let (sandbox, job) = (Sandbox::with_files(6, 50), "build --recipe mix.toml");
+    let recipe = |inputs: &str| sandbox.write("mix.toml", format!("[[source]]\ninputs = {inputs}"));
+    recipe("'in'");
+    kill_once_there_is(&sandbox, "work/spread.json", job);
+    recipe("'in/[0-4].jsonl'");
+    assert_eq!(finish_job(&sandbox, job).0, 250);
+
+    // The origins of the second dataset move when the first gets another input.
+    sandbox.run("build in/0.jsonl -o a");
+    sandbox.run("build in/2.jsonl in/3.jsonl -o b");
+    recipe("['a', 'b']");
+    kill_once_there_is(&sandbox, "work/spread.json", job);
+    sandbox.run("build in/0.jsonl in/1.jsonl -o a --overwrite");
+    finish_job(&sandbox, job);
+}
+
+#[test]
 fn work_that_is_changed_cut_or_gone_is_done_again() {
     let (sandbox, job) = (Sandbox::with_files(6, 50), "build in --shard-tokens 3000");
     sandbox.run(&format!("{job} -o whole"));

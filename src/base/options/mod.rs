@@ -50,8 +50,8 @@ macro_rules! options {
     (@flags $field:ident, $type:ty, $doc:expr,
         [$heading:ident $(, $value_name:literal)? $(, $method:ident $arguments:tt)*]) => {{
         use $crate::base::options::flags::{Flag, Heading};
-        let Flag { heading, arg } = Flag::new::<$type>(stringify!($field), $doc, Heading::$heading);
-        vec![Flag { heading, arg: arg$(.value_name($value_name))?$(.$method $arguments)* }]
+        let flag = Flag::new::<$type>(stringify!($field), $doc, Heading::$heading);
+        vec![Flag { arg: flag.arg$(.value_name($value_name))?$(.$method $arguments)*, ..flag }]
     }};
     (@apply $value:expr, $field:ident, $matches:ident,) => {};
     (@apply $value:expr, $field:ident, $matches:ident, nested) => { $value.apply($matches) };

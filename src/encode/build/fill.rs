@@ -12,7 +12,7 @@ use crate::encode::{Remarks, SegmentSource, width_of};
 use crate::input::Input;
 use crate::job::{InputGroup, TrainOn};
 use crate::work::segment::Extent;
-use crate::{Result, Split};
+use crate::{Dataset, Result, Split};
 
 impl Build<'_> {
     /// The threads' encoders for conversations, or for other text. `-t char` has none.
@@ -64,6 +64,7 @@ impl Build<'_> {
             self.groups().filter(|(group, ..)| !group.has_limit() && !collector.has_failed());
         read.flat_map(|(.., inputs)| inputs)
             .try_for_each(|input| input.stored.check_unchanged())?;
+        self.datasets().try_for_each(Dataset::check_unchanged)?;
         let used = self.vocabulary().filter(|_| self.setup.settings.needs_tokens());
         Ok(Remarks {
             checked_samples,

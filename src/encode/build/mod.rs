@@ -212,18 +212,22 @@ impl SegmentSource for Build<'_> {
             .groups()
             .any(|(group, source, _)| group.is_conversations || source.has_conversations());
         for chat in self.sources.iter().filter_map(|source| source.chat.as_ref()) {
-            identity.add_template(chat.identity());
+            identity.add_shared(chat.identity());
         }
         if self.setup.outline.has_bare_ids {
             // The segments of the texts have other hashes then.
-            identity.add_template("bare ids");
+            identity.add_shared("bare ids");
         }
         for (group, source, inputs) in self.groups() {
-            inputs.iter().for_each(|input| identity.add_input(input.name(), &input.stored));
-            for (dataset, _) in source.datasets_with(group.split) {
+            for input in inputs {
+                identity.add_input(input.name(), &input.stored);
+                identity.tie_last_input(group.source);
+            }
+            for (dataset, first_origin) in source.datasets_with(group.split) {
                 let manifest =
                     Stored::at(&dataset.root().join(MANIFEST_PATH)).unwrap_or(Stored::Stdin);
                 identity.add_input(&format!("{}\0{}", dataset.name(), group.split), &manifest);
+                identity.tie_last_input((group.source, first_origin));
             }
         }
         identity

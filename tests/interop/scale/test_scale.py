@@ -29,8 +29,8 @@ def capped(tmp_path):
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 
-    def run(*arguments, output="out"):
-        job = [TOKMILL, *map(str, arguments), "-o", output, "--overwrite", "--memory", str(CAP)]
+    def run(*arguments, output="out", cap=CAP):
+        job = [TOKMILL, *map(str, arguments), "-o", output, "--overwrite", "--memory", str(cap)]
         command = [sys.executable, "-S", ROOT / "benches/measure.py", *job]
         result = subprocess.run(
             command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=few_files, check=False
@@ -38,7 +38,7 @@ def capped(tmp_path):
         assert result.returncode == 0, result.stderr
         seconds, peak = result.stdout.split()
         print(f"{float(seconds):.0f} s, {int(peak) >> 20} MiB: {arguments}")
-        assert int(peak) < CAP
+        assert int(peak) < cap
         return json.loads((tmp_path / output / "manifest.json").read_text())
 
     yield run
@@ -96,6 +96,18 @@ def test_long_documents_and_wide_windows(capped, tmp_path, threads):
         (tmp_path / f"in/x{number}.jsonl.xz").write_bytes(wide_xz)
     manifest = capped("build", "in", "-j", threads)
     assert manifest["documents"]["written"] == 120 + 8 * lines.count(b"\n")
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+@pytest.mark.parametrize("amount", ["", "weight = 1"])
+def test_two_thousand_sources(capped, tmp_path, threads, amount):
+    for number in range(2000):
+        lines = (json.dumps({"text": f"Text {line} of this source"}) + "\n" for line in range(20))
+        (tmp_path / f"{number}.jsonl").write_text("".join(lines))
+    sources = (f'[[source]]\ninputs = "{number}.jsonl"\n{amount}\n' for number in range(2000))
+    (tmp_path / "mix.toml").write_text("".join(sources))
+    manifest = capped("build", "--recipe", "mix.toml", "-j", threads, cap=128 << 20)
+    assert (len(manifest["sources"]), manifest["documents"]["written"]) == (2000, 40_000)
 
 
 def test_millions_of_bad_records(capped, tmp_path):

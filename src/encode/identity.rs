@@ -76,7 +76,7 @@ impl<'a> Identity<'a> {
     /// Ties the segments of the input that was added last to something besides its own bytes.
     pub fn tie_last_input(&mut self, to: impl Serialize) {
         let stamp = self.input_stamps.last_mut().expect("an input has been added");
-        *stamp = Checksum::of(json!([stamp, to]).to_string().as_bytes()).value() as u64;
+        *stamp = checksum_of(json!([stamp, to])).value() as u64;
     }
 
     /// Adds something that all segments depend on, such as a chat template.
@@ -91,8 +91,8 @@ impl<'a> Identity<'a> {
         labels: impl Iterator<Item = impl Serialize>,
         shared: impl Serialize,
     ) {
-        let all = Checksum::of(json!([self.input_stamps, shared]).to_string().as_bytes()).hex();
-        let stamp = |label| Checksum::of(json!([all, label]).to_string().as_bytes()).value() as u64;
+        let all = checksum_of(json!([self.input_stamps, shared])).hex();
+        let stamp = |label| checksum_of(json!([all, label])).value() as u64;
         self.input_stamps = labels.map(stamp).collect();
     }
 
@@ -118,7 +118,7 @@ impl<'a> Identity<'a> {
             "conversations": of_conversations,
             "tokenizer": [info, self.shared_stamp.hex()],
         });
-        Checksum::of(described.to_string().as_bytes()).hex()
+        checksum_of(described).hex()
     }
 
     /// Stands for all that the files depend on.
@@ -126,7 +126,7 @@ impl<'a> Identity<'a> {
         let pad = self.vocabulary.map(|used| used.info.pad);
         let described =
             json!([self.encoding_key(), self.settings.without_credentials(), pad, self.revisions]);
-        let mut all = Checksum::of(described.to_string().as_bytes());
+        let mut all = checksum_of(described);
         all.add(bytemuck::cast_slice(&self.input_stamps));
         all.hex()
     }
@@ -172,6 +172,10 @@ impl<'a> Identity<'a> {
             "is older than a change to the inputs or the tokenizer".into()
         }))
     }
+}
+
+fn checksum_of(described: Value) -> Checksum {
+    Checksum::of(described.to_string().as_bytes())
 }
 
 pub(crate) fn differing_keys(old: &Settings, new: &Settings) -> String {

@@ -47,6 +47,16 @@ impl Preset {
     /// Sets what the preset decides. Call it first, so that other changes override it.
     pub fn apply(self, settings: &mut Settings) {
         match self {
+            Self::Trl => Trainer::Trl.apply(settings),
+            Self::HfTrainer => Trainer::HfTrainer.apply(settings),
+            Self::Axolotl => Trainer::Axolotl.apply(settings),
+            Self::Megatron => Trainer::Megatron.apply(settings),
+            Self::Olmo => Trainer::Olmo.apply(settings),
+            Self::Nanotron => Trainer::Nanotron.apply(settings),
+            Self::Litgpt => Trainer::Litgpt.apply(settings),
+            Self::LlmFoundry => Trainer::LlmFoundry.apply(settings),
+            Self::Maxtext => Trainer::Maxtext.apply(settings),
+            Self::Nanochat => Trainer::Nanochat.apply(settings),
             Self::Nanogpt => {
                 (settings.val, settings.split_by, settings.seed) =
                     (Val::Fraction(0.0005), SplitBy::Numpy, 2357);
@@ -77,8 +87,6 @@ impl Preset {
                 settings.shuffle = Shuffle::None;
                 settings.format = Format::Text;
             }
-            // Each other preset has the name of its trainer.
-            _ => self.to_string().parse::<Trainer>().expect("it names a trainer").apply(settings),
         }
     }
 }

@@ -102,15 +102,17 @@ impl SealedLog<'_> {
         let keeps_ids = (buckets_bytes <= CHEAPLY_RETAINED_BYTES || is_precious())
             && log.folder.retain_ids_if_free(buckets_bytes);
         let release = |chunks: &[&Chunk]| {
-            parallel::map(chunks, |Chunk { ids, .. }| {
-                if keeps_ids {
-                    if is_precious() {
-                        ids.let_go();
-                    }
-                    return Ok(());
-                }
-                disk::remove_if_present(&ids.path)
-            })
+            if !keeps_ids {
+                disk::remove_all(&Vec::from_iter(chunks.iter().map(|one| one.ids.path.clone())))
+            } else if is_precious() {
+                let let_go = |chunk: &&Chunk| {
+                    chunk.ids.let_go();
+                    Ok(())
+                };
+                parallel::map(chunks, let_go).map(drop)
+            } else {
+                Ok(())
+            }
         };
         let (moved, unmoved) = self
             .chunks

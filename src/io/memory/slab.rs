@@ -1,5 +1,6 @@
 //! A list of fixed capacity, in memory that comes straight from the system. Unlike a `Vec`'s, it is
-//! sure to go back there when it is dropped, which the cap relies on.
+//! sure to go back there when it is dropped, which the cap relies on. Only a
+//! [small list](Slab::for_list) comes from the allocator.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};

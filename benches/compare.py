@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import sys
 import tempfile
 from collections import Counter
@@ -12,9 +13,11 @@ import corpus
 import exactness
 import forms
 import reference
+import source_code
 from cluster import compare_cluster
-from contenders import HEADING, contenders, report
+from contenders import HEADING, contenders, report, report_fastest
 from cores import estimate_cores
+from encoders import ENCODERS
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
 from peers import PEERS
 
@@ -30,7 +33,8 @@ def parse_arguments() -> argparse.Namespace:
 
         parser.add_argument(flag, type=words, default=default, help=f"of {', '.join(known)}")
 
-    parser.add_argument("corpus", nargs="+", type=Path, help="JSON Lines: plain, .gz or .zst")
+    parser.add_argument("corpus", nargs="*", type=Path, help="JSON Lines: plain, .gz or .zst")
+    parser.add_argument("--code", action="store_true", help="take source code for the corpus")
     packaged = ", ".join(reference.PACKAGED)
     parser.add_argument("-t", "--tokenizer", default="gpt2", help=f"as tokmill's, or {packaged}")
     parser.add_argument("--copies", type=int, default=1, help="repeat the corpus, for a warm cache")
@@ -44,10 +48,22 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
     parser.add_argument("--cores", type=int, help="estimate the speed-up on so many; Linux only")
-    parser.add_argument("--memory", help="as tokmill's, for --cores")
+    parser.add_argument("--memory", help="as tokmill's")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
-    add_list("--peers", PEERS, ",".join(PEERS))
-    return parser.parse_args()
+    add_list("--peers", ENCODERS | PEERS, ",".join(ENCODERS | PEERS))
+    args = parser.parse_args()
+    if args.code == bool(args.corpus):
+        parser.error("give either a corpus or --code")
+    args.corpus = args.corpus or source_code.corpus_files()
+    return args
+
+
+def processor() -> str:
+    if sys.platform != "linux":
+        return platform.processor()
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
 
 
 def main() -> None:
@@ -60,11 +76,11 @@ def main() -> None:
         print(HEADING)
         return compare_chat(args)
     text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
-    expected = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
+    one_copy = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
     text_bytes *= args.copies
-    expected = Counter({digest: count * args.copies for digest, count in expected.items()})
+    expected = Counter({digest: count * args.copies for digest, count in one_copy.items()})
     print(f"{expected.total():,} documents, {text_bytes / 1e6:.0f} MB of text, {args.tokenizer},")
-    print(f"{args.threads} threads, median (range) of {args.runs} runs\n")
+    print(f"{args.threads} threads of {processor()}, median (range) of {args.runs} runs\n")
     print(HEADING, flush=True)
     if args.formats:
         return compare_formats(args, expected, text_bytes)
@@ -81,12 +97,17 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
             output = Path(work, "output")
             results = contenders(args, form, Path(work))
+            for peer in results[1:]:
+                if reason := peer.wrong_ids(output, one_copy):
+                    print(f"{peer.name} {reason}, and is left out", file=sys.stderr)
+                    results.remove(peer)
             for _ in range(args.runs):
                 for contender in results:
                     contender.run(output)
                     if contender is results[0] and exactness.written_documents(output) != expected:
                         sys.exit(f"tokmill's ids from {form} input are not the reference's")
             report(form, results, text_bytes)
+            report_fastest(results)
 
 
 if __name__ == "__main__":

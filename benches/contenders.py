@@ -6,12 +6,14 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import converted
 import forms
 import reference
+from encoders import APART, ENCODERS
 from peers import PEERS_BY_FORM
 
 HERE = Path(__file__).resolve().parent
@@ -29,6 +31,20 @@ class Contender:
     command: list[str]
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
+    # For a peer that only encodes, the command that saves its ids for one copy of the corpus.
+    ids_command: list[str] | None = None
+
+    def wrong_ids(self, output: Path, expected: Counter[bytes]) -> str | None:
+        """Why the peer is no match for tokmill on this job, if it is none."""
+        if not self.ids_command:
+            return None
+        output.mkdir(exist_ok=True)
+        result = subprocess.run(self.ids_command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            return f"fails: {result.stderr.strip().splitlines()[-1][:200]}"
+        found = Counter(map(bytes.fromhex, (output / "digests").read_text().split()))
+        wrong = (expected - found).total()
+        return f"gives wrong ids for {wrong:,} documents" if wrong else None
 
     def run(self, output: Path) -> None:
         shutil.rmtree(output, ignore_errors=True)
@@ -93,13 +109,29 @@ def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contende
     ]
     # The reference sees each text as it is, so text files must keep their carriage returns too.
     found = [Contender("tokmill", [str(TOKMILL), "build", *paths, *flags, "--keep-cr"])]
+    found[0].command += ["--memory", args.memory] if args.memory else []
     for peer in (peer for peer in PEERS_BY_FORM[form] if peer in args.peers):
-        if tokenizer := peer_tokenizer(peer, args.tokenizer):
-            script = [sys.executable, str(HERE / "peers.py")]
-            found.append(Contender(peer, [*script, peer, tokenizer, threads, str(output), *paths]))
-        else:
+        if not (tokenizer := peer_tokenizer(peer, args.tokenizer)):
             print(f"{peer} cannot use {args.tokenizer}, and is left out", file=sys.stderr)
+            continue
+        job = [peer, tokenizer, threads, str(output)]
+        if peer not in ENCODERS:
+            found.append(Contender(peer, [sys.executable, str(HERE / "peers.py"), *job, *paths]))
+            continue
+        python = os.environ["ENCODERS_PYTHON"] if peer in APART else sys.executable
+        script, one_copy = [python, str(HERE / "encoders.py")], paths[: len(args.corpus)]
+        ids_command = [*script, "ids", *job, *one_copy]
+        found.append(Contender(peer, [*script, "time", *job, *paths], ids_command=ids_command))
     return found
+
+
+def report_fastest(results: list[Contender]) -> None:
+    """The ratio to the fastest peer that only encodes, with the range of the single rounds."""
+    if encoders := [result for result in results if result.ids_command]:
+        peer, ours = min(encoders, key=lambda one: statistics.median(one.seconds)), results[0]
+        ratios = [theirs / own for theirs, own in zip(peer.seconds, ours.seconds, strict=True)]
+        median, spread = statistics.median(ratios), f"{min(ratios):.2f}-{max(ratios):.2f}"
+        print(f"| | over {peer.name}, the fastest | | | {median:.2f} ({spread}) | |", flush=True)
 
 
 def report(form: str, results: list[Contender], text_bytes: int) -> None:

@@ -68,7 +68,7 @@ def estimate_cores(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
         output, alone = Path(work, "output"), argparse.Namespace(**{**vars(args), "peers": []})
         job = contenders(alone, "plain", Path(work))[0].command
-        job += ["--quiet", *(["--memory", args.memory] if args.memory else [])]
+        job += ["--quiet"]
         input_bytes = sum(file.stat().st_size for file in Path(work, "input").iterdir())
         runs: dict[int, list[Usage]] = {args.threads: [], args.cores: []}
         manifests = set()

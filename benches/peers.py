@@ -1,4 +1,4 @@
-"""Runs one peer once, and saves how long its work took. Python's start and imports do not count.
+"""Runs one whole pipeline once, and saves how long its work took. Python's start and imports do not count.
 
 Usage: peers.py PEER TOKENIZER THREADS OUTPUT_FOLDER FILE...
 """
@@ -20,57 +20,6 @@ class Job:
     threads: int
     output: Path
     files: list[str]
-
-
-def gigatoken(job: Job) -> Callable[[], object]:
-    """Loads the tokenizer and encodes in memory. It shuffles and writes nothing."""
-    from gigatoken import JsonlFileSource, ParquetFileSource, Tokenizer
-
-    def load(name: str) -> Any:
-        kind, _, path = name.partition("=")
-        if kind == "json":
-            return Tokenizer(path)
-        if kind == "sentencepiece":
-            return Tokenizer.from_sentencepiece(path)
-        return Tokenizer.from_tiktoken(path, pretokenizer=kind)
-
-    source = ParquetFileSource if job.files[0].endswith(".parquet") else JsonlFileSource
-    return lambda: load(job.tokenizer).encode_files(source(job.files))
-
-
-def read_texts(job: Job) -> list[list[str]]:
-    """In batches, for the peers that read no files. It is not timed."""
-    lines = (line for file in job.files for line in Path(file).read_bytes().splitlines())
-    texts = [json.loads(line)["text"] for line in lines if line.strip()]
-    return [texts[start : start + 1000] for start in range(0, len(texts), 1000)]
-
-
-def sentencepiece(job: Job) -> Callable[[], object]:
-    """Loads the model and encodes in memory."""
-    from sentencepiece import SentencePieceProcessor
-
-    def work() -> None:
-        model = SentencePieceProcessor(model_file=job.tokenizer, num_threads=job.threads)
-        for batch in batches:
-            model.encode(batch)
-
-    batches = read_texts(job)
-    return work
-
-
-def tokenizers(job: Job) -> Callable[[], object]:
-    """Loads the tokenizer and calls `encode_batch_fast`."""
-    os.environ["RAYON_NUM_THREADS"] = str(job.threads)
-    from tokenizers import Tokenizer
-
-    def work() -> None:
-        tokenizer = Tokenizer.from_file(job.tokenizer)
-        tokenizer.no_truncation()
-        for batch in batches:
-            tokenizer.encode_batch_fast(batch)
-
-    batches = read_texts(job)
-    return work
 
 
 def nanogpt(job: Job) -> Callable[[], object]:
@@ -177,12 +126,10 @@ def xz(job: Job) -> Callable[[], object]:
     return lambda: subprocess.run(command, cwd=job.output, check=True)
 
 
-PEERS = {
-    peer.__name__: peer for peer in (gigatoken, sentencepiece, tokenizers, nanogpt, datatrove, xz)
-}
+PEERS = {peer.__name__: peer for peer in (nanogpt, datatrove, xz)}
 OTHERS = {way.__name__: way for way in (package, on_ray, generator, step, chat_template)}
 PEERS_BY_FORM = {
-    "plain": ["gigatoken", "sentencepiece", "tokenizers", "nanogpt", "datatrove"],
+    "plain": ["gigatoken", "tokenizers", "fastokens", "sentencepiece", "nanogpt", "datatrove"],
     "zstd": ["gigatoken", "nanogpt", "datatrove"],
     "parquet": ["gigatoken"],
     "openwebtext": ["xz"],

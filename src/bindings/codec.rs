@@ -36,7 +36,7 @@ impl Codec {
 
     /// The bytes of each id in a batch.
     pub fn id_bytes(&self) -> usize {
-        self.0.engine.width().bytes()
+        self.0.engine.width().in_arrays().bytes()
     }
 
     /// What its own template puts before a text and after it. With `eos`, only that token, after.
@@ -103,7 +103,10 @@ impl Codec {
                 engine.width().extend(before, &mut ids);
                 engine.encode(text, encoder, &mut ids).map_err(|error| refuse(&error))?;
                 engine.width().extend(after, &mut ids);
-                counts.push(((ids.len() - start) / self.id_bytes()) as u64);
+                counts.push(((ids.len() - start) / engine.width().bytes()) as u64);
+            }
+            if engine.width() != engine.width().in_arrays() {
+                ids = engine.width().ids(&ids).flat_map(u32::to_le_bytes).collect();
             }
             Ok((ids, counts))
         })

@@ -37,6 +37,7 @@ use crate::io::memory::{Budget, Process};
 use crate::job::{Config, Job, Outline, Settings};
 use crate::output::format::Target;
 use crate::tokenizer::Vocabulary;
+use crate::work::Log;
 use crate::work::segment::Unit;
 use crate::{Dataset, Result};
 
@@ -69,6 +70,11 @@ pub(crate) trait SegmentSource: Sync {
 
     /// Gives `collector` each segment that it wants.
     fn fill(&self, collector: &Collector) -> Result<Remarks>;
+
+    /// Checks the samples that [`Self::fill`] has put off. Unless they pass, `log` is spoiled.
+    fn check_put_off(&self, _remarks: &Remarks, _log: &Log) -> Result<()> {
+        Ok(())
+    }
 
     /// What the format is asked to write; `None` for text, and so far for `-t char`.
     fn target(&self) -> Result<Option<Target<'_>>> {
@@ -114,8 +120,11 @@ impl<'a> Setup<'a> {
 /// What encoding has found besides the segments.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Remarks {
-    /// How many samples the self-check has compared with the reference.
+    /// How many samples the self-check compares with the reference.
     pub checked_samples: u64,
+    /// Those of them that it has put off: of plain text, and of conversations.
+    #[serde(skip)]
+    pub put_off: [Vec<self_check::Sample>; 2],
     pub slow_engine_reason: Option<String>,
     pub idle_settings: IdleSettings,
 }

@@ -3,6 +3,9 @@
 //! Samples wait until the run has proved to be large. The thread that takes the next one then loads
 //! the oracle while the others go on, and from there each thread checks its own.
 //!
+//! While the log is in memory alone, no wrong id could outlast the run. So the samples wait on, and
+//! a run that ends that soon checks them while it writes, when threads are waiting for the disk.
+//!
 //! The tasks of a cluster have about equal shares, so each starts at its share of a large run. In a
 //! large job at least one of them gets that far, however the input is divided.
 
@@ -11,9 +14,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tokmill_encode::Encoder;
 
+use crate::base::parallel;
 use crate::base::progress::Progress;
 use crate::base::words::quoted;
 use crate::io::memory::Budget;
+use crate::work::Log;
 use crate::{Error, Result, Tokenizer};
 
 /// The oracles are about a hundred times slower than we are, so this takes about 2% of the time.
@@ -23,16 +28,26 @@ const LARGE_RUN_BYTES: u64 = 1_000_000_000;
 /// A thread tells the check of its text in steps of at most this size.
 const REPORT_BYTES: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Sample {
     pub origin: String,
     pub text: String,
     pub ids: Vec<u8>,
 }
 
+/// How many samples have passed, and those that are still to be checked before anything is kept.
+#[derive(Default)]
+pub(crate) struct Checked {
+    pub count: u64,
+    pub put_off: Vec<Sample>,
+}
+
 pub(crate) struct SelfCheck<'a> {
-    tokenizer: &'a Tokenizer,
+    pub tokenizer: &'a Tokenizer,
     budget: &'a Arc<Budget>,
-    progress: &'a Progress,
+    pub progress: &'a Progress,
+    /// Where the ids go, if they go anywhere.
+    log: Option<&'a Log>,
     /// So much text proves that the whole job is large.
     start_bytes: u64,
     text_bytes: AtomicU64,
@@ -51,13 +66,15 @@ impl<'a> SelfCheck<'a> {
         tasks: usize,
         budget: &'a Arc<Budget>,
         progress: &'a Progress,
+        log: Option<&'a Log>,
     ) -> Self {
         let (text_bytes, oracle, checked, has_failed, failure) = Default::default();
-        let waiting = Mutex::new(tokenizer.engine.slow_reason().is_none().then(Vec::new));
+        let waiting = Mutex::new((!tokenizer.engine.uses_library()).then(Vec::new));
         Self {
             tokenizer,
             budget,
             progress,
+            log,
             start_bytes: LARGE_RUN_BYTES.div_ceil(tasks as u64),
             text_bytes,
             waiting,
@@ -90,22 +107,40 @@ impl<'a> SelfCheck<'a> {
         !self.has_failed.load(Relaxed)
     }
 
-    /// How many samples were checked.
-    pub fn finish(&self) -> Result<u64> {
-        self.failure.lock().unwrap().take().map_or(Ok(self.checked.load(Relaxed)), Err)
+    pub fn finish(&self) -> Result<Checked> {
+        if let Some(failure) = self.failure.lock().unwrap().take() {
+            return Err(failure);
+        }
+        let mut put_off = self.take_if_large(|| true).unwrap_or_default();
+        if !put_off.is_empty() && !self.may_wait() {
+            self.load_and_check(&std::mem::take(&mut put_off))?;
+        }
+        Ok(Checked { count: self.checked.load(Relaxed), put_off })
+    }
+
+    fn may_wait(&self) -> bool {
+        let fits = self.tokenizer.engine.oracle_bytes() <= self.budget.spare_bytes();
+        fits && self.log.is_some_and(Log::is_young_and_unsaved)
+    }
+
+    /// Takes the samples that wait, if the run has proved to be large and they are due.
+    fn take_if_large(&self, is_due: impl Fn() -> bool) -> Option<Vec<Sample>> {
+        let is_large = self.text_bytes.load(Relaxed) >= self.start_bytes;
+        self.waiting.lock().unwrap().take_if(|_| is_large && is_due())
     }
 
     fn check_or_keep(&self, sample: Sample) -> Result<()> {
         if let Some(oracle) = self.oracle.get() {
             return self.check(oracle, &sample);
         }
-        let mut waiting = self.waiting.lock().unwrap();
-        waiting.iter_mut().zip([sample]).for_each(|(samples, sample)| samples.push(sample));
-        let Some(samples) = waiting.take_if(|_| self.text_bytes.load(Relaxed) >= self.start_bytes)
-        else {
-            return Ok(());
-        };
-        drop(waiting);
+        if let Some(waiting) = &mut *self.waiting.lock().unwrap() {
+            waiting.push(sample);
+        }
+        let due = self.take_if_large(|| !self.may_wait());
+        due.map_or(Ok(()), |samples| self.load_and_check(&samples))
+    }
+
+    fn load_and_check(&self, samples: &[Sample]) -> Result<()> {
         // An oracle that fits in the slack stays. A larger one must not hold up other claims for long.
         let bytes = self.tokenizer.engine.oracle_bytes();
         let (stays, name) = (bytes <= self.budget.spare_bytes(), self.tokenizer.name.as_str());
@@ -126,46 +161,72 @@ impl<'a> SelfCheck<'a> {
         Ok(())
     }
 
-    fn check(
-        &self,
-        oracle: &tokmill_encode::Tokenizer,
-        Sample { origin, text, ids }: &Sample,
-    ) -> Result<()> {
-        let mut expected = Vec::new();
-        if oracle.encode(text, &mut Encoder::new(0), &mut expected).is_ok() && expected == *ids {
-            self.checked.fetch_add(1, Relaxed);
-            return Ok(());
-        }
-        Err(Error::tokenizer(
-            &self.tokenizer.name,
-            format!(
-                "gave other ids than the reference does for {} in {origin}, so no work is kept",
-                quoted(text)
-            ),
-            "this is a fault of tokmill or of this machine; please report it, and try TOKMILL_SIMD=plain",
-        ))
+    fn check(&self, oracle: &tokmill_encode::Tokenizer, sample: &Sample) -> Result<()> {
+        compare(self.tokenizer, oracle, sample)?;
+        self.checked.fetch_add(1, Relaxed);
+        Ok(())
     }
+}
+
+/// Checks samples that were put off, on half of the pool's threads.
+pub(crate) fn check_put_off(tokenizer: &Tokenizer, samples: &[Sample]) -> Result<()> {
+    if samples.is_empty() {
+        return Ok(());
+    }
+    let oracle = tokenizer.oracle()?;
+    let shares = samples.chunks(samples.len().div_ceil(rayon::current_num_threads().div_ceil(2)));
+    let check =
+        |share: &[Sample]| share.iter().try_for_each(|one| compare(tokenizer, &oracle, one));
+    parallel::map(shares, check).map(drop)
+}
+
+fn compare(
+    tokenizer: &Tokenizer,
+    oracle: &tokmill_encode::Tokenizer,
+    Sample { origin, text, ids }: &Sample,
+) -> Result<()> {
+    let mut expected = Vec::new();
+    if oracle.encode(text, &mut Encoder::new(0), &mut expected).is_ok() && expected == *ids {
+        return Ok(());
+    }
+    Err(Error::tokenizer(
+        &tokenizer.name,
+        format!(
+            "gave other ids than the reference does for {} in {origin}, so no work is kept",
+            quoted(text)
+        ),
+        "this is a fault of tokmill or of this machine; please report it, and try TOKMILL_SIMD=plain",
+    ))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn sample(is_wrong: bool) -> Sample {
+        let ids = [15496_u16, if is_wrong { 996 } else { 995 }].map(u16::to_le_bytes);
+        Sample { origin: "in.jsonl".into(), text: "Hello world".into(), ids: ids.concat() }
+    }
+
     /// Samples so many megabytes as one of `tasks`, with a wrong id in the sample of this number.
     fn run(megabytes: u64, tasks: usize, wrong: Option<u64>) -> Result<u64> {
         let (tokenizer, budget, progress) =
             (Tokenizer::load("gpt2")?, Budget::unlimited(), Progress::default());
-        let check = SelfCheck::new(&tokenizer, tasks, &budget, &progress);
+        let check = SelfCheck::new(&tokenizer, tasks, &budget, &progress, None);
         for (_, number) in (0..megabytes).filter(|_| check.wants_sample(1_000_000)).zip(0..) {
-            let ids =
-                [15496_u16, if wrong == Some(number) { 996 } else { 995 }].map(u16::to_le_bytes);
-            check.add(Sample {
-                origin: "in.jsonl".into(),
-                text: "Hello world".into(),
-                ids: ids.concat(),
-            });
+            check.add(sample(wrong == Some(number)));
         }
-        check.finish()
+        check.finish().map(|checked| checked.count)
+    }
+
+    #[test]
+    fn samples_that_were_put_off_are_all_compared() {
+        let tokenizer = Tokenizer::load("gpt2").unwrap();
+        assert!(check_put_off(&tokenizer, &vec![sample(false); 9]).is_ok());
+        for wrong in 0..9 {
+            let samples = Vec::from_iter((0..9).map(|number| sample(number == wrong)));
+            assert!(check_put_off(&tokenizer, &samples).is_err());
+        }
     }
 
     #[test]

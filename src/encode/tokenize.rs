@@ -1,21 +1,21 @@
 //! Turns one text into ids, within the memory that it claims.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use tokmill_encode::{Encoder, Tokenizer};
 
-use super::self_check::{SAMPLE_BYTES, Sample, SelfCheck};
+use super::self_check::{Checked, SAMPLE_BYTES, Sample, SelfCheck};
 use crate::base::parallel;
-use crate::base::progress::{Interrupt, Progress};
+use crate::base::progress::Interrupt;
 use crate::input::Fault;
 use crate::io::memory::{Budget, Claim};
 use crate::{Error, Result};
 
 /// A document that is longer than four parts is encoded on all threads.
 const PART_BYTES: usize = 512 << 10;
-/// The caches of all threads may always take this much, and beyond it a quarter of the input's size.
-const USUAL_CACHES_BYTES: u64 = 256 << 20;
+/// A thread that maps memory holds up the others, so a job of this size does that before they start.
+const LARGE_JOB_BYTES: u64 = 256 << 20;
 /// The memory for each byte of a text, for finding the span of each token.
 pub(crate) const SPANS_FACTOR: u64 = 200;
 
@@ -23,7 +23,6 @@ pub(crate) struct Encoders<'a> {
     pub engine: &'a Tokenizer,
     /// One for each thread of the pool, so a lock is contended only for a long document.
     workers: Vec<OwnCacheLine<Mutex<Worker>>>,
-    cache_bytes: usize,
     report_bytes: u64,
     check: SelfCheck<'a>,
     interrupt: &'a Interrupt,
@@ -43,42 +42,28 @@ pub(crate) fn cannot_encode(origin: &str, error: tokmill_encode::Error) -> Fault
 }
 
 impl<'a> Encoders<'a> {
-    pub fn new(
-        tokenizer: &'a crate::Tokenizer,
-        input_bytes: Option<u64>,
-        tasks: usize,
-        budget: &'a Arc<Budget>,
-        progress: &'a Progress,
-    ) -> Self {
-        // Clearing a large cache would take a small job longer than all its work.
-        let input_bytes = input_bytes.unwrap_or(u64::MAX);
-        // So would many threads that each see only a little of the text.
-        let for_all_threads = (input_bytes / 4).max(USUAL_CACHES_BYTES);
-        let most_bytes = budget
-            .cache_bytes()
-            .min(1 << (for_all_threads / budget.threads() as u64).max(1 << 20).ilog2());
-        let cache_bytes = input_bytes.clamp(1 << 20, most_bytes) as usize;
+    pub fn new(input_bytes: Option<u64>, budget: &Budget, check: SelfCheck<'a>) -> Self {
+        let [shared_bytes, own_bytes] = budget.cache_bytes(input_bytes);
+        let first = Encoder::with_sizes(shared_bytes, own_bytes);
         let worker = |_| {
-            let mut encoder = Encoder::new(cache_bytes);
-            // A thread that maps memory holds up the others, so a large job does that before they start.
-            if input_bytes >= USUAL_CACHES_BYTES {
+            let mut encoder = first.sibling();
+            if input_bytes.is_none_or(|bytes| bytes >= LARGE_JOB_BYTES) {
                 encoder.reserve();
             }
             OwnCacheLine(Mutex::new(Worker { encoder, unreported_bytes: 0 }))
         };
-        let check = SelfCheck::new(tokenizer, tasks, budget, progress);
+        let SelfCheck { tokenizer, progress, .. } = check;
         Self {
             engine: &tokenizer.engine,
             workers: (0..budget.threads()).map(worker).collect(),
-            cache_bytes,
             report_bytes: check.report_bytes(),
             check,
             interrupt: &progress.interrupt,
         }
     }
 
-    /// Frees the caches. Returns how many samples the self-check has compared, unless it has failed.
-    pub fn finish(self) -> Result<u64> {
+    /// Frees the caches. Returns what the self-check has done, unless it has failed.
+    pub fn finish(self) -> Result<Checked> {
         parallel::drop_all(self.workers);
         self.check.finish()
     }
@@ -161,7 +146,7 @@ impl<'a> Encoders<'a> {
         let encoded = self.engine.encode(text, encoder, out);
         if text.len() > 2 * PART_BYTES {
             // Its buffers may have grown as large.
-            *encoder = Encoder::new(self.cache_bytes);
+            *encoder = encoder.sibling();
         }
         encoded
     }

@@ -32,7 +32,10 @@ pub(super) fn encode(
 ) -> Result<Encoded> {
     let collector = Collector::new(log, job, watch)?;
     let remarks = source.fill(&collector)?;
-    Ok(Encoded { failures: collector.finish()?, remarks })
+    match collector.finish() {
+        Ok(failures) => Ok(Encoded { failures, remarks }),
+        Err(error) => source.check_put_off(&remarks, log).and(Err(error)),
+    }
 }
 
 /// Takes the documents in the log to staged files. With no folder, the files are only measured.
@@ -43,10 +46,25 @@ pub(super) fn arrange_and_write(
     Encoded { failures, remarks }: Encoded,
     folder: Option<&Folder>,
 ) -> Result<Summary> {
+    let (summary, checked) = rayon::join(
+        || stage(source, job, log, failures, &remarks, folder),
+        || source.check_put_off(&remarks, log),
+    );
+    checked.and(summary)
+}
+
+fn stage(
+    source: &dyn SegmentSource,
+    job: &Job,
+    log: &Log,
+    failures: Vec<Option<Error>>,
+    remarks: &Remarks,
+    folder: Option<&Folder>,
+) -> Result<Summary> {
     job.progress.begin(Phase::Arranging, None);
     let scratch = &log.scratch(job.progress);
     log.read(|log| {
-        let order = checked_order(job, log, failures, &remarks)?;
+        let order = checked_order(job, log, failures, remarks)?;
         let mut arranged = threads::arrange(job, log, &order, scratch)?;
         let mut side_lists = arranged.side_lists.drain(..);
         let lists = JoinedLists::new(source, job, &arranged.overview, scratch, |_| {
@@ -83,7 +101,7 @@ fn checked_order(
     // reason, the next run must not take up the work of one that is refused here.
     if !log.log.is_resumed() {
         let notices =
-            idle::check(job, &remarks.idle_settings).inspect_err(|_| log.log.folder.keep(false))?;
+            idle::check(job, &remarks.idle_settings).inspect_err(|_| log.log.folder.spoil())?;
         notices.into_iter().for_each(|notice| job.progress.notice(notice));
     }
     Ok(order)

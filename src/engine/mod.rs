@@ -44,15 +44,15 @@ pub struct Summary {
 
 impl Summary {
     fn of(manifest: Manifest) -> Self {
-        Self::with_remarks(manifest, Remarks::default())
+        Self::with_remarks(manifest, &Remarks::default())
     }
 
-    fn with_remarks(manifest: Manifest, remarks: Remarks) -> Self {
+    fn with_remarks(manifest: Manifest, remarks: &Remarks) -> Self {
         Self {
             manifest,
             already_built: false,
             resumed_documents: 0,
-            slow_engine_reason: remarks.slow_engine_reason,
+            slow_engine_reason: remarks.slow_engine_reason.clone(),
             checked_samples: remarks.checked_samples,
             notices: Vec::new(),
             elapsed: Duration::ZERO,

@@ -1,5 +1,7 @@
 //! Takes a job from wherever an earlier run left it to a published dataset.
 
+use std::time::Duration;
+
 use super::Summary;
 use super::destination::Destination;
 use crate::base::words::counted;
@@ -11,6 +13,9 @@ use crate::job::{Amount, Job, files};
 use crate::output::folder::{self, Folder};
 use crate::work::{Log, WorkFolder};
 use crate::{Dataset, Error, Manifest, Result};
+
+/// A signal ends a run within two seconds, of which saving its log may take so much.
+const SAVING_TIME_AFTER_SIGNAL: Duration = Duration::from_millis(1200);
 
 /// Calls `stage` unless the dataset is there already, and publishes what that has staged.
 pub(super) fn publish(
@@ -132,6 +137,7 @@ impl Run<'_> {
                     return disk::remove_folder(log.folder.path()).map(|()| None);
                 }
             }
+            Err(_) if log.folder.is_spoiled() => self.destination.folder.clear_staged()?,
             // A quota does not show in the free space by which the log has decided.
             Err(error)
                 if error.is_full_disk()
@@ -143,8 +149,11 @@ impl Run<'_> {
             }
             Err(error) => {
                 if matches!(error, Error::Interrupted) {
-                    log.save()?;
+                    log.save(SAVING_TIME_AFTER_SIGNAL)?;
                     identity.tell_unversioned(progress);
+                } else if log.is_past_its_start() {
+                    // The first error is the one to report. A later run checks what was saved.
+                    let _ = log.save(Duration::MAX);
                 }
                 if log.folder.is_kept() {
                     self.tell_kept();

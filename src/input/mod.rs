@@ -26,8 +26,8 @@ mod wet;
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -185,6 +185,8 @@ pub(crate) struct Reader<'a> {
     pub budget: Arc<Budget>,
     /// The calling program's feeds. An input that has a feed's name reads that feed.
     pub feeds: &'a [Arc<Feed>],
+    /// The size of all that a run reads, of which each large file gets its share of the threads.
+    pub all_input_bytes: OnceLock<u64>,
     buffers: Arc<BufferPool>,
     separator_seen: AtomicBool,
     records_seen: AtomicBool,
@@ -202,6 +204,7 @@ impl<'a> Reader<'a> {
             progress,
             budget: Budget::unlimited(),
             feeds: &[],
+            all_input_bytes: OnceLock::new(),
             buffers: Arc::default(),
             separator_seen: AtomicBool::new(false),
             records_seen: AtomicBool::new(false),

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sniff::{Container, JSON_HEAD_BYTES};
-use super::stream::{self, Peeked, Stream, divided, foreign};
+use super::stream::ahead::{Allowance, DecodedAhead};
+use super::stream::{self, Compression, Peeked, Stream, divided, foreign};
 use super::{
     Emit, Expected, Fault, Label, Part, Piece, Reader, Stop, Task, archive, csv, json, list, table,
     wet,
@@ -20,6 +21,8 @@ use crate::job::InputFormat;
 
 /// Zip, Parquet and Arrow files are read from the end. One that comes as a stream is held whole.
 const MAX_HELD_BYTES: u64 = 1 << 30;
+/// What is too large when a decoder needs too much memory.
+const WINDOW: &str = "the window of its compression";
 
 /// A plain file of lines is read in ranges of this size, so that no one thread reads all of it.
 fn range_bytes() -> u64 {
@@ -72,8 +75,30 @@ impl<'a> FileReader<'a> {
         if let Some(read) = self.read_by_ranges(stored) {
             return read;
         }
+        if let Some(content) = self.decoded_ahead(stored)? {
+            return self.read_content(content);
+        }
         let bytes = self.open(stored, 0..u64::MAX)?;
         self.read_stream(Box::new(self.counting(bytes)))
+    }
+
+    /// Returns `None` unless the file is compressed, and so large a part of all inputs that other
+    /// threads would wait for it.
+    fn decoded_ahead(&self, stored: &Stored) -> Result<Option<Peeked<'a>>, Fault> {
+        let Reader { budget, all_input_bytes, progress, .. } = self.reader;
+        let (Some(size), Some(&all @ 1..)) = (stored.size(), all_input_bytes.get()) else {
+            return Ok(None);
+        };
+        let threads = (budget.threads() as f64 * (size as f64 / all as f64).min(1.0)) as usize;
+        let allowance = Allowance { threads, memory_bytes: budget.read_ahead_bytes(threads) };
+        if self.label.depth > 0 || !stored.has_ranges() || !allowance.is_enough_for(size) {
+            return Ok(None);
+        }
+        let head = self.open(stored, 0..stream::HEAD_BYTES)?;
+        let head = stream::peek(self.name(), head, stream::HEAD_BYTES)?.head;
+        let Ok(Some(compression)) = Compression::of(self.name(), &head) else { return Ok(None) };
+        let text = DecodedAhead::new(stored, compression, allowance, self.claim(WINDOW), progress);
+        stream::peek(self.name(), Box::new(text), stream::HEAD_BYTES).map(Some)
     }
 
     /// Returns `None` if the file can only be read from its start.
@@ -147,9 +172,12 @@ impl<'a> FileReader<'a> {
 
     /// Reads bytes that come once, in order.
     pub fn read_stream(&mut self, bytes: Stream) -> Result<(), Stop> {
+        self.read_content(stream::decompressed(self.name(), bytes, self.claim(WINDOW))?)
+    }
+
+    /// Reads what is in a file, once any compression is undone.
+    fn read_content(&mut self, content: Peeked) -> Result<(), Stop> {
         let (name, expected) = (self.name(), self.label.expected);
-        let content =
-            stream::decompressed(name, bytes, self.claim("the window of its compression"))?;
         let format = match (Container::of(&content.head, expected), expected) {
             (Some(Container::Tar), _) => return archive::tar::read(self, content.all),
             (Some(Container::ArrowStream), _) => return table::ipc::read_stream(self, content.all),

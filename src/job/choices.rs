@@ -188,7 +188,7 @@ choice! {
 
 impl Dtype {
     pub(crate) fn width(self) -> tokmill_encode::Width {
-        tokmill_encode::Width::for_max_id(self.max_id())
+        tokmill_encode::Width::for_max_id(self.max_id()).in_arrays()
     }
 
     pub(crate) fn max_id(self) -> u32 {

@@ -1,6 +1,6 @@
 //! Takes segments from all threads, in any order.
 //!
-//! A short run keeps them in memory alone. After a few seconds they go to disk as well, for a later
+//! A short run keeps them in memory alone. Within a minute they go to disk as well, for a later
 //! run to take up. Once they outgrow their share of memory they are on disk alone.
 
 use std::ops::Range;
@@ -26,8 +26,12 @@ use crate::io::memory::{Budget, Evict, Slab};
 use crate::io::spill::{Scratch, SpillVec};
 use crate::job::{Amount, Job};
 
-/// A run that is shorter than this is repeated sooner than its work is saved.
-const UNSAVED_TIME: Duration = Duration::from_secs(3);
+/// A run that is shorter than the first of these is repeated sooner than its work is saved. No run
+/// goes for longer than the second without saving.
+const UNSAVED_TIME: Range<Duration> = Duration::from_secs(3)..Duration::from_secs(60);
+/// Between the two, a run saves if it makes fewer bytes a second than this. For a faster one, writing
+/// every token twice would cost more than a crash is likely to.
+const CHEAPLY_SAVED_RATE: f64 = 50e6;
 
 /// What the segments of a log are made from, which decides whether a later run can use them.
 #[derive(Default)]
@@ -172,12 +176,37 @@ impl Log {
         [Mode::Memory, Mode::Both, Mode::Disk][usize::from(self.mode.load(Relaxed))]
     }
 
-    /// Puts all on disk, if a later run could use it.
-    pub fn save(&self) -> Result<()> {
-        if self.provenance.may_resume && self.bytes() > 0 {
-            self.enter(Mode::Both)?;
+    fn is_worth_saving(&self) -> bool {
+        let elapsed = self.started.elapsed();
+        let is_cheap = (self.bytes() as f64) < CHEAPLY_SAVED_RATE * elapsed.as_secs_f64();
+        elapsed
+            > or_tiny(if is_cheap { UNSAVED_TIME.start } else { UNSAVED_TIME.end }, Duration::ZERO)
+    }
+
+    /// Whether a crash would leave nothing of it, and would lose no more than a short run.
+    pub fn is_young_and_unsaved(&self) -> bool {
+        self.mode() == Mode::Memory && self.started.elapsed() < UNSAVED_TIME.end
+    }
+
+    /// Whether it has run for long enough that a failure should leave its work behind.
+    pub fn is_past_its_start(&self) -> bool {
+        self.started.elapsed() > UNSAVED_TIME.start
+    }
+
+    /// Ends the log, and puts it on disk if a later run could use it. What is not saved within
+    /// `time` is left out.
+    pub fn save(&self, time: Duration) -> Result<()> {
+        if !self.provenance.may_resume || self.bytes() == 0 || self.folder.is_spoiled() {
+            return Ok(());
         }
-        Ok(())
+        self.folder.keep(true);
+        let started = Instant::now();
+        let save_own = |appender: &Mutex<Appender>| {
+            let chunks = &mut appender.lock().unwrap().chunks;
+            let in_time = chunks.iter_mut().take_while(|_| started.elapsed() < time);
+            in_time.flat_map(Chunk::spools).try_for_each(|spool| spool.save())
+        };
+        parallel::map(&self.appenders, save_own).map(drop)
     }
 
     pub fn append(&self, positions: Range<Position>, segment: &Segment) -> Result<()> {
@@ -199,10 +228,9 @@ impl Log {
         };
         let added = (ids.len() + record.len()) as u64;
         let is_too_large = self.bytes.fetch_add(added, Relaxed) + added > self.budget.kept_bytes();
-        let is_worth_saving = self.started.elapsed() > or_tiny(UNSAVED_TIME, Duration::ZERO);
         match self.mode() {
             Mode::Memory | Mode::Both if is_too_large => self.set_mode(Mode::Disk),
-            Mode::Memory if is_worth_saving && self.provenance.may_resume => {
+            Mode::Memory if self.provenance.may_resume && self.is_worth_saving() => {
                 self.set_mode(Mode::Both)
             }
             _ => {}
@@ -242,12 +270,6 @@ impl Log {
     fn set_mode(&self, mode: Mode) {
         self.mode.fetch_max(mode as u8, Relaxed);
         self.folder.keep(self.provenance.may_resume);
-    }
-
-    /// Moves all chunks now.
-    fn enter(&self, mode: Mode) -> Result<()> {
-        self.set_mode(mode);
-        self.appenders.iter().try_for_each(|appender| appender.lock().unwrap().enter(mode))
     }
 
     fn new_chunk(&self, mode: Mode, ids_bytes: usize, record_bytes: usize) -> Result<Chunk> {
@@ -302,7 +324,8 @@ impl Log {
 
 impl Evict for Log {
     fn evict(&self) -> Result<()> {
-        self.enter(Mode::Disk)
+        self.set_mode(Mode::Disk);
+        self.appenders.iter().try_for_each(|appender| appender.lock().unwrap().enter(Mode::Disk))
     }
 }
 

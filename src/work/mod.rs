@@ -46,6 +46,7 @@ pub(crate) struct WorkFolder {
     path: PathBuf,
     is_kept: AtomicBool,
     is_damaged: AtomicBool,
+    is_spoiled: AtomicBool,
     /// Whether the log's ids may stay once they are in the buckets, and whether they do.
     pub may_retain_ids: bool,
     retains_ids: AtomicBool,
@@ -71,6 +72,7 @@ impl WorkFolder {
             path: path.into(),
             is_kept: is_kept.into(),
             is_damaged: false.into(),
+            is_spoiled: false.into(),
             may_retain_ids: false,
             retains_ids: false.into(),
         };
@@ -98,11 +100,20 @@ impl WorkFolder {
     }
 
     pub fn is_kept(&self) -> bool {
-        self.is_kept.load(Relaxed) && !self.is_damaged()
+        self.is_kept.load(Relaxed) && !self.is_damaged() && !self.is_spoiled()
     }
 
     pub fn keep(&self, is_kept: bool) {
         self.is_kept.store(is_kept, Relaxed);
+    }
+
+    /// Rules out that any later run takes up this work.
+    pub fn spoil(&self) {
+        self.is_spoiled.store(true, Relaxed);
+    }
+
+    pub fn is_spoiled(&self) -> bool {
+        self.is_spoiled.load(Relaxed)
     }
 
     /// Decides whether the log keeps its ids beside `buckets_bytes` of buckets. A later run can then

@@ -93,15 +93,28 @@ impl AddedTokens {
 /// Finds the leftmost, then longest, of some texts that are not empty.
 pub(crate) struct Finder {
     all: AhoCorasick,
-    /// Their first bytes. By itself, `all` would stop at every space for a token of two spaces.
-    beginnings: Option<packed::Searcher>,
+    beginnings: Beginnings,
+}
+
+/// A quick search for where one of the texts may begin.
+enum Beginnings {
+    /// All begin with this sign, as most special tokens do with `<`.
+    Sign(u8),
+    /// Their first two bytes. By itself, `all` would stop at every space for a token of two spaces.
+    Pairs(packed::Searcher),
+    Unknown,
 }
 
 impl Finder {
     pub fn new<'a>(texts: impl Iterator<Item = &'a String> + Clone) -> Result<Self, Error> {
-        let beginnings = texts.clone().map(|text| &text.as_bytes()[..text.len().min(2)]);
-        let beginnings =
-            packed::Searcher::new(beginnings.collect::<std::collections::BTreeSet<_>>());
+        let pairs = texts.clone().map(|text| &text.as_bytes()[..text.len().min(2)]);
+        let pairs = std::collections::BTreeSet::from_iter(pairs);
+        let beginnings = match (pairs.first(), pairs.last()) {
+            (Some([first @ (b'<' | b'['), ..]), Some([last, ..])) if first == last => {
+                Beginnings::Sign(*first)
+            }
+            _ => packed::Searcher::new(pairs).map_or(Beginnings::Unknown, Beginnings::Pairs),
+        };
         let mut builder = AhoCorasick::builder();
         let all =
             builder.match_kind(MatchKind::LeftmostLongest).start_kind(StartKind::Both).build(texts);
@@ -109,11 +122,12 @@ impl Finder {
     }
 
     pub fn find(&self, text: &str, mut from: usize) -> Option<Match> {
-        let Some(beginnings) = &self.beginnings else {
-            return self.all.find(Input::new(text).range(from..));
-        };
         loop {
-            from = beginnings.find_in(text, (from..text.len()).into())?.start();
+            from = match &self.beginnings {
+                Beginnings::Sign(sign) => from + memchr::memchr(*sign, &text.as_bytes()[from..])?,
+                Beginnings::Pairs(pairs) => pairs.find_in(text, (from..text.len()).into())?.start(),
+                Beginnings::Unknown => return self.all.find(Input::new(text).range(from..)),
+            };
             match self.all.find(Input::new(text).range(from..).anchored(Anchored::Yes)) {
                 None => from += 1,
                 found => return found,

@@ -20,18 +20,22 @@ impl<T: Pod> Table<T> {
     /// Zeros, as many as the next power of two from `len`.
     pub fn new(len: usize) -> Self {
         let len = len.next_power_of_two();
-        let layout =
-            Layout::array::<T>(len).expect("tables are far smaller than the address space");
-        let is_large = layout.size() >= HUGE_PAGE_BYTES / 2;
-        let bytes =
-            if is_large { layout.size().next_multiple_of(HUGE_PAGE_BYTES) } else { layout.size() };
-        let memory = MmapMut::map_anon(bytes).unwrap_or_else(|_| handle_alloc_error(layout));
-        #[cfg(target_os = "linux")]
-        if is_large {
-            let _only_a_hint = memory.advise(memmap2::Advice::HugePage);
-        }
-        Self { memory, len, values: PhantomData }
+        Self { memory: zeroed_pages::<T>(len), len, values: PhantomData }
     }
+}
+
+/// Memory for at least `len` values.
+pub(crate) fn zeroed_pages<T>(len: usize) -> MmapMut {
+    let layout = Layout::array::<T>(len).expect("tables are far smaller than the address space");
+    let is_large = layout.size() >= HUGE_PAGE_BYTES / 2;
+    let bytes =
+        if is_large { layout.size().next_multiple_of(HUGE_PAGE_BYTES) } else { layout.size() };
+    let memory = MmapMut::map_anon(bytes).unwrap_or_else(|_| handle_alloc_error(layout));
+    #[cfg(target_os = "linux")]
+    if is_large {
+        let _only_a_hint = memory.advise(memmap2::Advice::HugePage);
+    }
+    memory
 }
 
 impl<T: Pod> Deref for Table<T> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::added::{AddedToken, Finder};
+use crate::cache::SharedCache;
 use crate::dropped::Symbols;
 use crate::load::{Facts, Loaded, Purpose, load, load_library};
 use crate::model::Model;
@@ -286,24 +287,38 @@ impl Tokenizer {
     }
 }
 
-/// One thread's cache and buffers, allocated on first use.
+/// One thread's buffers, and its way to a cache. The memory is allocated on first use.
 pub struct Encoder {
-    cache_bytes: usize,
+    shared: Arc<SharedCache>,
+    own_bytes: usize,
     scratch: Option<Box<Scratch>>,
 }
 
 impl Encoder {
     /// An encoder whose cache takes about `cache_bytes`. The size changes speed only.
     pub fn new(cache_bytes: usize) -> Self {
-        Self { cache_bytes, scratch: None }
+        Self::with_sizes(cache_bytes, cache_bytes / 4)
+    }
+
+    /// An encoder whose cache has a part that its [siblings](Self::sibling) share, and a part of
+    /// its own.
+    pub fn with_sizes(shared_bytes: usize, own_bytes: usize) -> Self {
+        Self { shared: SharedCache::new(shared_bytes).into(), own_bytes, scratch: None }
+    }
+
+    /// An encoder for another thread and the same tokenizer. Each knows the words that the other
+    /// has met.
+    pub fn sibling(&self) -> Self {
+        Self { shared: self.shared.clone(), own_bytes: self.own_bytes, scratch: None }
     }
 
     /// Reserves the cache's memory now, and not on first use. None of it is touched.
     pub fn reserve(&mut self) {
         self.scratch();
+        self.shared.table();
     }
 
     fn scratch(&mut self) -> &mut Scratch {
-        self.scratch.get_or_insert_with(|| Scratch::new(self.cache_bytes))
+        self.scratch.get_or_insert_with(|| Scratch::new(self.shared.clone(), self.own_bytes))
     }
 }

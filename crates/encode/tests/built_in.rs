@@ -80,6 +80,46 @@ proptest! {
     }
 }
 
+#[test]
+fn threads_that_share_a_cache_get_the_same_ids_while_it_fills_and_is_replaced() {
+    let (pair, first) = (&PAIRS[2], Encoder::new(1 << 12));
+    // These words share their first eight bytes, and many take several ids.
+    let word = |number: u64| {
+        format!(
+            " between{}",
+            char::from_u32(0x430 + number as u32 % 32)
+                .unwrap()
+                .to_string()
+                .repeat(number as usize / 32)
+        )
+    };
+    let texts = Vec::from_iter(
+        (0..50).map(|text| String::from_iter((0..200).map(|at| word((text * 7 + at * at) % 190)))),
+    );
+    let expected = Vec::from_iter(texts.iter().map(|text| pair.reference.encode_ordinary(text)));
+    std::thread::scope(|scope| {
+        for skipped in 0..4 {
+            let (mut encoder, cases) = (first.sibling(), texts.iter().zip(&expected));
+            scope.spawn(move || {
+                for (text, expected) in cases.cycle().skip(13 * skipped).take(1000) {
+                    let mut out = Vec::new();
+                    pair.as_text.encode(text, &mut encoder, &mut out).unwrap();
+                    assert_eq!(&Vec::from_iter(pair.as_text.width().ids(&out)), expected);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn words_that_differ_only_in_their_length_or_in_zero_bytes_are_told_apart() {
+    for (pair, unit) in PAIRS.iter().flat_map(|pair| ["\0", "a", "-"].map(|unit| (pair, unit))) {
+        let words = (1..40).map(|length| format!("{} 1", unit.repeat(length)));
+        assert_exact(pair, &String::from_iter(words).repeat(9));
+        assert_exact(pair, &format!("{unit}1").repeat(1000));
+    }
+}
+
 fn check_every_scalar(pair: &Pair) {
     // Planes 4 to 13 are unassigned, and 15 and 16 private: a sample stands for each.
     let is_uniform = |code: u32| matches!(code >> 16, 4..=13 | 15..) && !code.is_multiple_of(251);

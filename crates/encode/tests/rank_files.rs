@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use common::files::NANOCHAT;
 use common::{awkward, encode};
 use proptest::prelude::*;
 use serde_json::json;
@@ -72,6 +73,7 @@ static CASES: LazyLock<Vec<(Tokenizer, CoreBPE, u32)>> = LazyLock::new(|| {
         (load(&file, Some("Llama-3")), named_regex("llama3").unwrap(), 0),
         (load(&file, Some(own)), own, 0),
         (load(&json, None), tekken, 100),
+        (load(&file, Some(NANOCHAT)), NANOCHAT, 0),
     ];
     let with_oracle = |(ours, pattern, shift): (Result<Tokenizer, Error>, &str, u32)| {
         let ours = ours.unwrap();

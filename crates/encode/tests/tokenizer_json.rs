@@ -48,6 +48,10 @@ static SLOW: LazyLock<Vec<Case>> = LazyLock::new(|| {
             tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
         *file = json!({"added_tokens": [], "model": {"type": "BPE", "byte_fallback": true, "vocab": vocabulary, "merges": ["a a"]}});
     };
+    let before_gpt2 = |file: &mut Value| {
+        split_by(file, &[r"\p{N}{1,3}"]);
+        file["pre_tokenizer"]["pretokenizers"][1]["use_regex"] = json!(true);
+    };
     cases(
         false,
         vec![
@@ -56,6 +60,11 @@ static SLOW: LazyLock<Vec<Case>> = LazyLock::new(|| {
                 "tiktoken's spelling of a pattern",
                 variant(|file| split_by(file, &[tokmill_encode::named_regex("cl100k").unwrap()])),
             ),
+            (
+                "patterns that leave gaps, or match nothing",
+                variant(|file| split_by(file, &[r"\d*", r"^a|e$|\b"])),
+            ),
+            ("a pattern before GPT-2's", variant(before_gpt2)),
             ("lower case", variant(|file| file["normalizer"] = json!({"type": "Lowercase"}))),
             ("a whole-word token", variant(|file| add(file, "Word", &["single_word"]))),
             ("a misnumbered token", variant(|file| file["added_tokens"][0]["id"] = json!(9000))),
@@ -84,6 +93,24 @@ proptest! {
         for case in &*FAST {
             common::assert_parts_join(&case.ours, &text, part_bytes);
         }
+    }
+}
+
+#[test]
+fn a_pattern_that_we_do_not_know_still_gets_our_engine() {
+    for Case { name, ours, .. } in SLOW.iter().filter(|case| case.name.contains("pattern")) {
+        assert!(!ours.uses_library(), "{name}");
+    }
+}
+
+#[test]
+fn nanochats_pattern_splits_every_scalar_as_the_references_engine_does() {
+    let case = FAST.iter().find(|case| case.name == "nanochat").unwrap();
+    let scalars = Vec::from_iter('\0'..'\u{20000}');
+    for block in scalars.chunks(4096) {
+        let text: String = block.iter().map(|c| format!("a'{c}a 1{c}{c}\n")).collect();
+        let expected = case.reference.encode_fast(&*text, false).unwrap();
+        assert!(encode(&case.ours, &text) == expected.get_ids(), "from {:?}", block[0]);
     }
 }
 

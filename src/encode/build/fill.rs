@@ -6,26 +6,40 @@ use crate::encode::collector::Collector;
 use crate::encode::load::TokenizedInput;
 use crate::encode::schedule::{self, Work};
 use crate::encode::segments::SegmentEncoder;
+use crate::encode::self_check::{Checked, SelfCheck, check_put_off};
 use crate::encode::source::PreparedSource;
 use crate::encode::tokenize::Encoders;
 use crate::encode::{Remarks, SegmentSource, width_of};
 use crate::input::Input;
-use crate::job::{InputGroup, TrainOn};
+use crate::job::{InputGroup, Job, TrainOn};
+use crate::work::Log;
 use crate::work::segment::Extent;
-use crate::{Dataset, Result, Split};
+use crate::{Dataset, Result, Split, Tokenizer};
 
 impl Build<'_> {
     /// The threads' encoders for conversations, or for other text. `-t char` has none.
-    pub fn encoders(&self, is_chat: bool, input_bytes: Option<u64>) -> Option<Encoders<'_>> {
+    pub fn encoders<'s>(
+        &'s self,
+        is_chat: bool,
+        input_bytes: Option<u64>,
+        log: Option<&'s Log>,
+    ) -> Option<Encoders<'s>> {
+        let Job { budget, progress, .. } = self.job();
+        let check = SelfCheck::new(self.tokenizer_for(is_chat)?, self.tasks, budget, progress, log);
+        Some(Encoders::new(input_bytes, budget, check))
+    }
+
+    fn tokenizer_for(&self, is_chat: bool) -> Option<&Tokenizer> {
         let for_chat = self.for_chat.as_ref().filter(|_| is_chat);
-        let tokenizer = for_chat.or(self.vocabulary().map(|used| used.tokenizer))?;
-        Some(Encoders::new(
-            tokenizer,
-            input_bytes,
-            self.tasks,
-            self.job().budget,
-            self.setup.progress,
-        ))
+        for_chat.or(self.vocabulary().map(|used| used.tokenizer))
+    }
+
+    pub(super) fn check_samples(&self, remarks: &Remarks, log: &Log) -> Result<()> {
+        let check = |(is_chat, samples): (_, &Vec<_>)| {
+            self.tokenizer_for(is_chat).map_or(Ok(()), |used| check_put_off(used, samples))
+        };
+        let mut kinds = [false, true].into_iter().zip(&remarks.put_off);
+        kinds.try_for_each(check).inspect_err(|_| log.folder.spoil())
     }
 
     /// The bytes of all inputs, unless one is of unknown length.
@@ -54,43 +68,55 @@ impl Build<'_> {
         }
         self.setup.progress.begin(Phase::Encoding, total_bytes);
         // The two kinds of text take turns, since the memory has caches for only one tokenizer.
-        let checked_samples = self.encode(false, total_bytes, collector)?
-            + self.encode(true, total_bytes, collector)?;
+        let checked = [
+            self.encode(false, total_bytes, collector)?,
+            self.encode(true, total_bytes, collector)?,
+        ];
         self.load(self.setup.outline.groups.iter(), collector);
         self.sources.iter().for_each(|source| source.reader.report_passed_over());
 
         // A file may have been edited since its last byte was read. A limit leaves some unread.
         let read =
             self.groups().filter(|(group, ..)| !group.has_limit() && !collector.has_failed());
-        read.flat_map(|(.., inputs)| inputs)
-            .try_for_each(|input| input.stored.check_unchanged())?;
-        self.datasets().try_for_each(Dataset::check_unchanged)?;
+        let unchanged = read
+            .flat_map(|(.., inputs)| inputs)
+            .try_for_each(|input| input.stored.check_unchanged())
+            .and_then(|()| self.datasets().try_for_each(Dataset::check_unchanged));
         let used = self.vocabulary().filter(|_| self.setup.settings.needs_tokens());
-        Ok(Remarks {
-            checked_samples,
+        let remarks = Remarks {
+            checked_samples: checked.iter().map(|own| own.count + own.put_off.len() as u64).sum(),
+            put_off: checked.map(|own| own.put_off),
             slow_engine_reason: used
                 .and_then(|used| used.tokenizer.engine.slow_reason())
                 .map(Into::into),
             idle_settings: self.idle_settings(|reader, _| reader.idle_settings()),
-        })
+        };
+        match unchanged {
+            Ok(()) => Ok(remarks),
+            // The work on the other inputs is kept.
+            Err(error) => self.check_samples(&remarks, collector.log).and(Err(error)),
+        }
     }
 
-    /// Encodes the conversations, or else all other text. Returns how many samples were checked.
+    /// Encodes the conversations, or else all other text.
     fn encode(
         &self,
         is_chat: bool,
         total_bytes: Option<u64>,
         collector: &Collector,
-    ) -> Result<u64> {
+    ) -> Result<Checked> {
         let is_wanted = |source: &PreparedSource, inputs: &[Input]| {
             source.chat.is_some() == is_chat && !inputs.is_empty()
         };
         let groups =
             Vec::from_iter(self.groups().filter(|(_, source, inputs)| is_wanted(source, inputs)));
         if groups.is_empty() {
-            return Ok(0);
+            return Ok(Checked::default());
         }
-        let encoders = self.encoders(is_chat, total_bytes);
+        let encoders = self.encoders(is_chat, total_bytes, Some(collector.log));
+        for (_, source, _) in &groups {
+            source.reader.all_input_bytes.get_or_init(|| total_bytes.unwrap_or(0));
+        }
         let segment_encoders = Vec::from_iter(groups.iter().map(|(_, source, _)| {
             SegmentEncoder::new(collector.job, source, self.vocabulary(), encoders.as_ref())
         }));
@@ -100,7 +126,9 @@ impl Build<'_> {
             });
         schedule::run(&Vec::from_iter(work), collector);
         // After a failed self-check any segment may have wrong ids, so none is kept.
-        encoders.map_or(Ok(0), Encoders::finish).inspect_err(|_| collector.log.folder.keep(false))
+        encoders
+            .map_or(Ok(Checked::default()), Encoders::finish)
+            .inspect_err(|_| collector.log.folder.spoil())
     }
 
     /// Loads the tokenized inputs of these groups.

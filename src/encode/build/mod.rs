@@ -16,6 +16,7 @@ use crate::job::manifest::TokenizerInfo;
 use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText};
 use crate::output::format::Target;
 use crate::tokenizer::IDS_PREFIX;
+use crate::work::Log;
 use crate::{Dataset, Error, Result, Split, Tokenizer};
 
 pub(crate) struct Build<'a> {
@@ -243,6 +244,10 @@ impl SegmentSource for Build<'_> {
             InputGroup { source, split: Split::Train, .. } => &self.source(*source).datasets,
             _ => &[],
         }
+    }
+
+    fn check_put_off(&self, remarks: &Remarks, log: &Log) -> Result<()> {
+        self.check_samples(remarks, log)
     }
 
     fn fill(&self, collector: &Collector) -> Result<Remarks> {

@@ -65,7 +65,7 @@ impl Draft<'_> {
             revisions: identity.revisions.clone(),
             fractions: plan::fractions(&mut settings).map(|fraction| fraction.to_bits()).collect(),
             tokenizer: build.vocabulary().map(|used| used.info.clone()),
-            has_wide_ids: build.unit().width != Some(tokmill_encode::Width::Two),
+            width: build.unit().width.unwrap_or(tokmill_encode::Width::Four),
             outline: job.outline.clone(),
             output,
             overwrite: job.config.overwrite,

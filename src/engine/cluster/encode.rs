@@ -47,6 +47,7 @@ pub(super) fn encode(task: &Task) -> Result<()> {
     job.in_pool(|| {
         let log = Log::temporary(&task.folder.join("log"), build.unit(), job)?;
         let Encoded { failures, mut remarks } = local::encode(&build, job, &log, &|_, _| ())?;
+        build.check_put_off(&remarks, &log)?;
         remarks.idle_settings.iter_mut().for_each(|(group, _)| *group = group_numbers[*group]);
         let mut output = TaskOutputWriter::new(task.store)?;
         let report =

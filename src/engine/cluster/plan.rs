@@ -48,7 +48,7 @@ pub(super) struct Plan {
     pub fractions: Vec<u64>,
     /// `None` for `-t char`.
     pub tokenizer: Option<TokenizerInfo>,
-    pub has_wide_ids: bool,
+    pub width: Width,
     pub outline: Outline,
     /// This path is absolute, as are all others here.
     pub output: PathBuf,
@@ -133,7 +133,7 @@ impl Plan {
     }
 
     pub fn unit(&self) -> Unit {
-        Unit::new(if self.has_wide_ids { Width::Four } else { Width::Two }, &self.settings)
+        Unit::new(self.width, &self.settings)
     }
 }
 

@@ -117,6 +117,6 @@ impl SavedPlan {
         let manifest = crate::job::files::read_manifest(output)?
             .ok_or_else(|| Error::damaged(output, "has no manifest"))?;
         super::finish::clear(&self.store, output)?;
-        Ok(Summary::with_remarks(manifest, remarks))
+        Ok(Summary::with_remarks(manifest, &remarks))
     }
 }

@@ -177,8 +177,10 @@ fn sample(build: &Build, log: &Log, number: usize) -> Result<Sample> {
     let (source, packing) = (build.source(group.source), Packing::of(job.settings));
     let sample = if source.datasets.is_empty() {
         let is_slow = vocabulary.is_some_and(|used| used.tokenizer.engine.slow_reason().is_some());
-        let (encoders, extent) =
-            (build.encoders(source.chat.is_some(), None), Extent::of_inputs(group.inputs.clone()));
+        let (encoders, extent) = (
+            build.encoders(source.chat.is_some(), None, None),
+            Extent::of_inputs(group.inputs.clone()),
+        );
         let encoder = SegmentEncoder::new(&job, source, vocabulary, encoders.as_ref());
         let mut sampler = Sampler::new(&encoder, log, &extent, packing, job.progress);
         let tasks = build.inputs[number].iter().map(Task::from).collect();

@@ -54,6 +54,10 @@ impl Scanner<'_> {
         let mut has_lone_surrogates = false;
         self.at += 1;
         loop {
+            // Text in other scripts may be one escape after another.
+            if !self.rest().starts_with(br"\u") {
+                self.at += tokmill_encode::push_unescaped(&self.json[self.at..], out);
+            }
             out.push_str(&self.json[self.plain_run()?]);
             if self.take_exactly(b"\"") {
                 return Ok(has_lone_surrogates);
@@ -177,7 +181,7 @@ impl<'a, T: AsRef<[u8]> + ?Sized> Scanner<'a, T> {
     fn plain_run(&mut self) -> Result<Range<usize>, Syntax> {
         let start = self.at;
         // Escapes come in rows, where starting a vector search costs more than it saves.
-        if self.rest().first() != Some(&b'\\') {
+        if !matches!(self.rest().first(), Some(b'\\' | b'"')) {
             let found = memchr2(b'"', b'\\', self.rest());
             self.at += found.ok_or(Syntax::Expected {
                 what: "a closing quote",

@@ -1,6 +1,7 @@
 //! From stored bytes to batches: decompress, decode to UTF-8, unify line breaks, and cut between
 //! records.
 
+pub(super) mod ahead;
 mod buffer;
 mod compression;
 mod decoders;
@@ -97,7 +98,7 @@ pub(super) fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
 }
 
 pub(super) fn line_breaks(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
+    bytecount::count(bytes, b'\n') as u64
 }
 
 impl Reader<'_> {

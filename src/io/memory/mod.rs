@@ -1,12 +1,12 @@
 //! Divides `--memory` among all that a run holds.
 //!
 //! ```text
-//! | program, tokenizer, list of inputs | each thread's cache and buffers | pool | slack |
+//! | program, tokenizer, list of inputs | each thread's buffers | caches | reading ahead | pool | slack |
 //! ```
 //!
 //! The pool holds encoded documents for as long as they fit, and whatever an input [claims](Claim)
-//! beyond a thread's own buffers. Once all is encoded, the rest of it and the caches' share are
-//! free for sorting and writing.
+//! beyond a thread's own buffers. Once all is encoded, the rest of it and the two shares before
+//! it are free for sorting and writing.
 
 mod allocator;
 mod claim;
@@ -14,6 +14,7 @@ mod slab;
 mod system;
 
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub(crate) use claim::{Claim, Claiming, Evict};
@@ -29,12 +30,18 @@ const MIB: u64 = 1 << 20;
 const PROGRAM_BYTES: u64 = 20 * MIB;
 /// Read buffers, the segment that is being made, and claims too small to count.
 const THREAD_BYTES: u64 = 10 * MIB;
-/// Half a million pre-tokens. On English prose, half this is 6% slower and twice this 6% faster.
-const MAX_CACHE_BYTES: u64 = 16 * MIB;
-/// With less, one more thread gains too little.
-const MIN_CACHE_BYTES: u64 = 2 * MIB;
+/// The cache that all threads share takes an eighth of the cap, within these bounds. The largest has
+/// four million pre-tokens.
+const SHARED_CACHE_BYTES: RangeInclusive<u64> = 16 * MIB..=128 * MIB;
+/// The cache that each thread has for itself.
+const MAX_OWN_CACHE_BYTES: u64 = 4 * MIB;
+/// With less for the caches, one more thread gains too little.
+const MIN_THREAD_BYTES: u64 = THREAD_BYTES + 5 * MIB / 2;
+/// A twelfth of the cap beyond this is for decompressing ahead, up to so much for each thread.
+const READ_AHEAD_FROM_BYTES: u64 = 256 * MIB;
+const MAX_READ_AHEAD_BYTES: u64 = 256 * MIB;
 const MIN_POOL_BYTES: u64 = 16 * MIB;
-/// Once the pool has this much, further memory goes to the threads' caches until those are full.
+/// Once the pool has this much, further memory goes to threads and caches until those have theirs.
 const AMPLE_POOL_BYTES: u64 = 768 * MIB;
 
 pub(crate) struct Budget {
@@ -49,7 +56,8 @@ struct Plan {
     fixed_bytes: u64,
     asked_threads: usize,
     threads: usize,
-    cache_bytes: u64,
+    caches_bytes: u64,
+    read_ahead_bytes: u64,
     pool_bytes: u64,
 }
 
@@ -57,18 +65,31 @@ impl Plan {
     fn new(cap: u64, fixed_bytes: u64, asked_threads: usize) -> Self {
         // The allocator keeps some of what is freed.
         let free = (cap - cap / 16).saturating_sub(fixed_bytes + PROGRAM_BYTES);
-        let each = |cache_bytes| THREAD_BYTES + cache_bytes + cache_bytes / 4;
+        let read_ahead_bytes = (free.saturating_sub(READ_AHEAD_FROM_BYTES) / 12)
+            .min(asked_threads as u64 * MAX_READ_AHEAD_BYTES);
+        let free = free - read_ahead_bytes;
+        let for_all_threads = asked_threads as u64 * (THREAD_BYTES + MAX_OWN_CACHE_BYTES)
+            + (cap / 8).clamp(*SHARED_CACHE_BYTES.start(), *SHARED_CACHE_BYTES.end());
         // So that more memory never gives a smaller pool.
-        let pool_bytes = (free / 2)
-            .min(AMPLE_POOL_BYTES)
-            .max(free.saturating_sub(asked_threads as u64 * each(MAX_CACHE_BYTES)));
-        let pool_bytes = pool_bytes.min(free.saturating_sub(each(MIN_CACHE_BYTES)));
-        let threads = ((free - pool_bytes) / each(MIN_CACHE_BYTES)).clamp(1, asked_threads as u64);
-        let mut cache_bytes = MAX_CACHE_BYTES;
-        while cache_bytes > MIN_CACHE_BYTES && threads * each(cache_bytes) > free - pool_bytes {
-            cache_bytes /= 2;
+        let pool_bytes = (free / 2).min(AMPLE_POOL_BYTES).max(free.saturating_sub(for_all_threads));
+        let pool_bytes = pool_bytes.min(free.saturating_sub(MIN_THREAD_BYTES));
+        let threads = ((free - pool_bytes) / MIN_THREAD_BYTES).clamp(1, asked_threads as u64);
+        let caches_bytes = (free - pool_bytes).saturating_sub(threads * THREAD_BYTES);
+        let threads = threads as usize;
+        Self {
+            cap,
+            fixed_bytes,
+            asked_threads,
+            threads,
+            caches_bytes,
+            read_ahead_bytes,
+            pool_bytes,
         }
-        Self { cap, fixed_bytes, asked_threads, threads: threads as usize, cache_bytes, pool_bytes }
+    }
+
+    /// What is free once all is encoded, if no document is in memory.
+    fn free_bytes(self) -> u64 {
+        self.pool_bytes + self.caches_bytes / 5 * 4 + self.read_ahead_bytes
     }
 
     /// The most that one thread can claim. The rest of the pool is for the others.
@@ -136,8 +157,23 @@ impl Budget {
         self.plan.threads
     }
 
-    pub fn cache_bytes(&self) -> u64 {
-        self.plan.cache_bytes
+    /// The size of the cache that all threads share, and that of each one's own, for so much input.
+    pub fn cache_bytes(&self, input_bytes: Option<u64>) -> [usize; 2] {
+        let (Plan { caches_bytes, .. }, threads) = (self.plan, self.plan.threads as u64);
+        let power_of_two = |bytes: u64| 1 << bytes.max(1).ilog2();
+        let most_own: u64 = power_of_two((caches_bytes / 5 / threads).min(MAX_OWN_CACHE_BYTES));
+        let most_shared = (caches_bytes - threads * most_own).min(*SHARED_CACHE_BYTES.end());
+        // Clearing a large cache would take a small job longer than all its work. The distinct words
+        // of a text grow about as the root of its length.
+        let input_bytes = input_bytes.unwrap_or(u64::MAX);
+        let shared = power_of_two(most_shared.min(4096 * input_bytes.isqrt()));
+        let own = most_own.min((shared / threads.max(4)).max(input_bytes / threads / 64));
+        [shared as usize, power_of_two(own) as usize]
+    }
+
+    /// The memory for decompressing one file ahead of its reader, on so many threads.
+    pub fn read_ahead_bytes(&self, threads: usize) -> u64 {
+        self.plan.read_ahead_bytes / self.plan.threads as u64 * threads as u64
     }
 
     /// What may be held for good with no claim: half of the slack.
@@ -157,8 +193,7 @@ impl Budget {
 
     /// The memory for arranging and writing, if `kept_bytes` of encoded documents are in memory.
     pub fn free_bytes(&self, kept_bytes: u64) -> u64 {
-        let Plan { pool_bytes, threads, cache_bytes, .. } = self.plan;
-        pool_bytes - kept_bytes.min(self.kept_bytes()) + threads as u64 * cache_bytes
+        self.plan.free_bytes() - kept_bytes.min(self.kept_bytes())
     }
 
     /// Refuses `what`, unless it fits in half of the [free memory](Self::free_bytes).
@@ -168,10 +203,9 @@ impl Budget {
         }
         let kept_bytes = self.free_bytes(0) - free_bytes;
         Err(self.shortage(what, |plan| {
-            let free_bytes = plan.pool_bytes + plan.threads as u64 * plan.cache_bytes;
             // Documents that are on disk now stay there, or else a larger pool may take them in.
             let kept_bytes = if kept_bytes > 0 { kept_bytes } else { plan.pool_bytes / 3 * 2 };
-            free_bytes.saturating_sub(kept_bytes) / 2 >= bytes
+            plan.free_bytes().saturating_sub(kept_bytes) / 2 >= bytes
         }))
     }
 
@@ -189,10 +223,15 @@ fn no_plan_gives_out_more_than_its_cap() {
         for threads in [1, 2, 7, 64, 4096] {
             let plan = Plan::new(cap, 9 * MIB, threads);
             assert!(Plan::new(cap + MIB, 9 * MIB, threads).pool_bytes >= plan.pool_bytes);
-            let threads = plan.threads as u64 * (THREAD_BYTES + plan.cache_bytes * 5 / 4);
-            assert!(plan.pool_bytes == 0 || 9 * MIB + threads + plan.pool_bytes < cap);
+            if plan.pool_bytes > 0 {
+                let [shared, own] = Budget::of(plan).cache_bytes(None).map(|bytes| bytes as u64);
+                let threads = plan.threads as u64 * (THREAD_BYTES + own) + shared;
+                assert!(9 * MIB + threads + plan.read_ahead_bytes + plan.pool_bytes < cap);
+            }
         }
     }
-    assert_eq!(Plan::new(256 * MIB, 9 * MIB, 2).cache_bytes, MAX_CACHE_BYTES);
+    let budget = Budget::of(Plan::new(256 * MIB, 9 * MIB, 2));
+    assert_eq!(budget.cache_bytes(None), [32 << 20, 4 << 20]);
+    assert_eq!(budget.cache_bytes(Some(4096)), [256 << 10, 64 << 10]);
     assert_eq!(Plan::new(256 * MIB, 9 * MIB, 64).threads, 8);
 }

@@ -1,131 +1,136 @@
-//! The table of short pre-tokens, which answers nearly all look-ups on English.
+//! The table of short pre-tokens, which answers nearly all look-ups on English. All threads share it.
 //!
 //! ```text
-//! bucket, one cache line:  | slot of the latest hit | slot before that |
-//! slot, 32 bytes:          | pre-token: 15 | length: 1 | ids: 15 | their bytes: 1 |
+//! bucket, one cache line:  | slot | slot |
+//! slot, 32 bytes:          | key: 16 | ids: 15 | their bytes: 1 |
 //! ```
 //!
-//! A hit in the first slot is one comparison and one 16-byte copy. All buckets of a batch are
-//! prefetched before the first is read, so their trips to memory overlap.
+//! A slot is written once and never changes, so a hit takes no lock and writes nothing. Common
+//! words come early, and so get the first slots.
 
-use bytemuck::{Pod, Zeroable};
+use std::ops::Range;
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
-use crate::cpu::prefetch;
-use crate::split::BATCH_CAPACITY;
-use crate::table::Table;
+use super::batch::{Batch, CAPACITY};
+use crate::cpu::{AtomicWords, Key, prefetch_at};
 
 const INLINE_BYTES: usize = 15;
 /// What a hit writes, of which only the ids count.
-pub(super) const COPIED_BYTES: usize = 16;
-
-/// For each length, the mask that keeps so many bytes and the tag that records it. Pre-tokens that
-/// are too long share the last entry, whose key is never stored.
-static KEY_PARTS: [[u128; 2]; INLINE_BYTES + 2] = {
-    let mut parts = [[0, 0xff << 120]; INLINE_BYTES + 2];
-    let mut length = 0;
-    while length <= INLINE_BYTES {
-        parts[length] = [(1 << (8 * length)) - 1, (length as u128) << 120];
-        length += 1;
-    }
-    parts
-};
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Slot {
-    key: u128,
-    value: [u8; COPIED_BYTES],
-}
-
+const COPIED_BYTES: usize = 16;
+/// The hits of a batch have fewer bytes of ids than this, and need this room to be copied.
+const MAX_ID_BYTES: usize = (CAPACITY * COPIED_BYTES).next_power_of_two();
+pub(super) const ROOM_BYTES: usize = MAX_ID_BYTES + COPIED_BYTES;
+/// The words of a slot: the key's halves, and then the value's.
+type Slot = [AtomicU64; 4];
 type Bucket = [Slot; 2];
 
-pub(super) struct ShortTable {
-    buckets: Table<Bucket>,
-    /// Of each pre-token of the batch.
-    keys: [u128; BATCH_CAPACITY],
-    places: [u32; BATCH_CAPACITY],
-}
+pub(super) struct ShortTable(AtomicWords);
+
+/// The table's buckets, whose count is a power of two.
+#[derive(Clone, Copy)]
+pub(super) struct Buckets<'a>(&'a [Bucket]);
 
 impl ShortTable {
     pub fn new(bytes: usize) -> Self {
-        let buckets = Table::new(bytes / size_of::<Bucket>());
-        Self { buckets, keys: [0; BATCH_CAPACITY], places: [0; BATCH_CAPACITY] }
+        Self(AtomicWords::new(bytes.max(size_of::<Bucket>()) / size_of::<u64>()))
     }
 
-    /// Works out the key and bucket of each pre-token of a batch, and starts fetching the bucket.
-    #[inline(never)]
-    pub fn prepare(&mut self, text: &[u8], mut start: usize, ends: &[usize]) {
-        let buckets = &*self.buckets;
+    #[inline(always)]
+    pub fn buckets(&self) -> Buckets<'_> {
+        let buckets = self.0.as_chunks().0.as_chunks().0;
         assert!(!buckets.is_empty());
-        for ((&end, key), place) in ends.iter().zip(&mut self.keys).zip(&mut self.places) {
-            *key = key_of(text, start, end);
-            let at = place_of(*key, buckets);
-            prefetch(&buckets[at]);
-            *place = at as u32;
-            start = end;
-        }
+        Buckets(buckets)
+    }
+}
+
+/// Where a run of hits has ended.
+pub(super) struct Hits {
+    /// The number of the first pre-token that is not known, or else the count of all.
+    pub end: usize,
+    pub id_bytes: usize,
+    /// How many of them were in a second slot.
+    pub in_second_slots: u64,
+}
+
+impl<'a> Buckets<'a> {
+    pub fn slot_count(self) -> u64 {
+        2 * self.0.len() as u64
     }
 
-    /// Copies ids to `out` for these pre-tokens of the batch, each over the unused end of the last,
-    /// up to the first that is not known. Returns its number, and the bytes of ids.
+    #[inline(always)]
+    fn place(self, hash: u32) -> usize {
+        hash as usize & (self.0.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, hash: u32) {
+        prefetch_at(self.0, self.place(hash));
+    }
+
+    /// Copies ids to `out` for these pre-tokens of `batch`, each over the unused end of the last, up
+    /// to the first that is not known. Along with each, it prefetches a bucket of the `next` batch,
+    /// which spreads the trips to memory evenly over the work.
     #[inline(never)]
     pub fn copy_hits(
-        &mut self,
-        first: usize,
-        count: usize,
-        out: &mut [u8; BATCH_CAPACITY * COPIED_BYTES],
-    ) -> (usize, usize) {
-        let (buckets, mut bytes) = (&mut *self.buckets, 0);
-        for number in first..count.min(BATCH_CAPACITY) {
-            let (key, bucket) = (self.keys[number], &mut buckets[self.places[number] as usize]);
-            if bucket[0].key != key {
+        self,
+        batch: &Batch,
+        numbers: Range<usize>,
+        next: &Batch,
+        out: &mut [u8; ROOM_BYTES],
+    ) -> Hits {
+        assert!(!self.0.is_empty() && numbers.end <= CAPACITY);
+        let (mut id_bytes, mut in_second_slots) = (0, 0);
+        for number in numbers.clone() {
+            self.prefetch(next.hashes[number]);
+            let (key, [slot, second]) =
+                (&batch.keys[number], &self.0[self.place(batch.hashes[number])]);
+            let mut slot = slot;
+            if !holds(slot, key) {
                 std::hint::cold_path();
-                if bucket[1].key != key {
-                    return (number, bytes);
+                if !holds(second, key) {
+                    return Hits { end: number, id_bytes, in_second_slots };
                 }
-                bucket.swap(0, 1);
+                (slot, in_second_slots) = (second, in_second_slots + 1);
             }
-            let value = &bucket[0].value;
-            out[bytes..bytes + COPIED_BYTES].copy_from_slice(value);
-            bytes += usize::from(value[INLINE_BYTES]);
+            let (low, high) = (slot[2].load(Relaxed), slot[3].load(Relaxed));
+            // The remainder changes nothing, but spares a check.
+            let room = &mut out[id_bytes % MAX_ID_BYTES..][..COPIED_BYTES];
+            room[..8].copy_from_slice(&low.to_le_bytes());
+            room[8..].copy_from_slice(&high.to_le_bytes());
+            id_bytes += (high >> 56) as usize;
         }
-        (count, bytes)
+        Hits { end: numbers.end, id_bytes, in_second_slots }
     }
 
-    /// False if they do not fit in a slot.
-    pub fn add(&mut self, text: &[u8], start: usize, end: usize, ids: &[u8]) -> bool {
-        if end - start > INLINE_BYTES || ids.len() > INLINE_BYTES {
-            return false;
-        }
-        let (key, mut value) = (key_of(text, start, end), [ids.len() as u8; COPIED_BYTES]);
+    /// False if the bucket is full. The pre-token and its ids must [fit](fits).
+    pub fn add(self, key: Key, hash: u32, ids: &[u8]) -> bool {
+        let mut value = [ids.len() as u8; COPIED_BYTES];
         value[..ids.len()].copy_from_slice(ids);
-        let place = place_of(key, &self.buckets);
-        let bucket = &mut self.buckets[place];
-        // A newcomer takes the second slot, so that words seen once never push out a common one.
-        bucket[usize::from(bucket[0].key != 0)] = Slot { key, value };
-        true
+        let value = u128::from_le_bytes(value);
+        self.0[self.place(hash)].iter().any(|slot| {
+            let is_ours = slot[3].load(Relaxed) == 0
+                && slot[3].compare_exchange(0, (value >> 64) as u64, Relaxed, Relaxed).is_ok();
+            if is_ours {
+                slot[2].store(value as u64, Relaxed);
+                slot[1].store(key[1], Relaxed);
+                // Whoever sees this word sees the others. It is never zero.
+                slot[0].store(key[0], Release);
+            }
+            is_ours || holds(slot, &key)
+        })
     }
 }
 
-#[inline(always)]
-fn key_of(text: &[u8], start: usize, end: usize) -> u128 {
-    let bytes = match text.get(start..start + 16) {
-        Some(bytes) => u128::from_le_bytes(bytes.try_into().expect("16 bytes")),
-        None => padded(&text[start..]),
-    };
-    let [mask, tag] = KEY_PARTS[(end - start).min(INLINE_BYTES + 1)];
-    bytes & mask | tag
-}
-
-#[cold]
-fn padded(bytes: &[u8]) -> u128 {
-    bytes.iter().rev().fold(0, |key, &byte| key << 8 | u128::from(byte))
+/// Whether a slot can hold a pre-token of this length, with these ids. The key of a longer one has no
+/// zero byte, so it equals none in the table. A slot with no ids would look free.
+pub(super) fn fits(pretoken_bytes: usize, ids: &[u8]) -> bool {
+    pretoken_bytes <= INLINE_BYTES && (1..=INLINE_BYTES).contains(&ids.len())
 }
 
 #[inline(always)]
-fn place_of(key: u128, buckets: &[Bucket]) -> usize {
-    let low = key as u64 ^ 0x243f_6a88_85a3_08d3;
-    let high = (key >> 64) as u64 ^ 0x9e37_79b9_7f4a_7c15;
-    let product = u128::from(low) * u128::from(high);
-    (product as u64 ^ (product >> 64) as u64) as usize & (buckets.len() - 1)
+fn holds(slot: &Slot, key: &Key) -> bool {
+    (slot[0].load(Acquire) ^ key[0]) | (slot[1].load(Relaxed) ^ key[1]) == 0
 }

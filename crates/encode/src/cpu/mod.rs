@@ -5,13 +5,20 @@
 
 #![allow(unsafe_code)]
 
+mod atomic_words;
+mod keys;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 mod neon;
+mod unescape;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(crate) use atomic_words::AtomicWords;
+pub(crate) use keys::{Key, Keys, Plain};
+pub use unescape::push_unescaped;
+
 /// Compares 64 bytes at once. Bit `i` of each result is about byte `i`.
-pub(crate) trait Simd: Copy {
+pub(crate) trait Simd: Keys {
     /// The bytes from `low` to `high`, inclusive.
     fn between(self, block: &[u8; 64], low: u8, high: u8) -> u64;
     fn equal(self, block: &[u8; 64], byte: u8) -> u64;
@@ -117,17 +124,24 @@ impl Cpu {
 /// Starts loading `value` into the processor's cache. It has no effect on results.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: &T) {
+    prefetch_at(std::slice::from_ref(value), 0);
+}
+
+/// The same for an element of `values`, with no check that there is one.
+#[inline(always)]
+pub(crate) fn prefetch_at<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: every AArch64 processor has this instruction, and it never faults.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) std::ptr::from_ref(value), options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let _ = value;
+    let _ = address;
 }

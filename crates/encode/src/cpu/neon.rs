@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::Simd;
+use super::{Keys, Simd};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Neon(());
@@ -26,6 +26,8 @@ impl Neon {
         }
     }
 }
+
+impl Keys for Neon {}
 
 impl Simd for Neon {
     #[inline(always)]

@@ -54,7 +54,7 @@ pub(crate) fn load(
     let facts = Facts {
         added: definition.added.clone(),
         declared,
-        slow_reason: ranks::slow_reason(&definition.splitter),
+        slow_reason: definition.splitter.slow_reason(),
         ..Facts::default()
     };
     Ok(Loaded { engine: own_engine(definition, special_text)?, facts })

@@ -122,8 +122,3 @@ pub(super) fn define(
         added: special,
     })
 }
-
-pub(super) fn slow_reason(splitter: &Splitter) -> Option<String> {
-    matches!(splitter, Splitter::Regex(_))
-        .then(|| "its split pattern is not one of those built in".into())
-}

@@ -6,6 +6,7 @@
 
 use super::{Merges, NO_MERGE, pairs};
 use crate::Width;
+use crate::width::low_bytes;
 
 /// A candidate is its rank above its position, so that one vector minimum finds the leftmost best.
 const POSITION_BITS: u32 = 8;
@@ -166,24 +167,20 @@ impl<const N: usize> Runs<N> {
     #[inline(always)]
     pub fn append(&self, number: usize, width: Width, out: &mut Vec<u8>) {
         match width {
-            Width::Two => self.append_as(number, |id| (id as u16).to_le_bytes(), out),
-            Width::Four => self.append_as(number, u32::to_le_bytes, out),
+            Width::Two => self.append_as::<2>(number, out),
+            Width::Three => self.append_as::<3>(number, out),
+            Width::Four => self.append_as::<4>(number, out),
         }
     }
 
     #[inline(always)]
-    fn append_as<const BYTES: usize>(
-        &self,
-        number: usize,
-        bytes_of: impl Fn(u32) -> [u8; BYTES],
-        out: &mut Vec<u8>,
-    ) {
+    fn append_as<const BYTES: usize>(&self, number: usize, out: &mut Vec<u8>) {
         let (run, start) = (&self.runs[number], out.len());
         // Whole blocks, since a loop or copy of the exact length mispredicts.
         let mut kept = [[0; BYTES]; N];
         let mut count = 0;
         for &id in &run.ids[..if N <= 16 { N } else { run.len }] {
-            kept[count % N] = bytes_of(id);
+            kept[count % N] = low_bytes(id);
             count += usize::from(id != GONE);
         }
         out.extend_from_slice(kept[..if N <= 64 { N } else { count }].as_flattened());

@@ -15,7 +15,7 @@ impl Pipeline {
         let is_candidate: fn(char, char) -> bool = match self.splitter {
             Splitter::Pattern(_) => split::always_splits,
             Splitter::Cuts(_) => |before, after| before.is_alphanumeric() && after == ' ',
-            Splitter::Whole | Splitter::Regex(_) => return None,
+            Splitter::Whole | Splitter::Regex(_) | Splitter::Chain(_) => return None,
         };
         let from = text.ceil_char_boundary(from);
         let neighbours = text[from..].chars().zip(text[from..].char_indices().skip(1));

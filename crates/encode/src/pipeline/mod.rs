@@ -5,14 +5,15 @@ mod spans;
 
 use std::convert::Infallible;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::added::{AddedToken, AddedTokens, Part};
-use crate::cache::Cache;
+use crate::cache::{Cache, SharedCache};
 use crate::cpu::Cpu;
 use crate::dropped::MissingBytes;
 use crate::model::{Encoded, Model, Workspace};
 use crate::normalize::{Buffers, Step};
-use crate::split::{self, BATCH_CAPACITY, Cuts, MeterCache, Pattern, RegexSplitter, Split};
+use crate::split::{Cuts, Marks, MeterCache, Pattern, RegexChain, RegexSplitter, Split};
 use crate::tokens::Tokens;
 use crate::{Error, SpecialText, Width};
 
@@ -35,6 +36,15 @@ pub(crate) enum Splitter {
     Whole,
     /// A pattern that we do not know, on the engine that tiktoken uses.
     Regex(Box<RegexSplitter>),
+    /// Patterns of a tokenizer.json that we do not know.
+    Chain(RegexChain),
+}
+
+impl Splitter {
+    pub fn slow_reason(&self) -> Option<String> {
+        matches!(self, Self::Regex(_) | Self::Chain(_))
+            .then(|| "its split pattern is not one of those built in".into())
+    }
 }
 
 pub(crate) struct Pipeline {
@@ -59,18 +69,15 @@ pub(crate) struct Scratch {
 struct Words {
     cpu: Cpu,
     cache: Box<Cache>,
-    ends: [usize; BATCH_CAPACITY],
     workspace: Workspace,
     meter: MeterCache,
 }
 
 impl Scratch {
-    pub fn new(cache_bytes: usize) -> Box<Self> {
-        let cache = Cache::new(cache_bytes);
+    pub fn new(shared: Arc<SharedCache>, own_bytes: usize) -> Box<Self> {
         let (normalized, spaced, workspace, meter) = Default::default();
-        let words =
-            Words { cpu: Cpu::chosen(), cache, ends: [0; BATCH_CAPACITY], workspace, meter };
-        Box::new(Self { normalized, spaced, words })
+        let (cpu, cache) = (Cpu::chosen(), Cache::new(shared, own_bytes));
+        Box::new(Self { normalized, spaced, words: Words { cpu, cache, workspace, meter } })
     }
 }
 
@@ -141,16 +148,21 @@ impl Pipeline {
             Splitter::Pattern(pattern) => self.encode_cached(*pattern, text, words, out),
             Splitter::Cuts(cuts) => self.encode_cached(&**cuts, text, words, out),
             Splitter::Whole => self.encode_uncached(&mut [text].into_iter(), words, out),
-            Splitter::Regex(regex) => {
-                let (mut failure, mut meter) = (None, std::mem::take(&mut words.meter));
-                let pretokens = regex.split(text, &mut meter);
-                let mut pretokens =
-                    pretokens.map_while(|found| found.map_err(|error| failure = Some(error)).ok());
-                self.encode_uncached(&mut pretokens, words, out);
-                drop(pretokens);
-                words.meter = meter;
-                failure.map_or(Ok(()), Err)?;
+            // An oracle must not rely on the cache.
+            Splitter::Regex(regex) if matches!(self.model, Model::Tiktoken(_)) => {
+                let pretokens: Vec<_> =
+                    regex.split(text, &mut words.meter).collect::<Result<_, _>>()?;
+                self.encode_uncached(&mut pretokens.into_iter(), words, out);
             }
+            Splitter::Regex(regex) => {
+                let (mut marks, mut end) = (Marks::new(text.len()), 0);
+                for pretoken in regex.split(text, &mut words.meter) {
+                    end += pretoken?.len();
+                    marks.add(end);
+                }
+                self.encode_cached(&marks, text, words, out);
+            }
+            Splitter::Chain(chain) => self.encode_cached(&chain.marks(text)?, text, words, out),
         }
         Ok(())
     }
@@ -167,17 +179,10 @@ impl Pipeline {
     }
 
     fn encode_cached(&self, split: impl Split, text: &str, words: &mut Words, out: &mut Vec<u8>) {
-        let Words { cpu, cache, ends, workspace, .. } = words;
-        let mut encode = |pretokens: &[Range<usize>], out: &mut Encoded| {
+        let Words { cpu, cache, workspace, .. } = words;
+        cache.encode(*cpu, split, text.as_bytes(), out, &mut |pretokens: &[Range<usize>], out| {
             let mut pretokens = pretokens.iter().map(|range| &text[range.clone()]);
             self.model.encode(*cpu, &mut pretokens, workspace, self.width, out);
-        };
-        let mut start = 0;
-        while start < text.len() {
-            let count = split::next_batch(*cpu, split, text, start, ends);
-            cache.add_batch(text.as_bytes(), start, &ends[..count], out, &mut encode);
-            start = ends[count - 1];
-        }
-        cache.flush(text.as_bytes(), out, &mut encode);
+        });
     }
 }

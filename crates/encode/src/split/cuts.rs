@@ -50,9 +50,7 @@ impl Cuts {
 
 impl Split for &Cuts {
     #[inline(always)]
-    fn starts(self, simd: impl Simd, text: &[u8]) -> Option<u64> {
-        let mut padded = [b' '; 64];
-        let block = window::first_block(text, &mut padded);
+    fn starts(self, simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Option<u64> {
         let mut masks = [
             simd.between(block, 0x80, 0xff),
             simd.between(block, b'a', b'z') | simd.between(block, b'A', b'Z'),

@@ -5,45 +5,47 @@
 //! state: it reports the starts that it is sure of, and the next window begins at the last of them.
 //! Whatever a window cannot decide falls to `plain`.
 
+mod chain;
 mod class;
 mod class_bits;
 mod cuts;
 mod deepseek;
+mod marks;
 mod pattern;
 mod plain;
 mod regex;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod window;
 
+use std::ops::Range;
+
+pub(crate) use chain::RegexChain;
 pub(crate) use cuts::Cuts;
-pub(crate) use pattern::Pattern;
+pub(crate) use marks::Marks;
 pub use pattern::named_regex;
+pub(crate) use pattern::{GPT2_REGEX, Pattern};
 pub(crate) use regex::{MeterCache, RegexSplitter};
 
-use crate::cpu::{Cpu, Job, Simd};
-
-/// A batch ends once it has this many pre-tokens: enough for prefetches to land before their use,
-/// and few enough for the batch to stay in the first-level cache. From 64 to 192 is as fast.
-const BATCH_TARGET: usize = 128;
-/// The last window of a batch can add 63 pre-tokens.
-pub(crate) const BATCH_CAPACITY: usize = BATCH_TARGET + 64;
+use crate::cpu::Simd;
 
 /// A way to split, in its two forms.
 pub(crate) trait Split: Copy {
-    /// The pre-token starts in the first 64 bytes of `text`, which begins at one; bit 0 stays clear.
+    /// The pre-token starts in `block`, which is the first 64 bytes of `text`. The text begins at a
+    /// start, but bit 0 stays clear.
     ///
     /// Every start up to the last reported one is reported. The end of the text counts as a start.
     /// `None` means that the window holds something rare, which is left to `pretoken_end`.
-    fn starts(self, simd: impl Simd, text: &[u8]) -> Option<u64>;
+    fn starts(self, simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Option<u64>;
     /// Where the pre-token that starts at `start` ends.
     fn pretoken_end(self, text: &[u8], start: usize) -> usize;
 }
 
 impl Split for Pattern {
     #[inline(always)]
-    fn starts(self, simd: impl Simd, text: &[u8]) -> Option<u64> {
-        window::starts(simd, self, text)
+    fn starts(self, simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Option<u64> {
+        window::starts(simd, self, block, text)
     }
 
     fn pretoken_end(self, text: &[u8], start: usize) -> usize {
@@ -61,70 +63,61 @@ pub(crate) fn always_splits(before: char, after: char) -> bool {
     (word_ends && after != '\'') || number_ends
 }
 
-/// Finds where the next pre-tokens end, from the pre-token that starts at `start`. Returns how many
-/// it wrote to `ends`: at least one, unless `start` is the end of the text.
-pub(crate) fn next_batch(
-    cpu: Cpu,
+/// Takes the pre-tokens of a text in order, until it has enough.
+pub(crate) trait Sink {
+    fn is_full(&self) -> bool;
+    /// Takes the pre-token that runs over these bytes.
+    fn add(&mut self, pretoken: Range<usize>);
+    /// Takes the pre-tokens from `start` to each bit of `ends` in turn. `block` has their bytes.
+    fn add_window(&mut self, simd: impl Simd, block: &[u8; 64], start: usize, ends: u64);
+}
+
+/// Fills `sink` with the pre-tokens from the one at `start` on. Returns where the last one ends.
+#[inline(always)]
+pub(crate) fn by_windows(
+    simd: impl Simd,
     split: impl Split,
-    text: &str,
-    start: usize,
-    ends: &mut [usize; BATCH_CAPACITY],
+    text: &[u8],
+    mut start: usize,
+    sink: &mut impl Sink,
 ) -> usize {
-    cpu.run(Batch { split, text: text.as_bytes(), start, ends, count: 0 })
-}
-
-struct Batch<'a, S> {
-    split: S,
-    text: &'a [u8],
-    start: usize,
-    ends: &'a mut [usize; BATCH_CAPACITY],
-    count: usize,
-}
-
-impl<S: Split> Batch<'_, S> {
-    #[inline(always)]
-    fn wants_more(&self) -> bool {
-        self.count < BATCH_TARGET && self.start < self.text.len()
-    }
-
-    /// Adds the pre-tokens that start before `limit`.
-    #[inline(always)]
-    fn split_plainly(&mut self, limit: usize) {
-        while self.start < limit && self.wants_more() {
-            self.start = self.split.pretoken_end(self.text, self.start);
-            self.ends[self.count] = self.start;
-            self.count += 1;
-        }
-    }
-
-    #[inline(always)]
-    fn add_window(&mut self, simd: impl Simd, starts: u64) {
-        let room =
-            self.ends[self.count..].first_chunk_mut().expect("a batch has room for a window");
-        simd.write_positions(starts, self.start, room);
-        self.count += starts.count_ones() as usize;
-        self.start += starts.ilog2() as usize;
-    }
-}
-
-impl<S: Split> Job for Batch<'_, S> {
-    type Output = usize;
-
-    #[inline(always)]
-    fn with_simd(mut self, simd: impl Simd) -> usize {
-        while self.wants_more() {
-            match self.split.starts(simd, &self.text[self.start..]) {
-                Some(0) => self.split_plainly(self.start + 1),
-                Some(starts) => self.add_window(simd, starts),
-                None => self.split_plainly(self.start + 64),
+    let mut padded;
+    while start < text.len() && !sink.is_full() {
+        let rest = &text[start..];
+        let block = match rest.first_chunk() {
+            Some(block) => block,
+            None => {
+                // Spaces fill a short window, since whitespace that reaches its end stays undecided.
+                padded = [b' '; 64];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
             }
-        }
-        self.count
+        };
+        start = match split.starts(simd, block, rest) {
+            Some(0) => plainly(split, text, start..start + 1, sink),
+            Some(ends) => {
+                sink.add_window(simd, block, start, ends);
+                start + ends.ilog2() as usize
+            }
+            None => plainly(split, text, start..start + 64, sink),
+        };
     }
+    start
+}
 
-    #[inline(always)]
-    fn plain(mut self) -> usize {
-        self.split_plainly(usize::MAX);
-        self.count
+/// Fills `sink` with the pre-tokens that start within `starts`. Returns where the last one ends.
+#[inline(always)]
+pub(crate) fn plainly(
+    split: impl Split,
+    text: &[u8],
+    starts: Range<usize>,
+    sink: &mut impl Sink,
+) -> usize {
+    let mut start = starts.start;
+    while start < starts.end.min(text.len()) && !sink.is_full() {
+        let end = split.pretoken_end(text, start);
+        sink.add(start..end);
+        start = end;
     }
+    start
 }

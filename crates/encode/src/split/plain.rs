@@ -1,21 +1,21 @@
 //! The split patterns, followed one character at a time. Linear in the text, whatever it holds.
 
 use super::class::{
-    self, CASELESS, LETTER, LOWER, MARK, NEWLINE, NUMBER, SYMBOL, UPPER, WHITESPACE,
+    self, CASELESS, LETTER, LOWER, MARK, NEWLINE, NUMBER, OTHER, SYMBOL, UPPER, WHITESPACE,
 };
+use super::rules::{Rules, Tail, Words};
 use super::{Pattern, deepseek};
 
 /// Where the pre-token that starts at `start` ends.
 pub(super) fn pretoken_end(pattern: Pattern, text: &[u8], start: usize) -> usize {
-    let word_end = match pattern {
-        Pattern::Gpt2 => return gpt2(text, start, |at| class::at(text, at)),
-        Pattern::Gpt2Digits => return gpt2_between_digits(text, start),
-        Pattern::DeepSeek => return deepseek::pretoken_end(text, start),
-        Pattern::O200k => cased_word(text, start).map(|end| end + contraction(&text[end..], true)),
-        Pattern::Tekken => cased_word(text, start),
-        Pattern::Cl100k | Pattern::Llama3 | Pattern::Qwen => word(text, start),
-    };
-    word_end.unwrap_or_else(|| not_a_word(pattern, text, start))
+    match pattern {
+        Pattern::Gpt2 => gpt2(text, start, |at| class::at(text, at)),
+        Pattern::Gpt2Digits => gpt2_between_digits(text, start),
+        Pattern::DeepSeek => deepseek::pretoken_end(text, start),
+        Pattern::Gpt4(rules) => {
+            word(rules, text, start).unwrap_or_else(|| not_a_word(rules, text, start))
+        }
+    }
 }
 
 /// The byte length of the contraction that `text` begins with, such as `'ll`, or zero.
@@ -95,12 +95,20 @@ fn after_prefix(text: &[u8], start: usize) -> usize {
     if class & (NEWLINE | LETTER | NUMBER) == 0 { start + bytes } else { start }
 }
 
-fn word(text: &[u8], start: usize) -> Option<usize> {
-    if let bytes @ 1.. = contraction(&text[start..], true) {
+fn word(rules: Rules, text: &[u8], start: usize) -> Option<usize> {
+    let contraction_at =
+        |at: usize| if rules.has_contractions { contraction(&text[at..], true) } else { 0 };
+    let classes = match rules.words {
+        Words::Cased => return cased_word(text, start).map(|end| end + contraction_at(end)),
+        Words::Letters => LETTER,
+        Words::LettersAndMarks => LETTER | MARK,
+    };
+    if let bytes @ 1.. = contraction_at(start) {
         return Some(start + bytes);
     }
-    let letters = after_prefix(text, start);
-    Some(skip(text, letters, LETTER)).filter(|&end| end > letters)
+    let letters =
+        if class::at(text, start).0 & classes == 0 { after_prefix(text, start) } else { start };
+    Some(skip(text, letters, classes)).filter(|&end| end > letters)
 }
 
 /// o200k's word: upper case, then lower case.
@@ -127,30 +135,35 @@ fn ending_in_lower(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Digits, symbols and whitespace, for cl100k, o200k and their kin.
-fn not_a_word(pattern: Pattern, text: &[u8], start: usize) -> usize {
+/// Digits, symbols and whitespace, for GPT-4's pattern and its relatives.
+fn not_a_word(rules: Rules, text: &[u8], start: usize) -> usize {
     if class::at(text, start).0 == NUMBER {
-        return digits_end(text, start, pattern.max_digits());
+        return digits_end(text, start, rules.max_digits);
     }
     let symbols = start + usize::from(text[start] == b' ');
-    let end = skip(text, symbols, SYMBOL);
+    let end =
+        skip(text, symbols, if rules.words == Words::LettersAndMarks { OTHER } else { SYMBOL });
     if end > symbols {
-        let takes_slashes = matches!(pattern, Pattern::O200k | Pattern::Tekken);
-        let tail: &[u8] = if takes_slashes { b"\r\n/" } else { b"\r\n" };
+        let tail: &[u8] = match rules.tail {
+            Tail::None => b"",
+            Tail::Newlines => b"\r\n",
+            Tail::NewlinesAndSlashes => b"\r\n/",
+        };
         return end + text[end..].iter().take_while(|byte| tail.contains(byte)).count();
     }
     let end = skip(text, start, WHITESPACE);
-    if pattern == Pattern::Cl100k && end == text.len() {
+    if rules.joins_last_whitespace && end == text.len() {
         return end;
     }
     whitespace_end(text, start, end, end == text.len())
 }
 
-pub(super) fn digits_end(text: &[u8], start: usize, max_digits: usize) -> usize {
-    (0..max_digits).fold(start, |end, _| match class::at(text, end) {
-        (NUMBER, bytes) => end + bytes,
-        _ => end,
-    })
+pub(super) fn digits_end(text: &[u8], mut end: usize, max_digits: usize) -> usize {
+    for _ in 0..max_digits {
+        let (NUMBER, bytes) = class::at(text, end) else { break };
+        end += bytes;
+    }
+    end
 }
 
 /// `\s*[\r\n]+|\s+(?!\S)|\s+` on a run of whitespace.

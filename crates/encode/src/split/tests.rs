@@ -5,20 +5,78 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::awkward;
+use crate::cpu::{Cpu, Job};
 
-const ALL: [Pattern; 8] = {
-    use Pattern::*;
-    [Gpt2, Gpt2Digits, Cl100k, Llama3, Qwen, O200k, Tekken, DeepSeek]
-};
+/// The named patterns, and those of several expressions.
+static ALL: LazyLock<Vec<Pattern>> =
+    LazyLock::new(|| SPELLINGS.iter().map(|(pattern, _)| *pattern).collect());
+
+/// Collects ends, and is full after every seventh or so.
+#[derive(Default)]
+struct Ends {
+    all: Vec<usize>,
+    limit: usize,
+}
+
+impl Sink for Ends {
+    fn is_full(&self) -> bool {
+        self.all.len() >= self.limit
+    }
+
+    fn add(&mut self, pretoken: Range<usize>) {
+        assert_eq!(pretoken.start, self.all.last().copied().unwrap_or(0));
+        self.all.push(pretoken.end);
+    }
+
+    fn add_window(&mut self, simd: impl Simd, _: &[u8; 64], start: usize, ends: u64) {
+        let mut positions = [0; 64];
+        simd.write_positions(ends, start, &mut positions);
+        self.all.extend(&positions[..ends.count_ones() as usize]);
+    }
+}
+
+struct SplitAll<'a, S>(S, &'a [u8]);
+
+impl<S> SplitAll<'_, S> {
+    fn by(&self, fill: impl Fn(usize, &mut Ends) -> usize) -> Vec<usize> {
+        let (mut ends, mut start) = (Ends::default(), 0);
+        while start < self.1.len() {
+            ends.limit = ends.all.len() + 7;
+            start = fill(start, &mut ends);
+        }
+        ends.all
+    }
+}
+
+impl<S: Split> Job for SplitAll<'_, S> {
+    type Output = Vec<usize>;
+
+    fn with_simd(self, simd: impl Simd) -> Vec<usize> {
+        self.by(|start, ends| by_windows(simd, self.0, self.1, start, ends))
+    }
+
+    fn plain(self) -> Vec<usize> {
+        self.by(|start, ends| plainly(self.0, self.1, start..usize::MAX, ends))
+    }
+}
 
 fn ends(cpu: Cpu, pattern: impl Split, text: &str) -> Vec<usize> {
-    let (mut all, mut batch) = (Vec::new(), [0; BATCH_CAPACITY]);
-    loop {
-        match next_batch(cpu, pattern, text, all.last().copied().unwrap_or(0), &mut batch) {
-            0 => return all,
-            count => all.extend(&batch[..count]),
-        }
+    cpu.run(SplitAll(pattern, text.as_bytes()))
+}
+
+/// An expression made of one spelling of each part, as these numbers pick them.
+fn relative(picks: [usize; 6]) -> String {
+    fn pick<T>(spellings: &[(&'static str, T)], number: usize) -> &'static str {
+        spellings[number % spellings.len()].0
     }
+    let words = match picks[0] % 3 {
+        0 => pick(rules::CASED_WORDS, picks[1]).to_owned(),
+        _ => [pick(rules::CONTRACTIONS, picks[0] / 3), pick(rules::WORDS, picks[1])].concat(),
+    };
+    let has_marks = words.ends_with(r"[\p{L}\p{M}]+|");
+    let symbols = pick(rules::SYMBOLS, if has_marks { 2 } else { picks[2] % 2 });
+    let (digits, tail) = (pick(rules::DIGITS, picks[3]), pick(rules::TAILS, picks[4]));
+    [&words, digits, symbols, tail, pick(rules::WHITESPACE, picks[5])].concat()
 }
 
 /// Each regular expression splits the parts of the last, and what it does not match stays a part.
@@ -39,7 +97,8 @@ fn ends_by_regexes(regexes: &[Regex], text: &str) -> Vec<usize> {
 }
 
 static SPELLINGS: LazyLock<Vec<(Pattern, Vec<Regex>)>> = LazyLock::new(|| {
-    let single = pattern::REGEXES.map(|(_, pattern, regex)| (pattern, vec![regex]));
+    let single =
+        pattern::REGEXES.map(|(_, regex)| (Pattern::recognize(&[regex]).unwrap(), vec![regex]));
     let digits = vec![r"[\p{N}\x{11de0}-\x{11de9}]", named_regex("gpt2").unwrap()];
     let chained = [(Pattern::Gpt2Digits, digits), (Pattern::DeepSeek, deepseek::PATTERNS.into())];
     let compile = |regexes: Vec<&str>| regexes.iter().map(|regex| regex.parse().unwrap()).collect();
@@ -72,7 +131,7 @@ proptest! {
 
     #[test]
     fn every_instruction_set_splits_as_the_plain_splitter(text in awkward::text()) {
-        for (pattern, cpu) in ALL.into_iter().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
+        for (pattern, cpu) in ALL.iter().copied().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
             prop_assert_eq!(ends(cpu, pattern, &text), ends(Cpu::Plain, pattern, &text), "{:?} {:?}", pattern, cpu);
         }
     }
@@ -82,7 +141,7 @@ proptest! {
         let neighbours = text.chars().zip(text.char_indices().skip(1));
         let cuts = neighbours.filter(|&(before, (_, after))| always_splits(before, after));
         for (_, (cut, _)) in cuts.take(8) {
-            for pattern in ALL {
+            for &pattern in &*ALL {
                 let mut joined = ends(Cpu::Plain, pattern, &text[..cut]);
                 joined.extend(ends(Cpu::Plain, pattern, &text[cut..]).iter().map(|end| cut + end));
                 prop_assert_eq!(joined, ends(Cpu::Plain, pattern, &text), "{:?} at {}", pattern, cut);
@@ -95,13 +154,43 @@ proptest! {
     #![proptest_config(awkward::seeded(150))]
 
     #[test]
+    fn every_relative_of_gpt4_follows_its_regex(
+        picks in any::<[usize; 6]>(),
+        texts in prop::collection::vec(awkward::text(), 100),
+    ) {
+        let spelled = relative(picks);
+        let (pattern, regex) = (Pattern::recognize(&[&spelled]).unwrap(), [spelled.parse().unwrap()]);
+        for (text, cpu) in texts.iter().flat_map(|text| Cpu::available().map(move |cpu| (text, cpu))) {
+            let expected = ends_by_regexes(&regex, text);
+            prop_assert_eq!(&ends(cpu, pattern, text), &expected, "{} {:?} {:?}", spelled, cpu, text);
+            let neighbours = text.chars().zip(text.char_indices().skip(1));
+            for (_, (cut, _)) in neighbours.filter(|&(before, (_, after))| always_splits(before, after)).take(2) {
+                let mut joined = ends(cpu, pattern, &text[..cut]);
+                joined.extend(ends(cpu, pattern, &text[cut..]).iter().map(|end| cut + end));
+                prop_assert_eq!(&joined, &expected, "{} at {} of {:?}", spelled, cut, text);
+            }
+        }
+    }
+
+    #[test]
+    fn marked_ends_come_back(lengths in prop::collection::vec(prop_oneof![1..4usize, 1..200usize], 0..99)) {
+        let expected = Vec::from_iter((1..=lengths.len()).map(|count| lengths[..count].iter().sum::<usize>()));
+        let text = "x".repeat(lengths.iter().sum());
+        let mut marks = Marks::new(text.len());
+        expected.iter().for_each(|&end| marks.add(end));
+        for cpu in Cpu::available() {
+            prop_assert_eq!(&ends(cpu, &marks, &text), &expected, "{:?}", cpu);
+        }
+    }
+
+    #[test]
     fn awkward_text_slides_across_window_and_batch_edges(text in awkward::text()) {
         // One long word moves the window's edge a byte at a time; short words, the batch's edge.
         let window_edges = (0..70).map(|bytes| "x".repeat(bytes));
-        let batch_edges = (BATCH_TARGET - 20..BATCH_TARGET + 4).map(|words| " x".repeat(words));
+        let batch_edges = (0..40).map(|words| " x".repeat(words));
         for lead in window_edges.chain(batch_edges) {
             let text = lead + &text;
-            for pattern in ALL {
+            for &pattern in &*ALL {
                 let expected = ends(Cpu::Plain, pattern, &text);
                 for cpu in Cpu::available().skip(1) {
                     prop_assert_eq!(&ends(cpu, pattern, &text), &expected, "{:?} {:?} {:?}", pattern, cpu, text);
@@ -112,11 +201,18 @@ proptest! {
 }
 
 #[test]
-fn a_batch_has_room_for_a_pretoken_on_every_byte() {
-    let text = "a1".repeat(1000);
-    for cpu in Cpu::available() {
-        assert_eq!(ends(cpu, Pattern::Gpt2, &text), (1..=2000).collect::<Vec<_>>());
+fn an_expression_that_differs_in_any_other_way_is_not_taken_for_a_relative() {
+    let llama3 = named_regex("llama3").unwrap();
+    let changes = [
+        ("{1,3}", "{1,5}"),
+        ("'d)", "'d|'em)"),
+        (r"\p{L}+", r"[\p{L}\p{M}]+"),
+        (r"|\s+(?!\S)", ""),
+    ];
+    for (old, new) in changes {
+        assert_eq!(Pattern::recognize(&[&llama3.replace(old, new)]), None, "{new}");
     }
+    assert_eq!(Pattern::recognize(&[&format!("{llama3}|x")]), None);
 }
 
 #[test]

@@ -9,34 +9,38 @@
 //! ```
 
 use super::class::{self, BLANK, CASELESS, LOWER, MARK, NUMBER, UPPER};
+use super::rules::{Rules, Tail, Words};
 use super::{Pattern, plain};
 use crate::cpu::Simd;
 
 /// As [`Split::starts`](super::Split::starts).
 #[inline(always)]
-pub(super) fn starts(simd: impl Simd, pattern: Pattern, text: &[u8]) -> Option<u64> {
-    // Spaces fill a short window, because whitespace that reaches the window's end stays undecided.
-    let mut padded = [b' '; 64];
-    let block = first_block(text, &mut padded);
+pub(super) fn starts(
+    simd: impl Simd,
+    pattern: Pattern,
+    block: &[u8; 64],
+    text: &[u8],
+) -> Option<u64> {
     let masks = Masks::new(simd, block, text);
     let starts = match pattern {
         Pattern::Gpt2 => gpt2(&masks, text, 0),
         // The reference knows a few more digits there than our classes do.
         Pattern::Gpt2Digits if simd.equal(block, 0xf0) != 0 => return None,
         Pattern::Gpt2Digits => gpt2(&masks, text, masks.number & !masks.continuation),
-        Pattern::O200k | Pattern::Tekken => o200k(&masks, pattern, simd.equal(block, b'/'), text)?,
-        Pattern::Cl100k | Pattern::Llama3 | Pattern::Qwen => cl100k(&masks, pattern, text)?,
+        Pattern::Gpt4(rules) => {
+            let tail_bytes = match rules.tail {
+                Tail::None => 0,
+                Tail::Newlines => masks.newline,
+                Tail::NewlinesAndSlashes => masks.newline | simd.equal(block, b'/'),
+            };
+            match rules.words {
+                Words::Cased => o200k(&masks, rules, tail_bytes, text)?,
+                _ => cl100k(&masks, rules, tail_bytes, text)?,
+            }
+        }
         Pattern::DeepSeek => deepseek(simd, block, &masks, text)?,
     };
     Some(starts & !1)
-}
-
-#[inline(always)]
-pub(super) fn first_block<'a>(text: &'a [u8], padded: &'a mut [u8; 64]) -> &'a [u8; 64] {
-    text.first_chunk().unwrap_or_else(|| {
-        padded[..text.len()].copy_from_slice(text);
-        padded
-    })
 }
 
 /// Every byte of a character has the bit of its class.
@@ -170,13 +174,17 @@ fn gpt2(masks: &Masks, text: &[u8], lone: u64) -> u64 {
 }
 
 #[inline(always)]
-fn cl100k(masks: &Masks, pattern: Pattern, text: &[u8]) -> Option<u64> {
-    let runs = Runs::new(masks, masks.letter(), masks.newline, pattern.max_digits())?;
-    Some(split_off_contractions(runs.with_any_prefix(masks), masks, text, true))
+fn cl100k(masks: &Masks, rules: Rules, tail_bytes: u64, text: &[u8]) -> Option<u64> {
+    let letter = masks.letter() | if rules.words == Words::Letters { 0 } else { masks.mark };
+    let starts = Runs::new(masks, letter, tail_bytes, rules.max_digits)?.with_any_prefix(masks);
+    Some(match rules.has_contractions {
+        true => split_off_contractions(starts, masks, text, true),
+        false => starts,
+    })
 }
 
 #[inline(always)]
-fn o200k(masks: &Masks, pattern: Pattern, slash: u64, text: &[u8]) -> Option<u64> {
+fn o200k(masks: &Masks, rules: Rules, tail_bytes: u64, text: &[u8]) -> Option<u64> {
     let letter = masks.letter() | masks.mark;
     let symbol = !(letter | masks.number | masks.whitespace());
     // A mark after a symbol may belong to either; a capital after a caseless letter needs
@@ -184,9 +192,9 @@ fn o200k(masks: &Masks, pattern: Pattern, slash: u64, text: &[u8]) -> Option<u64
     if masks.mark & symbol << 1 | masks.upper & (masks.caseless | masks.mark) << 1 != 0 {
         return None;
     }
-    let runs = Runs::new(masks, letter, masks.newline | slash, pattern.max_digits())?;
+    let runs = Runs::new(masks, letter, tail_bytes, rules.max_digits)?;
     let mut starts = runs.with_any_prefix(masks) | masks.upper & masks.lower << 1;
-    if pattern == Pattern::Tekken {
+    if !rules.has_contractions {
         return Some(starts);
     }
     // A word takes one contraction; a second begins the next word.
@@ -266,16 +274,21 @@ impl Runs {
 
 #[inline(always)]
 fn digit_groups(number: u64, max_digits: usize) -> u64 {
-    if max_digits == 1 {
-        return number;
-    }
-    let fourth_digit = number & number << 1 & number << 2 & number << 3;
     let first = run_starts(number);
+    let (second, third) = (number & number << 1, number & number << 1 & number << 2);
+    // These digits have a whole group before them.
+    let beyond_a_group = match max_digits {
+        1 => return number,
+        2 => third,
+        3 => second & second << 2,
+        4 => third & third << 2,
+        _ => return first,
+    };
     // Years are common, so the second group is found without a branch.
-    let mut group = first << 3 & fourth_digit;
+    let mut group = first << max_digits & beyond_a_group;
     let mut starts = first | group;
     loop {
-        group = group << 3 & fourth_digit;
+        group = group << max_digits & beyond_a_group;
         if group == 0 {
             return starts;
         }

@@ -6,6 +6,7 @@
 use std::io;
 use std::ops::Range;
 
+use super::piece::convert;
 use super::shard::{Shard, Stream};
 use super::write::{Files, Out, Task, max_batch_tokens};
 use crate::Result;
@@ -17,8 +18,8 @@ use crate::output::folder::StagedFile;
 
 const MAX_PIECE_TOKENS: u64 = 1 << 21;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
-/// The memory for each token of a piece whose units must be converted, besides its buffer.
-const CONVERTING_BYTES: u64 = 10;
+/// The memory for each token of a piece whose code points must become ids, besides its buffer.
+const CODE_POINT_BYTES: u64 = 5;
 
 /// A buffer with the ids of these tokens at its start, and any mask after the space for all ids.
 struct ArrayPiece {
@@ -133,14 +134,10 @@ impl<'a> Array<'a> {
         stream.unit().width.map_or(1, |_| dtype.width().bytes() as u64)
     }
 
-    fn needs_converting(stream: &Stream, dtype: Dtype) -> bool {
-        !stream.unit().is_array_of(dtype) || stream.ids_of_codes.is_some()
-    }
-
     /// The memory for each token of a piece: two buffers, since one is filled while one is written.
     fn token_bytes(stream: &Stream, dtype: Dtype) -> u64 {
         let buffer_bytes = Self::id_bytes(stream, dtype) + u64::from(stream.unit().has_mask);
-        2 * buffer_bytes + if Self::needs_converting(stream, dtype) { CONVERTING_BYTES } else { 0 }
+        2 * buffer_bytes + if stream.ids_of_codes.is_some() { CODE_POINT_BYTES } else { 0 }
     }
 
     fn mask_offset(&self) -> usize {
@@ -156,24 +153,27 @@ impl<'a> Array<'a> {
     }
 
     fn fill(&self, tokens: Range<u64>) -> io::Result<ArrayPiece> {
-        let (stream, has_mask) = (self.stream, self.stream.unit().has_mask);
-        let capacity = self.mask_offset() + if has_mask { self.piece_tokens as usize } else { 0 };
+        let (stream, unit) = (self.stream, self.stream.unit());
+        let mask_bytes = |tokens: u64| if unit.has_mask { tokens as usize } else { 0 };
+        let capacity = self.mask_offset() + mask_bytes(self.piece_tokens);
         let spare = stream.spare_buffers.lock().unwrap().pop();
         let mut buffer = spare.map_or_else(|| Slab::new(capacity), Ok).map_err(io::Error::other)?;
-        buffer.set_len(0);
-        if !Self::needs_converting(stream, self.dtype) {
-            let gathered =
-                stream.tokens.gather(stream.split, tokens.clone(), |run| buffer.extend(run));
-            return gathered.map(|()| ArrayPiece { tokens, buffer }).map_err(io::Error::other);
-        }
-        let (piece, mut converted) = (stream.piece(tokens.clone())?, Vec::new());
-        piece.append(tokens.clone(), self.dtype, &mut converted);
-        buffer.extend(&converted);
-        if has_mask {
-            converted.clear();
-            piece.append_mask(tokens.clone(), &mut converted);
-            buffer.set_len(self.mask_offset());
-            buffer.extend(&converted);
+        buffer.set_len(self.mask_offset() + mask_bytes(tokens.end - tokens.start));
+        let (mut ids, mask) = buffer.split_at_mut(self.mask_offset());
+        let mut mask = mask.iter_mut();
+        let mut append = |run: &[u8]| {
+            let own = ids.split_off_mut(..run.len() / unit.bytes() * self.id_bytes as usize);
+            convert(unit, run, self.dtype, own.expect("the buffer holds a whole piece"));
+            if unit.has_mask {
+                unit.mask(run).zip(&mut mask).for_each(|(byte, out)| *out = byte);
+            }
+        };
+        match stream.ids_of_codes {
+            Some(_) => append(&stream.piece(tokens.clone())?.units),
+            None => stream
+                .tokens
+                .gather(stream.split, tokens.clone(), append)
+                .map_err(io::Error::other)?,
         }
         Ok(ArrayPiece { tokens, buffer })
     }

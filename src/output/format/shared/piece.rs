@@ -23,20 +23,45 @@ impl Piece {
     /// Appends these tokens as little-endian `dtype`.
     pub fn append(&self, tokens: Range<u64>, dtype: Dtype, out: &mut Vec<u8>) {
         let units = self.units_of(tokens);
-        match (self.unit.bytes(), dtype.width()) {
-            _ if self.unit.is_array_of(dtype) => out.extend_from_slice(units),
-            (2, _) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b]| [a, b, 0, 0])),
-            (3, Width::Two) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b, _]| [a, b])),
-            (3, _) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b, _]| [a, b, 0, 0])),
-            (4, _) => out.extend(units.as_chunks().0.iter().flat_map(|&[a, b, _, _]| [a, b])),
-            (bytes, width) => {
-                units.chunks_exact(bytes).for_each(|unit| out.extend(&unit[..width.bytes()]))
-            }
+        if self.unit.is_array_of(dtype) {
+            return out.extend_from_slice(units);
         }
+        let start = out.len();
+        out.resize(start + units.len() / self.unit.bytes() * dtype.width().bytes(), 0);
+        convert(self.unit, units, dtype, &mut out[start..]);
     }
 
     /// Appends a byte for each of these tokens: 1 to train on it, and 0 not to.
     pub fn append_mask(&self, tokens: Range<u64>, out: &mut Vec<u8>) {
         out.extend(self.unit.mask(self.units_of(tokens)));
+    }
+}
+
+/// Fills `out` with the ids of `units`, as little-endian `dtype`.
+pub(super) fn convert(unit: Unit, units: &[u8], dtype: Dtype, out: &mut [u8]) {
+    match (unit.width, unit.has_mask) {
+        _ if unit.is_array_of(dtype) => out.copy_from_slice(units),
+        (Some(Width::Two), false) => convert_from::<2, 2>(units, dtype, out),
+        (Some(Width::Two), true) => convert_from::<3, 2>(units, dtype, out),
+        (Some(Width::Three), false) => convert_from::<3, 3>(units, dtype, out),
+        (Some(Width::Three), true) => convert_from::<4, 3>(units, dtype, out),
+        (Some(Width::Four), false) => convert_from::<4, 4>(units, dtype, out),
+        (Some(Width::Four), true) => convert_from::<5, 4>(units, dtype, out),
+        (None, _) => unreachable!("text has no mask, so it is an array of any type"),
+    }
+}
+
+/// For units of `UNIT` bytes, of which the first `ID` are the id.
+fn convert_from<const UNIT: usize, const ID: usize>(units: &[u8], dtype: Dtype, out: &mut [u8]) {
+    let ids = units.as_chunks::<UNIT>().0.iter().map(|unit| {
+        let mut id = [0; 4];
+        id[..ID].copy_from_slice(&unit[..ID]);
+        id
+    });
+    match dtype.width() {
+        Width::Two => {
+            out.as_chunks_mut().0.iter_mut().zip(ids).for_each(|(out, [a, b, ..])| *out = [a, b])
+        }
+        _ => out.as_chunks_mut().0.iter_mut().zip(ids).for_each(|(out, id)| *out = id),
     }
 }

@@ -86,7 +86,10 @@ pub(super) fn load(
         Purpose::Oracle => Err(Declined::NotCovered("it is the oracle")),
     };
     let (engine, slow_reason) = match defined {
-        Ok(definition) => (own_engine(definition, special_text)?, None),
+        Ok(definition) => {
+            let slow_reason = definition.splitter.slow_reason();
+            (own_engine(definition, special_text)?, slow_reason)
+        }
         Err(Declined::NotCovered(reason)) => (
             Engine::Library(on_library(json, &file, &hidden, special_text)?.into()),
             Some(reason.into()),
@@ -167,9 +170,9 @@ fn define(file: &File, hidden: &Hidden) -> Result<Definition, Declined> {
     let normalizer = steps::normalizer(&file.normalizer)?;
     let is_unescaped = matches!(normalizer.last(), Some(Step::Unescape));
     let (spacing, division) = steps::pre_tokenizer(&file.pre_tokenizer, &normalizer)?;
+    let are_bytes = matches!(division, Division::Bytes(_));
     let (model, splitter, mut vocabulary) =
         models::read(kind, &file.model, division, &file.added_tokens, hidden)?;
-    let are_bytes = matches!(division, Division::Bytes(_));
 
     let (mut added, mut buffers) = (file.added_tokens.clone(), Buffers::default());
     for token in added.iter_mut().filter(|token| token.normalized) {

@@ -61,13 +61,17 @@ pub(super) fn read(
         (Kind::Bpe, _) if affixes.into_iter().flatten().any(|affix| !affix.is_empty()) => {
             Err(NotCovered("its tokens mark the start or end of a word"))
         }
-        (Kind::Bpe, Bytes(pattern)) => {
+        (Kind::Bpe, Bytes(splitter)) => {
             let (model, vocabulary) = byte_bpe(model, &ids()?, added, hidden)?;
-            Ok((Model::Bytes(model), Splitter::Pattern(pattern), vocabulary))
+            Ok((Model::Bytes(model), splitter, vocabulary))
         }
-        (Kind::Bpe, Spaces | Nowhere) => character_bpe(model, &ids()?, division, hidden),
+        (Kind::Bpe, division @ (Spaces | Nowhere)) => {
+            character_bpe(model, &ids()?, division, hidden)
+        }
         (Kind::WordPiece, Bert) => word_piece(model, &ids()?, hidden),
-        (Kind::Unigram, Words | Spaces | Nowhere) => unigram(model, division, added, hidden),
+        (Kind::Unigram, division @ (Words | Spaces | Nowhere)) => {
+            unigram(model, division, added, hidden)
+        }
         _ => Err(NotCovered("it splits text in a way that is unusual for its model")),
     }
 }
@@ -202,8 +206,11 @@ fn character_bpe(model: &ModelFields, ids: &Ids, division: Division, hidden: &Hi
         Ok(())
     })?;
     let bpe = CharacterBpe::from_merges(&looked_for, &merges, unknown);
-    let cuts =
-        if division == Division::Spaces { bpe.cuts().and_before_spaces() } else { bpe.cuts() };
+    let cuts = if matches!(division, Division::Spaces) {
+        bpe.cuts().and_before_spaces()
+    } else {
+        bpe.cuts()
+    };
     Ok((Model::Characters(bpe), Splitter::Cuts(cuts.into()), written))
 }
 

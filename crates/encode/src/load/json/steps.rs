@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::Declined::{self, NotCovered};
 use crate::normalize::{Bert, CharMap, ESCAPED_SPACE, Step};
-use crate::split::Pattern;
+use crate::pipeline::Splitter;
+use crate::split::{GPT2_REGEX, Pattern, RegexChain};
 
 /// How a pre-tokenizer divides a text.
-#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Division {
-    Bytes(Pattern),
+    /// By regular expressions, for a model of bytes.
+    Bytes(Splitter),
     /// At whitespace and punctuation.
     Bert,
     /// At whitespace, which is dropped, and before each `▁`.
@@ -78,8 +79,9 @@ pub(super) fn pre_tokenizer(
         _ if is_unescaped => None,
         [only] if only["type"] == "BertPreTokenizer" => Some((Vec::new(), Division::Bert)),
         [words, last] if words["type"] == "WhitespaceSplit" && last["type"] == "Metaspace" => {
-            let is_usual =
-                |(steps, division): &(Vec<_>, _)| steps.len() == 2 && *division == Division::Spaces;
+            let is_usual = |(steps, division): &(Vec<_>, _)| {
+                steps.len() == 2 && matches!(division, Division::Spaces)
+            };
             metaspace(last, false).filter(is_usual).map(|_| (Vec::new(), Division::Words))
         }
         [before @ .., last] if last["type"] == "ByteLevel" => byte_level(before, last),
@@ -110,20 +112,25 @@ fn byte_level(before: &[Value], last: &Value) -> Option<(Vec<Step>, Division)> {
         member["pattern"]["Regex"].as_str().filter(|_| isolates)
     }
     let adds_space = last["add_prefix_space"].as_bool()?;
-    let pattern = match (before, last["use_regex"].as_bool().unwrap_or(true)) {
-        ([], true) => Pattern::Gpt2,
+    let splitter = match (before, last["use_regex"].as_bool().unwrap_or(true)) {
+        ([], true) => Splitter::Pattern(Pattern::Gpt2),
         _ if adds_space => return None,
         ([digits], true) if digits["type"] == "Digits" && digits["individual_digits"] == true => {
-            Pattern::Gpt2Digits
+            Splitter::Pattern(Pattern::Gpt2Digits)
         }
-        (_, true) => return None,
-        (_, false) => {
-            let regexes: Vec<_> = before.iter().map(isolating_regex).collect::<Option<_>>()?;
+        (_, ends_with_gpt2) => {
+            let mut regexes: Vec<_> = before.iter().map(isolating_regex).collect::<Option<_>>()?;
+            regexes.extend(ends_with_gpt2.then_some(GPT2_REGEX));
             // Oniguruma reads the possessive `{1,3}+` of tiktoken's spelling as a repeated group,
             // and `$` as the end of any line.
-            Pattern::recognize(&regexes).filter(|_| !regexes[0].contains("++"))?
+            let is_read_alike =
+                |regex: &str| ["2}+", "3}+", "$"].iter().all(|part| !regex.contains(part));
+            match Pattern::recognize(&regexes) {
+                Some(pattern) if is_read_alike(regexes[0]) => Splitter::Pattern(pattern),
+                _ => Splitter::Chain(RegexChain::new(&regexes)?),
+            }
         }
     };
     let spacing = adds_space.then_some(Step::LeadingSpace { only_first: false });
-    Some((spacing.into_iter().collect(), Division::Bytes(pattern)))
+    Some((spacing.into_iter().collect(), Division::Bytes(splitter)))
 }

@@ -5,12 +5,9 @@
 //! through in order. No crate exposes that seam. The tests compare the result with `twox-hash`.
 
 use std::array;
-use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use twox_hash::XxHash3_128;
-
-use super::parallel;
 
 const BLOCK_BYTES: usize = 1024;
 const STRIPE_BYTES: usize = 64;
@@ -43,6 +40,20 @@ pub(crate) struct FileChecksum {
     recent: Vec<u8>,
 }
 
+/// Most of the work of adding some bytes to a checksum, done ahead.
+pub(crate) struct BlockSums {
+    offset: u64,
+    length: usize,
+    sums: Vec<Lanes>,
+}
+
+impl BlockSums {
+    /// For `bytes` that lie at `offset` in their file.
+    pub fn of(offset: u64, bytes: &[u8]) -> Self {
+        Self { offset, length: bytes.len(), sums: block_sums(offset, bytes).collect() }
+    }
+}
+
 impl Default for FileChecksum {
     fn default() -> Self {
         Self { state: PRIMES, length: 0, recent: Vec::new() }
@@ -54,15 +65,12 @@ impl FileChecksum {
         self.add_summed(bytes, block_sums(self.length, bytes));
     }
 
-    /// Adds `runs` one after the other. Each is summed in a task of its own.
-    pub fn add_all(&mut self, runs: &[&[u8]]) {
-        let offsets = runs
-            .iter()
-            .scan(self.length, |end, run| Some(std::mem::replace(end, *end + run.len() as u64)));
-        let Ok(sums) = parallel::map(offsets.zip(runs), |(offset, run)| {
-            Ok::<_, Infallible>(Vec::from_iter(block_sums(offset, run)))
-        });
-        runs.iter().zip(sums).for_each(|(run, sums)| self.add_summed(run, sums.into_iter()));
+    /// The same, with the sums that any thread has taken of these bytes at this place in the file.
+    pub fn add_with(&mut self, bytes: &[u8], sums: &BlockSums) {
+        match (sums.offset, sums.length) == (self.length, bytes.len()) {
+            true => self.add_summed(bytes, sums.sums.iter().copied()),
+            false => self.add(bytes),
+        }
     }
 
     fn add_summed(&mut self, bytes: &[u8], sums: impl Iterator<Item = Lanes>) {
@@ -166,7 +174,13 @@ proptest::proptest! {
             let starts = [start].into_iter().chain(ends.clone());
             match Vec::from_iter(starts.zip(ends).map(|(start, end)| &file[start..end]))[..] {
                 [only] => checksum.add(only),
-                ref several => checksum.add_all(several),
+                ref several => {
+                    for run in several {
+                        // Sums that were taken for another place must not count.
+                        let offset = checksum.length + (run.len() % 3 / 2) as u64;
+                        checksum.add_with(run, &BlockSums::of(offset, run));
+                    }
+                }
             }
             assert_eq!(checksum.hex(), super::hash::Checksum::of(&file).hex());
         }

@@ -91,8 +91,15 @@ impl Chunk {
     }
 
     /// The bytes of ids and of records that a chunk takes, unless one segment has more.
-    pub fn usual_bytes() -> [usize; 2] {
+    fn usual_bytes() -> [usize; 2] {
         or_tiny([64 << 20, 16 << 20], [6000, 6000])
+    }
+
+    /// The memory for the ids and the records of a chunk whose first segment has so many bytes.
+    pub fn memory(ids_bytes: usize, record_bytes: usize) -> Result<[Slab<u8>; 2]> {
+        let [usual_ids, usual_records] = Self::usual_bytes();
+        let ids = Slab::new(usual_ids.max(ids_bytes))?;
+        Ok([ids, Slab::with_small_pages(usual_records.max(record_bytes))?])
     }
 
     pub fn has_space_for(&self, ids: &[u8], record: &[u8]) -> bool {

@@ -32,6 +32,8 @@ const UNSAVED_TIME: Range<Duration> = Duration::from_secs(3)..Duration::from_sec
 /// Between the two, a run saves if it makes fewer bytes a second than this. For a faster one, writing
 /// every token twice would cost more than a crash is likely to.
 const CHEAPLY_SAVED_RATE: f64 = 50e6;
+/// A thread that maps memory holds up the others, so this many have theirs mapped before they start.
+const MANY_THREADS: usize = 8;
 
 /// What the segments of a log are made from, which decides whether a later run can use them.
 #[derive(Default)]
@@ -60,6 +62,8 @@ struct Appender {
     /// The entries that were made while another thread was using the log's list.
     waiting_entries: Vec<SegmentEntry>,
     mode: Mode,
+    /// The memory for its first chunk, if that was mapped ahead.
+    reserved: Option<[Slab<u8>; 2]>,
 }
 
 /// Where a segment is in the input and in the log. Of two at one position, the first in sorted
@@ -120,8 +124,11 @@ impl Log {
         let (earlier, spread) = recover(&folder, &provenance, &mut entries, progress)?;
         folder.keep(!earlier.is_empty());
         let mode = if earlier.is_empty() { Mode::Memory } else { Mode::Disk };
-        let appender =
-            |_| Mutex::new(Appender { chunks: Vec::new(), waiting_entries: Vec::new(), mode });
+        let appender = |_| {
+            let is_mapped_ahead = mode == Mode::Memory && budget.threads() >= MANY_THREADS;
+            let reserved = is_mapped_ahead.then(|| Chunk::memory(0, 0).ok()).flatten();
+            Mutex::new(Appender { chunks: Vec::new(), waiting_entries: Vec::new(), mode, reserved })
+        };
         let log = Arc::new(Self {
             folder,
             provenance,
@@ -239,9 +246,16 @@ impl Log {
         let thread = rayon::current_thread_index().unwrap_or(0) % self.appenders.len();
         let mut appender = self.appenders[thread].lock().unwrap();
         appender.enter(self.mode())?;
-        let Appender { chunks, waiting_entries, mode } = &mut *appender;
+        let Appender { chunks, waiting_entries, mode, reserved } = &mut *appender;
         if !chunks.last().is_some_and(|last| last.has_space_for(ids, &record)) {
-            chunks.push(self.new_chunk(*mode, ids.len(), record.len())?);
+            let mut chunk =
+                Chunk::on_disk(self.folder.path(), self.next_chunk.fetch_add(1, Relaxed));
+            if *mode != Mode::Disk {
+                let fitting = reserved.take().filter(|_| chunk.has_space_for(ids, &record));
+                let memory = fitting.map_or_else(|| Chunk::memory(ids.len(), record.len()), Ok)?;
+                [chunk.ids.memory, chunk.records.memory] = memory.map(Some);
+            }
+            chunks.push(chunk);
         }
         let chunk = chunks.last_mut().expect("one was just made");
         header.ids_at = chunk.ids.len;
@@ -270,16 +284,6 @@ impl Log {
     fn set_mode(&self, mode: Mode) {
         self.mode.fetch_max(mode as u8, Relaxed);
         self.folder.keep(self.provenance.may_resume);
-    }
-
-    fn new_chunk(&self, mode: Mode, ids_bytes: usize, record_bytes: usize) -> Result<Chunk> {
-        let mut chunk = Chunk::on_disk(self.folder.path(), self.next_chunk.fetch_add(1, Relaxed));
-        if mode != Mode::Disk {
-            let [usual_ids, usual_records] = Chunk::usual_bytes();
-            chunk.ids.memory = Some(Slab::new(usual_ids.max(ids_bytes))?);
-            chunk.records.memory = Some(Slab::with_small_pages(usual_records.max(record_bytes))?);
-        }
-        Ok(chunk)
     }
 
     /// Calls `visit` with each segment so far that need not be made again.

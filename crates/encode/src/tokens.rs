@@ -64,14 +64,14 @@ impl Tokens {
 
     /// Calls `visit` with each id in order, and its token as tokenizer.json writes it.
     pub fn for_each(&self, mut visit: impl FnMut(u32, &str)) {
-        let mut spelled = String::new();
+        let (mut spelled, spellings) = (String::new(), Vec::from_iter((0..=255).map(spell_byte)));
         for (id, bytes) in self.vocabulary.tokens() {
             match (self.added.get(&id), &self.spelling) {
                 (Some(text), _) => visit(id, text),
                 (None, Spelling::Written(_)) => visit(id, &String::from_utf8_lossy(bytes)),
                 (None, Spelling::Bytes) => {
                     spelled.clear();
-                    spelled.extend(bytes.iter().copied().map(spell_byte));
+                    bytes.iter().for_each(|&byte| spelled.push(spellings[usize::from(byte)]));
                     visit(id, &spelled);
                 }
             }

@@ -1,5 +1,7 @@
 //! The bytes that each id stands for.
 
+use crate::cpu::prefetch_at;
+
 #[derive(Default)]
 pub(crate) struct Vocabulary {
     bytes: Vec<u8>,
@@ -31,6 +33,11 @@ impl Vocabulary {
     /// Empty for an id that is not in use.
     pub fn bytes(&self, id: u32) -> &[u8] {
         self.spans.get(id as usize).map_or(&[], |&(start, end)| &self.bytes[start..end])
+    }
+
+    /// Starts loading where the bytes of this id are.
+    pub fn prefetch(&self, id: u32) {
+        prefetch_at(&self.spans, id as usize);
     }
 
     pub fn tokens(&self) -> impl Iterator<Item = (u32, &[u8])> {

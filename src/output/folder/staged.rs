@@ -12,7 +12,7 @@ use super::Folder;
 use crate::Result;
 use crate::base::error::IoContext;
 use crate::base::failpoint::or_tiny;
-use crate::base::file_checksum::FileChecksum;
+use crate::base::file_checksum::{BlockSums, FileChecksum};
 use crate::base::hash::Checksum;
 use crate::base::progress::Interrupt;
 use crate::io::direct::DirectFile;
@@ -164,8 +164,13 @@ impl<'a> StagedFile<'a> {
     }
 
     /// Appends what the file still lacks of `blocks`, which belong at `offset`. Large blocks go
-    /// [straight to the disk](DirectFile), while the pool adds them to the checksum.
-    pub fn append_blocks(&mut self, offset: u64, mut blocks: Vec<&[u8]>) -> io::Result<()> {
+    /// [straight to the disk](DirectFile), while this thread adds them to the checksum.
+    pub fn append_blocks(
+        &mut self,
+        offset: u64,
+        summed: Vec<(&[u8], &BlockSums)>,
+    ) -> io::Result<()> {
+        let (mut blocks, sums): (Vec<_>, Vec<_>) = summed.into_iter().unzip();
         let mut had = (self.bytes() - offset) as usize;
         for block in &mut blocks {
             let skipped = had.min(block.len());
@@ -179,7 +184,9 @@ impl<'a> StagedFile<'a> {
         self.out.flush()?;
         let Summed { file, bytes, checksum } = self.out.get_mut();
         let file = file.as_mut().expect("a staged file is open");
-        direct.write_blocks(file, *bytes, &blocks, || checksum.add_all(&blocks))?;
+        direct.write_blocks(file, *bytes, &blocks, || {
+            blocks.iter().zip(sums).for_each(|(block, sums)| checksum.add_with(block, sums));
+        })?;
         *bytes += added as u64;
         file.0.seek(SeekFrom::Start(*bytes)).map(drop)
     }

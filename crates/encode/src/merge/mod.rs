@@ -23,6 +23,9 @@ use results::Results;
 /// In `byte_pairs`: no token holds these two bytes side by side.
 const NEVER_JOINED: u32 = NO_MERGE + 1;
 
+/// How far ahead of the merge that is being added its memory is asked for.
+pub(crate) const PREFETCHED_MERGES: usize = 16;
+
 /// `left` and `right` become `merged`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Merge {
@@ -48,7 +51,11 @@ impl Merges {
         let ids_rise = list.clone().is_sorted_by(|first, second| first.merged < second.merged);
         let mut merges =
             if ids_rise { Self::ranked_by_id(list.len()) } else { Self::with_ranks(list.len()) };
+        let mut ahead = list.clone().skip(PREFETCHED_MERGES);
         for (merge, place) in list.zip(0..) {
+            if let Some(later) = ahead.next() {
+                merges.prefetch_for(later, tokens);
+            }
             merges.add(merge, if ids_rise { merge.merged } else { place }, tokens);
         }
         merges
@@ -67,6 +74,14 @@ impl Merges {
     /// With room for so many merges, of any rank up to that.
     pub fn with_ranks(count: usize) -> Self {
         Self { results: Results::listed(count), ..Self::ranked_by_id(count) }
+    }
+
+    /// Starts loading what [`Self::add`] needs for this merge. Adding mostly waits for memory.
+    #[inline]
+    pub fn prefetch_for(&self, Merge { left, right, .. }: Merge, tokens: &Vocabulary) {
+        self.pairs.view().probe(left, right);
+        tokens.prefetch(left);
+        tokens.prefetch(right);
     }
 
     /// Ids are below `ID_LIMIT`, and ranks below `NO_MERGE`.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::{Encoded, Workspace};
 use crate::Width;
 use crate::cpu::Cpu;
-use crate::merge::{Batch, Merge, Merges, Queue};
+use crate::merge::{Batch, Merge, Merges, PREFETCHED_MERGES, Queue};
 use crate::vocabulary::Vocabulary;
 
 pub(crate) struct ByteBpe {
@@ -72,13 +72,15 @@ impl ByteBpe {
                 Width::Four,
                 &mut parts,
             );
-            for (number, merged) in ids.into_iter().enumerate() {
-                let merge = Width::pair(parts.ids(number)).map(|[left, right]| Merge {
-                    left,
-                    right,
-                    merged,
-                });
-                match merge.filter(|&merge| is_allowed(merge)) {
+            let merge_at = |number: usize| {
+                let (merged, [left, right]) = (*ids.get(number)?, Width::pair(parts.ids(number))?);
+                Some(Merge { left, right, merged })
+            };
+            for (number, &merged) in ids.iter().enumerate() {
+                if let Some(later) = merge_at(number + PREFETCHED_MERGES) {
+                    model.merges.prefetch_for(later, tokens);
+                }
+                match merge_at(number).filter(|&merge| is_allowed(merge)) {
                     Some(merge) => {
                         model.merges.add(merge, merged, tokens);
                         seams[merged as usize] = tokens.bytes(merge.left).len();

@@ -1,7 +1,7 @@
 //! Writes a shard's ids back to back, and its loss mask beside them, in one pass over its tokens.
 //!
 //! The threads fill buffers that are aligned with the file's blocks, so that those can be written
-//! at their offsets with no further copy. The checksum trails the threads by one batch.
+//! at their offsets with no further copy. They also take the sums for its checksum.
 
 use std::io;
 use std::ops::Range;
@@ -10,6 +10,7 @@ use super::piece::convert;
 use super::shard::{Shard, Stream};
 use super::write::{Files, Out, Task, max_batch_tokens};
 use crate::Result;
+use crate::base::file_checksum::BlockSums;
 use crate::base::ranges::ranges;
 use crate::io::direct::ALIGNMENT;
 use crate::io::memory::Slab;
@@ -25,6 +26,8 @@ const CODE_POINT_BYTES: u64 = 5;
 struct ArrayPiece {
     tokens: Range<u64>,
     buffer: Slab<u8>,
+    /// For the checksums of the ids and of the mask.
+    sums: [BlockSums; 2],
 }
 
 /// How the pieces of one array are made.
@@ -74,16 +77,23 @@ impl Files<'_> {
         let pieces = ranges(first..aligned, array.piece_tokens)
             .chain(ranges(aligned..shard.tokens.end, array.piece_tokens));
         let memory_bytes = array.piece_tokens * Array::token_bytes(stream, dtype);
+        array.map_buffers(shard.tokens.end - first, memory_bytes)?;
         let tasks = pieces.map(|tokens| Ok(Task { tokens, memory_bytes, input: () }));
 
         let mut last_checkpoint = first;
         let mut append = |batch: Vec<ArrayPiece>| {
             let Some((first, last)) = batch.first().zip(batch.last()) else { return Ok(()) };
             let Range { start, end } = first.tokens.start..last.tokens.end;
-            let blocks = batch.iter().map(|piece| array.ids_in(piece)).collect();
+            let blocks = batch
+                .iter()
+                .map(|piece| (array.ids_in(&piece.buffer, &piece.tokens), &piece.sums[0]))
+                .collect();
             ids.change(|file| file.append_blocks(offset_of(start), blocks))?;
             if let Some(mask) = &mut mask {
-                let blocks = batch.iter().map(|piece| array.mask_in(piece)).collect();
+                let blocks = batch
+                    .iter()
+                    .map(|piece| (array.mask_in(&piece.buffer), &piece.sums[1]))
+                    .collect();
                 mask.change(|file| file.append_blocks(start - shard.tokens.start, blocks))?;
             }
             stream
@@ -105,7 +115,14 @@ impl Files<'_> {
         };
         let appended = stream.in_batches(
             tasks,
-            |tokens, ()| array.fill(tokens),
+            |tokens, ()| {
+                let buffer = array.fill(tokens.clone())?;
+                let sums = [
+                    BlockSums::of(offset_of(tokens.start), array.ids_in(&buffer, &tokens)),
+                    BlockSums::of(tokens.start - shard.tokens.start, array.mask_in(&buffer)),
+                ];
+                Ok(ArrayPiece { tokens, buffer, sums })
+            },
             |batch| append(batch).map_err(io::Error::other),
         );
         ids.change(|_| appended)?;
@@ -144,21 +161,35 @@ impl<'a> Array<'a> {
         (self.piece_tokens * self.id_bytes) as usize
     }
 
-    fn ids_in<'p>(&self, ArrayPiece { tokens, buffer }: &'p ArrayPiece) -> &'p [u8] {
+    fn ids_in<'b>(&self, buffer: &'b [u8], tokens: &Range<u64>) -> &'b [u8] {
         &buffer[..((tokens.end - tokens.start) * self.id_bytes) as usize]
     }
 
-    fn mask_in<'p>(&self, piece: &'p ArrayPiece) -> &'p [u8] {
-        &piece.buffer[self.mask_offset()..]
+    fn mask_in<'b>(&self, buffer: &'b [u8]) -> &'b [u8] {
+        &buffer[self.mask_offset()..]
     }
 
-    fn fill(&self, tokens: Range<u64>) -> io::Result<ArrayPiece> {
+    fn buffer_bytes(&self, tokens: u64) -> usize {
+        self.mask_offset() + if self.stream.unit().has_mask { tokens as usize } else { 0 }
+    }
+
+    /// Maps the buffers for so many tokens before the threads start, since one that maps memory
+    /// holds up the others. A buffer takes no memory until it is used.
+    fn map_buffers(&self, tokens: u64, piece_bytes: u64) -> Result<()> {
+        let in_two_batches = 2 * self.stream.pieces_in_batch(self.piece_tokens, piece_bytes);
+        let mut spare = self.stream.spare_buffers.lock().unwrap();
+        while (spare.len() as u64) < in_two_batches.min(tokens / self.piece_tokens) {
+            spare.insert(0, Slab::new(self.buffer_bytes(self.piece_tokens))?);
+        }
+        Ok(())
+    }
+
+    fn fill(&self, tokens: Range<u64>) -> io::Result<Slab<u8>> {
         let (stream, unit) = (self.stream, self.stream.unit());
-        let mask_bytes = |tokens: u64| if unit.has_mask { tokens as usize } else { 0 };
-        let capacity = self.mask_offset() + mask_bytes(self.piece_tokens);
+        let capacity = self.buffer_bytes(self.piece_tokens);
         let spare = stream.spare_buffers.lock().unwrap().pop();
         let mut buffer = spare.map_or_else(|| Slab::new(capacity), Ok).map_err(io::Error::other)?;
-        buffer.set_len(self.mask_offset() + mask_bytes(tokens.end - tokens.start));
+        buffer.set_len(self.buffer_bytes(tokens.end - tokens.start));
         let (mut ids, mask) = buffer.split_at_mut(self.mask_offset());
         let mut mask = mask.iter_mut();
         let mut append = |run: &[u8]| {
@@ -175,6 +206,6 @@ impl<'a> Array<'a> {
                 .gather(stream.split, tokens.clone(), append)
                 .map_err(io::Error::other)?,
         }
-        Ok(ArrayPiece { tokens, buffer })
+        Ok(buffer)
     }
 }

@@ -75,6 +75,12 @@ impl Stream<'_> {
         each.clamp(or_tiny(1 << 14, 1 << 12), most_tokens)
     }
 
+    /// The most pieces of this size in one of the batches of [`Self::in_batches`].
+    pub(super) fn pieces_in_batch(&self, tokens: u64, memory_bytes: u64) -> u64 {
+        let fitting = (self.pieces_bytes() / memory_bytes).min(self.batch_tokens() / tokens);
+        fitting.clamp(1, 2 * rayon::current_num_threads() as u64)
+    }
+
     /// Makes a batch of pieces on all threads while `append` takes the batch before.
     pub(super) fn in_batches<T: Send, P: Send>(
         &self,

@@ -1,6 +1,8 @@
 //! The merges of a file that was converted from ranks, as Llama 3's was. Those list every way to each
 //! token, in the order of the tokens, so what each merge makes needs no look-up.
 
+use foldhash::HashSet;
+
 use super::lists::MergeText;
 use super::models::Ids;
 use crate::vocabulary::{Vocabulary, read_spelled_byte};
@@ -17,9 +19,13 @@ impl Seams {
     /// `None` unless the merges join tokens into tokens, in the order of their ids.
     pub fn of(merges: &[MergeText], ids: &Ids, tokens: &Vocabulary) -> Option<Self> {
         let (mut lengths, mut starts) = (Vec::with_capacity(merges.len()), vec![0]);
+        // A short token is looked up by value, which spares a trip to memory for its text.
+        let short: HashSet<_> = ids.keys().filter_map(|token| packed(token)).collect();
+        let is_token =
+            |half| packed(half).map_or_else(|| ids.contains_key(half), |key| short.contains(&key));
         let (mut id, mut joined) = (0, Vec::new());
         for (left, right) in merges.iter().filter_map(MergeText::halves) {
-            if !ids.contains_key(left) || !ids.contains_key(right) {
+            if ![left, right].iter().all(|half| is_token(half)) {
                 return None;
             }
             joined.clear();
@@ -37,6 +43,11 @@ impl Seams {
     pub fn has(&self, id: u32, left_bytes: usize) -> bool {
         self.lengths[self.starts[id as usize]..self.starts[id as usize + 1]].contains(&left_bytes)
     }
+}
+
+/// The bytes of a text of at most seven, after a bit that tells its length.
+fn packed(text: &str) -> Option<u64> {
+    (text.len() < 8).then(|| text.bytes().fold(1, |key, byte| key << 8 | u64::from(byte)))
 }
 
 /// Returns how many bytes there are then. `None` unless `half` spells some.

@@ -65,11 +65,21 @@ impl FileChecksum {
         self.add_summed(bytes, block_sums(self.length, bytes));
     }
 
-    /// The same, with the sums that any thread has taken of these bytes at this place in the file.
-    pub fn add_with(&mut self, bytes: &[u8], sums: &BlockSums) {
-        match (sums.offset, sums.length) == (self.length, bytes.len()) {
-            true => self.add_summed(bytes, sums.sums.iter().copied()),
-            false => self.add(bytes),
+    /// Adds `runs` one after the other. `sums` spare the work on the bytes that they were taken of.
+    pub fn add_all<'s>(&mut self, runs: &[&[u8]], sums: impl Iterator<Item = &'s BlockSums>) {
+        let mut sums = sums.peekable();
+        for &(mut run) in runs {
+            while let Some(next) = sums.next_if(|next| next.offset <= self.length) {
+                if next.offset == self.length
+                    && let Some(summed) = run.split_off(..next.length)
+                {
+                    self.add_summed(summed, next.sums.iter().copied());
+                }
+                if run.is_empty() {
+                    break;
+                }
+            }
+            self.add(run);
         }
     }
 
@@ -175,11 +185,13 @@ proptest::proptest! {
             match Vec::from_iter(starts.zip(ends).map(|(start, end)| &file[start..end]))[..] {
                 [only] => checksum.add(only),
                 ref several => {
-                    for run in several {
-                        // Sums that were taken for another place must not count.
-                        let offset = checksum.length + (run.len() % 3 / 2) as u64;
-                        checksum.add_with(run, &BlockSums::of(offset, run));
+                    // Some sums are missing, and the others are of halves of the runs.
+                    let (mut offset, mut sums) = (start as u64, Vec::new());
+                    for half in several.iter().flat_map(|run| <[_; 2]>::from(run.split_at(run.len() / 2))) {
+                        sums.extend((half.len() % 5 > 0).then(|| BlockSums::of(offset, half)));
+                        offset += half.len() as u64;
                     }
+                    checksum.add_all(several, sums.iter());
                 }
             }
             assert_eq!(checksum.hex(), super::hash::Checksum::of(&file).hex());

@@ -107,13 +107,17 @@ impl<'a> SelfCheck<'a> {
         !self.has_failed.load(Relaxed)
     }
 
-    pub fn finish(&self) -> Result<Checked> {
+    pub fn finish(mut self) -> Result<Checked> {
         if let Some(failure) = self.failure.lock().unwrap().take() {
             return Err(failure);
         }
         let mut put_off = self.take_if_large(|| true).unwrap_or_default();
         if !put_off.is_empty() && !self.may_wait() {
             self.load_and_check(&std::mem::take(&mut put_off))?;
+        }
+        // Freeing an oracle takes as long as some of the steps that follow.
+        if let Some(oracle) = self.oracle.take() {
+            rayon::spawn(|| drop(oracle));
         }
         Ok(Checked { count: self.checked.load(Relaxed), put_off })
     }

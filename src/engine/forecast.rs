@@ -110,7 +110,10 @@ impl<'a> Forecast<'a> {
         let needs = Needs { output, log: scaled(log.bytes()), documents: scaled(so_far.documents) };
         needs.warn(self.output, log.folder.path(), self.progress);
         // A log that is on disk alone shrinks as the files grow. A copy of one in memory does not.
-        if free_bytes(log.folder.path()).is_some_and(|free| free < needs.work() + needs.output) {
+        let is_disk_short =
+            free_bytes(log.folder.path()).is_some_and(|free| free < needs.work() + needs.output);
+        // A log that is sure to outgrow its memory need not fill that first.
+        if is_disk_short || needs.log / 4 * 3 > log.memory_bytes() {
             let _the_next_segment_fails_too = log.evict();
         }
     }

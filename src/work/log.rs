@@ -169,6 +169,11 @@ impl Log {
         self.bytes.load(Relaxed)
     }
 
+    /// The most bytes that it keeps in memory.
+    pub fn memory_bytes(&self) -> u64 {
+        self.budget.kept_bytes()
+    }
+
     /// The work folder, and the memory that is free once all is encoded.
     pub fn scratch(&self, progress: &Progress) -> Scratch {
         let in_memory = if self.mode() == Mode::Disk { 0 } else { self.bytes() };

@@ -165,12 +165,13 @@ impl<'a> StagedFile<'a> {
 
     /// Appends what the file still lacks of `blocks`, which belong at `offset`. Large blocks go
     /// [straight to the disk](DirectFile), while this thread adds them to the checksum.
-    pub fn append_blocks(
+    /// `sums` are of runs of the blocks, in order.
+    pub fn append_blocks<'s>(
         &mut self,
         offset: u64,
-        summed: Vec<(&[u8], &BlockSums)>,
+        mut blocks: Vec<&[u8]>,
+        sums: impl Iterator<Item = &'s BlockSums>,
     ) -> io::Result<()> {
-        let (mut blocks, sums): (Vec<_>, Vec<_>) = summed.into_iter().unzip();
         let mut had = (self.bytes() - offset) as usize;
         for block in &mut blocks {
             let skipped = had.min(block.len());
@@ -184,9 +185,7 @@ impl<'a> StagedFile<'a> {
         self.out.flush()?;
         let Summed { file, bytes, checksum } = self.out.get_mut();
         let file = file.as_mut().expect("a staged file is open");
-        direct.write_blocks(file, *bytes, &blocks, || {
-            blocks.iter().zip(sums).for_each(|(block, sums)| checksum.add_with(block, sums));
-        })?;
+        direct.write_blocks(file, *bytes, &blocks, || checksum.add_all(&blocks, sums))?;
         *bytes += added as u64;
         file.0.seek(SeekFrom::Start(*bytes)).map(drop)
     }

@@ -10,7 +10,9 @@ use super::piece::convert;
 use super::shard::{Shard, Stream};
 use super::write::{Files, Out, Task, max_batch_tokens};
 use crate::Result;
+use crate::base::failpoint::or_tiny;
 use crate::base::file_checksum::BlockSums;
+use crate::base::parallel;
 use crate::base::ranges::ranges;
 use crate::io::direct::ALIGNMENT;
 use crate::io::memory::Slab;
@@ -18,6 +20,9 @@ use crate::job::Dtype;
 use crate::output::folder::StagedFile;
 
 const MAX_PIECE_TOKENS: u64 = 1 << 21;
+/// A piece is filled and summed in slices of this size, each a task. A slice is still in the
+/// processor's cache when it is summed, and no thread is left with much once the others are done.
+const SLICE_BYTES: u64 = 256 << 10;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// The memory for each token of a piece whose code points must become ids, besides its buffer.
 const CODE_POINT_BYTES: u64 = 5;
@@ -26,8 +31,8 @@ const CODE_POINT_BYTES: u64 = 5;
 struct ArrayPiece {
     tokens: Range<u64>,
     buffer: Slab<u8>,
-    /// For the checksums of the ids and of the mask.
-    sums: [BlockSums; 2],
+    /// For each slice, the sums of its ids and of its mask.
+    sums: Vec<[BlockSums; 2]>,
 }
 
 /// How the pieces of one array are made.
@@ -36,6 +41,8 @@ struct Array<'a> {
     dtype: Dtype,
     id_bytes: u64,
     piece_tokens: u64,
+    header_bytes: u64,
+    first_token: u64,
 }
 
 impl Files<'_> {
@@ -59,7 +66,7 @@ impl Files<'_> {
         shard: &Shard,
         dtype: Dtype,
     ) -> Result<()> {
-        let (stream, array) = (shard.stream, Array::new(shard.stream, dtype));
+        let (stream, array) = (shard.stream, Array::new(shard, header_bytes, dtype));
         let mut ids = StagedFile::open(self.folder, path)?;
         let mut mask =
             self.mask_path.as_ref().map(|path| StagedFile::open(self.folder, path)).transpose()?;
@@ -68,11 +75,10 @@ impl Files<'_> {
         }
         let ids_done = (ids.bytes() - header_bytes) / array.id_bytes;
         let done = mask.as_ref().map_or(ids_done, |mask| mask.bytes().min(ids_done));
-        let offset_of = |token: u64| header_bytes + (token - shard.tokens.start) * array.id_bytes;
 
         // The first piece ends where a block of the file does.
         let first = shard.tokens.start + done;
-        let to_block = offset_of(first).wrapping_neg() % ALIGNMENT as u64 / array.id_bytes;
+        let to_block = array.offset_of(first).wrapping_neg() % ALIGNMENT as u64 / array.id_bytes;
         let aligned = (first + to_block).min(shard.tokens.end);
         let pieces = ranges(first..aligned, array.piece_tokens)
             .chain(ranges(aligned..shard.tokens.end, array.piece_tokens));
@@ -84,17 +90,15 @@ impl Files<'_> {
         let mut append = |batch: Vec<ArrayPiece>| {
             let Some((first, last)) = batch.first().zip(batch.last()) else { return Ok(()) };
             let Range { start, end } = first.tokens.start..last.tokens.end;
-            let blocks = batch
-                .iter()
-                .map(|piece| (array.ids_in(&piece.buffer, &piece.tokens), &piece.sums[0]))
-                .collect();
-            ids.change(|file| file.append_blocks(offset_of(start), blocks))?;
+            let blocks = Vec::from_iter(batch.iter().map(|piece| array.ids_in(piece)));
+            let sums = batch.iter().flat_map(|piece| &piece.sums);
+            ids.change(|file| {
+                file.append_blocks(array.offset_of(start), blocks, sums.clone().map(|[own, _]| own))
+            })?;
             if let Some(mask) = &mut mask {
-                let blocks = batch
-                    .iter()
-                    .map(|piece| (array.mask_in(&piece.buffer), &piece.sums[1]))
-                    .collect();
-                mask.change(|file| file.append_blocks(start - shard.tokens.start, blocks))?;
+                let blocks = batch.iter().map(|piece| array.mask_in(piece)).collect();
+                let (offset, sums) = (start - shard.tokens.start, sums.map(|[_, own]| own));
+                mask.change(|file| file.append_blocks(offset, blocks, sums))?;
             }
             stream
                 .spare_buffers
@@ -115,14 +119,7 @@ impl Files<'_> {
         };
         let appended = stream.in_batches(
             tasks,
-            |tokens, ()| {
-                let buffer = array.fill(tokens.clone())?;
-                let sums = [
-                    BlockSums::of(offset_of(tokens.start), array.ids_in(&buffer, &tokens)),
-                    BlockSums::of(tokens.start - shard.tokens.start, array.mask_in(&buffer)),
-                ];
-                Ok(ArrayPiece { tokens, buffer, sums })
-            },
+            |tokens, ()| array.make(tokens),
             |batch| append(batch).map_err(io::Error::other),
         );
         ids.change(|_| appended)?;
@@ -133,7 +130,8 @@ impl Files<'_> {
 }
 
 impl<'a> Array<'a> {
-    fn new(stream: &'a Stream, dtype: Dtype) -> Self {
+    fn new(shard: &'a Shard, header_bytes: u64, dtype: Dtype) -> Self {
+        let (stream, first_token) = (shard.stream, shard.tokens.start);
         let id_bytes = Self::id_bytes(stream, dtype);
         let most_tokens = stream.piece_tokens(Self::token_bytes(stream, dtype), MAX_PIECE_TOKENS);
         // A buffer of whole huge pages takes far fewer faults, and less work in a direct write.
@@ -143,7 +141,7 @@ impl<'a> Array<'a> {
             tokens if tokens >= huge_page_tokens / 2 => huge_page_tokens,
             tokens => tokens - tokens % ALIGNMENT as u64,
         };
-        Self { stream, dtype, id_bytes, piece_tokens }
+        Self { stream, dtype, id_bytes, piece_tokens, header_bytes, first_token }
     }
 
     /// Text is written a byte at a time, whatever the type.
@@ -161,12 +159,17 @@ impl<'a> Array<'a> {
         (self.piece_tokens * self.id_bytes) as usize
     }
 
-    fn ids_in<'b>(&self, buffer: &'b [u8], tokens: &Range<u64>) -> &'b [u8] {
+    fn ids_in<'p>(&self, ArrayPiece { tokens, buffer, .. }: &'p ArrayPiece) -> &'p [u8] {
         &buffer[..((tokens.end - tokens.start) * self.id_bytes) as usize]
     }
 
-    fn mask_in<'b>(&self, buffer: &'b [u8]) -> &'b [u8] {
-        &buffer[self.mask_offset()..]
+    fn mask_in<'p>(&self, piece: &'p ArrayPiece) -> &'p [u8] {
+        &piece.buffer[self.mask_offset()..]
+    }
+
+    /// Where the id of a token is in its file.
+    fn offset_of(&self, token: u64) -> u64 {
+        self.header_bytes + (token - self.first_token) * self.id_bytes
     }
 
     fn buffer_bytes(&self, tokens: u64) -> usize {
@@ -184,28 +187,40 @@ impl<'a> Array<'a> {
         Ok(())
     }
 
-    fn fill(&self, tokens: Range<u64>) -> io::Result<Slab<u8>> {
-        let (stream, unit) = (self.stream, self.stream.unit());
-        let capacity = self.buffer_bytes(self.piece_tokens);
-        let spare = stream.spare_buffers.lock().unwrap().pop();
-        let mut buffer = spare.map_or_else(|| Slab::new(capacity), Ok).map_err(io::Error::other)?;
+    fn make(&self, tokens: Range<u64>) -> io::Result<ArrayPiece> {
+        let spare = self.stream.spare_buffers.lock().unwrap().pop();
+        let new = || Slab::new(self.buffer_bytes(self.piece_tokens));
+        let mut buffer = spare.map_or_else(new, Ok).map_err(io::Error::other)?;
         buffer.set_len(self.buffer_bytes(tokens.end - tokens.start));
-        let (mut ids, mask) = buffer.split_at_mut(self.mask_offset());
-        let mut mask = mask.iter_mut();
+        let (mut ids, mut mask) = buffer.split_at_mut(self.mask_offset());
+        let slices =
+            ranges(tokens.clone(), or_tiny(SLICE_BYTES / self.id_bytes, 1500)).map(|own| {
+                let count = (own.end - own.start) as usize;
+                let ids = ids.split_off_mut(..count * self.id_bytes as usize);
+                let mask = mask.split_off_mut(..count).unwrap_or_default();
+                (own, ids.expect("the buffer holds a whole piece"), mask)
+            });
+        let sums = parallel::map(slices, |(own, ids, mask)| {
+            self.fill(own.clone(), ids, mask)?;
+            let mask_sums = BlockSums::of(own.start - self.first_token, mask);
+            Ok::<_, io::Error>([BlockSums::of(self.offset_of(own.start), ids), mask_sums])
+        })?;
+        Ok(ArrayPiece { tokens, buffer, sums })
+    }
+
+    /// `ids` and any `mask` have just the space for these tokens.
+    fn fill(&self, tokens: Range<u64>, mut ids: &mut [u8], mask: &mut [u8]) -> io::Result<()> {
+        let (stream, unit, mut mask) = (self.stream, self.stream.unit(), mask.iter_mut());
         let mut append = |run: &[u8]| {
             let own = ids.split_off_mut(..run.len() / unit.bytes() * self.id_bytes as usize);
-            convert(unit, run, self.dtype, own.expect("the buffer holds a whole piece"));
+            convert(unit, run, self.dtype, own.expect("each token has its space"));
             if unit.has_mask {
                 unit.mask(run).zip(&mut mask).for_each(|(byte, out)| *out = byte);
             }
         };
         match stream.ids_of_codes {
-            Some(_) => append(&stream.piece(tokens.clone())?.units),
-            None => stream
-                .tokens
-                .gather(stream.split, tokens.clone(), append)
-                .map_err(io::Error::other)?,
+            Some(_) => stream.piece(tokens).map(|piece| append(&piece.units)),
+            None => stream.tokens.gather(stream.split, tokens, append).map_err(io::Error::other),
         }
-        Ok(buffer)
     }
 }

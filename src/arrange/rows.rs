@@ -128,8 +128,8 @@ pub(super) fn split_rows(partition: &mut Partition) -> Result<()> {
     let (last_held_out, shuffles) = (last_held_out(partition)?, settings.shuffle.has_sequences());
     let (mut outbox, packed) = (partition.outbox()?, partition.take_splits()?);
     // Validation comes as documents or is held out as rows, and never both.
-    let splits = if last_held_out.is_some() { 1 } else { 2 };
-    for (layout, from_split) in packed.iter().zip(0..splits) {
+    assert!(last_held_out.is_none() || partition.whole[1].size.tokens == 0);
+    for (layout, from_split) in packed.iter().zip(0..) {
         layout.each(|placed| {
             let start = placed.place().start;
             for part in cut_at_multiples(placed.place(), tokens).filter(|part| !part.is_empty()) {

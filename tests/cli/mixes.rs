@@ -134,6 +134,13 @@ fn a_tokenized_source_gives_what_its_text_does_and_keeps_its_val() {
     assert_eq!(sorted("held/val.bin"), sorted("long/val.bin"));
     assert!(sandbox.path("held/masks/train.mask").exists());
     sandbox.run("verify held --source");
+    sandbox
+        .write("plain.toml", "[[source]]\ninputs = ['long']\n[[source]]\ninputs = ['short.jsonl']");
+    sandbox.fails(
+        "build --recipe plain.toml -o rows --seq-len 64 --val 0.1 --split-by sequence",
+        2,
+        &["long has a validation split"],
+    );
     sandbox.build_fails(
         "--recipe mix.toml -t cl100k_base",
         2,

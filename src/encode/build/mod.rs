@@ -13,7 +13,7 @@ use crate::input::{Input, Listing, Reader};
 use crate::io::stored::Stored;
 use crate::job::files::MANIFEST_PATH;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText};
+use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText, SplitBy};
 use crate::output::format::Target;
 use crate::tokenizer::IDS_PREFIX;
 use crate::work::Log;
@@ -102,8 +102,17 @@ impl<'a> Build<'a> {
         let for_chat = loaded.filter(|_| renders && settings.special_text == SpecialText::Text);
         let for_chat = for_chat.map(|plain| plain.with(SpecialText::Token)).transpose()?;
         let datasets = || sources.iter().flat_map(|source| &source.datasets);
+        let with_val = datasets().find(|dataset| dataset.split(Split::Val).is_ok());
+        let holds_out_rows = settings.holds_out() && settings.split_by == SplitBy::Sequence;
+        if let Some(dataset) = with_val.filter(|_| holds_out_rows) {
+            let message = format!(
+                "{} has a validation split, to which --split-by sequence cannot add rows",
+                dataset.name()
+            );
+            return Err(Error::usage(message, "split by document, or leave out --val"));
+        }
         let outline = Outline {
-            has_val: settings.has_val() || datasets().any(|data| data.split(Split::Val).is_ok()),
+            has_val: settings.has_val() || with_val.is_some(),
             may_leak: true,
             has_bare_ids: datasets().any(Dataset::has_bare_ids),
             has_code_points: tokenizer.is_none(),

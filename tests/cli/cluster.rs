@@ -181,6 +181,7 @@ fn any_settings_and_any_count_of_tasks_give_the_bytes_of_one_process() {
             "",
             "--keep-empty --eos none --pad a",
             "-t char --pad z",
+            "-t cl100k_base",
             "-t cl100k_base --loss-mask",
         ],
         &["", "--dedup exact"],
@@ -403,6 +404,31 @@ fn a_job_with_work_done_gives_way_only_on_request_and_takes_no_other_for_its_own
     sandbox.run("build held.jsonl -o out --overwrite");
     plan.look();
     assert!(plan.missing().len() > 5);
+}
+
+#[test]
+fn a_failure_that_has_healed_does_not_let_other_flags_discard_the_job() {
+    let (sandbox, arguments) = (corpus(), "in --shard-tokens 9000 --tasks 2");
+    let mut plan = Plan::new(&sandbox, arguments, false);
+    let mut failing = plan.task(&("encode".into(), 1));
+    assert!(!failing.args(["--memory", "1M"]).output().unwrap().status.success());
+    sandbox.fails(&format!("plan -o out {arguments}"), 2, &["too little"]);
+    assert!(plan.look().contains("has failed before"));
+    assert!(plan.run_up_to("count"));
+    assert!(!plan.look().contains("has failed"));
+    sandbox.fails(&format!("plan -o out {arguments} -t cl100k_base"), 1, &["--overwrite"]);
+}
+
+#[test]
+fn a_job_whose_last_report_is_lost_is_known_by_its_dataset() {
+    let (sandbox, arguments) = (corpus(), "in --shard-tokens 9000 --tasks 2");
+    let mut plan = Plan::new(&sandbox, arguments, false);
+    assert!(plan.run_up_to(""));
+    let report = sandbox.files("out").into_keys().find(|path| path.ends_with("finish.0"));
+    fs::write(sandbox.path("out").join(report.unwrap()), "").unwrap();
+    plan.look();
+    sandbox.run("build -o one in --shard-tokens 9000");
+    assert_same(&sandbox, arguments);
 }
 
 #[test]

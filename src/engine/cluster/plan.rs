@@ -5,7 +5,7 @@
 //! JOB/given               the tokenizer, any chat templates, and each partition's inputs
 //! JOB/STEP.N              what each task has left
 //! JOB/STEP.N.failed       or its error
-//! JOB/last.failed         the error that was last shown
+//! JOB/STEP.N.shown        an error that has been shown; it counts until the task is done
 //! encoded/KEY             what a task of the first step has left; it outlasts a change to other inputs
 //! claims/JOB.N            the files that a task has begun to upload
 //! ```
@@ -31,8 +31,9 @@ use crate::{Error, Manifest, Result};
 
 pub(super) const PLAN_NAME: &str = "plan.json";
 pub(super) const GIVEN: &str = "given";
-/// What the name of an error ends with.
+/// What the name of an error ends with, before and after it has been shown.
 pub(super) const FAILED: &str = ".failed";
+pub(super) const SHOWN: &str = ".shown";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -123,8 +124,8 @@ impl Plan {
         }
     }
 
-    pub fn failure(&self, step: &str, task: usize) -> String {
-        self.name(&format!("{step}.{task}{FAILED}"))
+    pub fn failure(&self, step: &str, task: usize, ending: &str) -> String {
+        self.name(&format!("{step}.{task}{ending}"))
     }
 
     /// Where the data files for a folder wait. It lies on the disk that they are to stay on.

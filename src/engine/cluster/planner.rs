@@ -73,9 +73,12 @@ pub(crate) fn plan(
             && tasks.is_none_or(|asked| asked == plan.partitions.len())
     };
     let is_finished = |plan: &&Plan| names.contains(&plan.output_name(FINISH, 0));
+    let saved =
+        |plan: &Plan| SharedStore::open(store.root()).map(|own| SavedPlan::new(plan.clone(), own));
     if let Some(plan) = earlier.as_ref().filter(is_same).filter(is_finished) {
-        let saved = SavedPlan::new(plan.clone(), SharedStore::open(store.root())?);
-        if saved.last_report()?.manifest == destination.old_manifest().map(stands_for) {
+        let (saved, published) = (saved(plan)?, destination.old_manifest().map(stands_for));
+        // If the last report is damaged, the dataset itself tells whether it is up to date.
+        if saved.last_report().is_ok_and(|report| report.manifest == published) {
             destination.end_reservation(&plan.path(&store))?;
             drop(destination);
             return saved.close(progress).map(|summary| Planned::Built(summary.into()));
@@ -94,7 +97,7 @@ pub(crate) fn plan(
 
     let draft = Draft { build: &build, identity, destination: &destination };
     let earlier = earlier.as_ref().filter(|plan| !is_finished(plan));
-    let has_failed = names.iter().any(|name| name.ends_with(plan::FAILED));
+    let has_failed = earlier.map(saved).transpose()?.is_some_and(|job| job.has_failed(&names));
     let (plan, shares) = match earlier.filter(is_same) {
         Some(plan) => {
             // The given files are saved anew after a failure, since they may have been its cause.

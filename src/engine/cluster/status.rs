@@ -7,15 +7,13 @@ use serde::Serialize;
 
 use super::exchange::TaskReport;
 use super::failure::{Failure, is_lasting};
-use super::plan::{FAILED, GIVEN, PLAN_NAME, Plan, encoded};
+use super::plan::{FAILED, GIVEN, PLAN_NAME, Plan, SHOWN, encoded};
 use super::shared::{SharedStore, TaskOutput};
 use super::steps::{FINISH, steps};
 use crate::base::hash::Checksum;
 use crate::base::progress::Progress;
 use crate::io::paths::shown;
 use crate::{Error, Result, Summary};
-
-const LAST_FAILURE: &str = "last.failed";
 
 pub(crate) struct SavedPlan {
     plan: Plan,
@@ -73,40 +71,57 @@ impl SavedPlan {
         states.collect()
     }
 
+    /// For each step that is not done, the errors with this ending that its missing tasks have.
+    fn errors(&self, names: &HashSet<String>, ending: &str) -> Vec<Vec<String>> {
+        let unfinished = self.steps_with(names).into_iter().filter(|step| !step.missing.is_empty());
+        let errors_of = |step: StepState| {
+            let all = step.missing.iter().map(|&task| self.plan.failure(&step.name, task, ending));
+            all.filter(|name| names.contains(name)).collect()
+        };
+        unfinished.map(errors_of).collect()
+    }
+
+    /// The errors that have not been shown. Later steps have failed only for want of the first.
+    fn new_errors(&self, names: &HashSet<String>) -> Vec<String> {
+        self.errors(names, FAILED).into_iter().next().unwrap_or_default()
+    }
+
+    /// Whether a task has failed, and has not succeeded since.
+    pub(super) fn has_failed(&self, names: &HashSet<String>) -> bool {
+        !(self.new_errors(names).is_empty() && self.errors(names, SHOWN).concat().is_empty())
+    }
+
     /// The error of the first task that has failed, and whether it would fail in the same way again.
     /// The tasks count as not run then, and so do any that they blame.
     pub fn take_failure(&self) -> Result<Option<(Error, bool)>> {
         let names = HashSet::from_iter(self.store.names()?);
-        let states = self.steps_with(&names);
-        // Later steps have failed only for want of this one.
-        let step = states.iter().find(|step| !step.missing.is_empty());
-        let failed = step
-            .iter()
-            .flat_map(|step| step.missing.iter().map(|&task| self.plan.failure(&step.name, task)));
-        let failed = failed
-            .filter(|name| names.contains(name))
-            .map(|name| Failure::read(&self.store, &name));
-        let failures = Vec::from_iter(failed.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        let failed = self.new_errors(&names);
+        let failures = failed.iter().map(|name| Failure::read(&self.store, name));
+        let failures = Vec::from_iter(failures.collect::<Result<Vec<_>>>()?.into_iter().flatten());
 
         let blamed = HashSet::<_>::from_iter(failures.iter().flat_map(|failure| &failure.blamed));
-        let (last, given) = (self.plan.name(LAST_FAILURE), self.plan.name(GIVEN));
+        let given = self.plan.name(GIVEN);
         // The relay of the first step has passed on what that said.
         let blames_encoding = blamed.iter().any(|name| name.starts_with(&encoded("")));
         let is_forgotten = |name: &String| {
             (blamed.contains(name) && *name != given)
-                || (name.ends_with(FAILED) && *name != last)
+                || name.ends_with(FAILED)
                 || (blames_encoding && *name == self.plan.output_name("encode-relay", 0))
         };
-        failures.first().iter().try_for_each(|first| first.save(&self.store, &last))?;
+        if let Some((name, first)) = failed.first().zip(failures.first()) {
+            first.save(&self.store, &(name.trim_end_matches(FAILED).to_owned() + SHOWN))?;
+        }
         self.store.remove(&Vec::from_iter(names.into_iter().filter(is_forgotten)))?;
         let first = failures.into_iter().next().map(Failure::into_error);
         let would_recur = first.as_ref().is_some_and(is_lasting);
         Ok(first.map(|error| (error, would_recur)))
     }
 
-    /// The error that was last taken.
+    /// An error that was taken earlier, of a task that is still to be done.
     pub fn last_failure(&self) -> Result<Option<Error>> {
-        Ok(Failure::read(&self.store, &self.plan.name(LAST_FAILURE))?.map(Failure::into_error))
+        let shown = self.errors(&HashSet::from_iter(self.store.names()?), SHOWN).concat();
+        let failure = shown.first().map(|name| Failure::read(&self.store, name)).transpose()?;
+        Ok(failure.flatten().map(Failure::into_error))
     }
 
     /// Removes what is left of a finished job's files, and returns its summary.

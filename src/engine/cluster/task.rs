@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::exchange::{TaskReport, run_partition};
 use super::failure::Failure;
-use super::plan::{GIVEN, Plan, stamp_of_datasets, template_key};
+use super::plan::{FAILED, GIVEN, Plan, stamp_of_datasets, template_key};
 use super::shared::{SharedStore, TaskOutput, TaskOutputWriter};
 use super::steps::{self, Before, FINISH, Step, Work};
 use super::{encode, finish};
@@ -84,7 +84,8 @@ pub(crate) fn run_task(
         Err(_) if task.is_done().is_ok_and(|is_done| is_done) => Ok(false),
         Err(error) => {
             // If that fails too, the scheduler's log still has the error.
-            let _ = Failure::of(&error, store.blamed()).save(store, &plan.failure(step, number));
+            let _ = Failure::of(&error, store.blamed())
+                .save(store, &plan.failure(step, number, FAILED));
             Err(error)
         }
     }

@@ -131,14 +131,18 @@ impl SharedStore {
                 .filter_map(|(key, _)| Some(key.strip_prefix(prefix)?.into()))
                 .collect());
         }
-        // Running tasks make and remove files all the while.
-        let files = WalkDir::new(&self.root)
-            .into_iter()
-            .flatten()
-            .filter(|found| found.file_type().is_file());
-        Ok(files
-            .filter_map(|file| Some(shown(file.path().strip_prefix(&self.root).ok()?)))
-            .collect())
+        let mut names = Vec::new();
+        for found in WalkDir::new(&self.root) {
+            match found.map_err(io::Error::from) {
+                // Running tasks make and remove files all the while.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Ok(file) if file.file_type().is_file() => {
+                    names.extend(file.path().strip_prefix(&self.root).ok().map(shown));
+                }
+                other => drop(other.context("read it", &self.root)?),
+            }
+        }
+        Ok(names)
     }
 
     pub fn remove(&self, names: &[String]) -> Result<()> {

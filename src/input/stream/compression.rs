@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::bufread::GzDecoder;
 
 use super::decoders::Windowed;
-use super::{Stream, foreign, skip_zeros};
+use super::{BATCH_BYTES, Stream, foreign, skip_zeros};
 use crate::io::memory::{Claim, Claiming};
 use crate::{Error, Result};
 
@@ -67,8 +67,8 @@ impl Compression {
 
     pub(super) fn decoder(self, compressed: Stream, claim: Claim) -> io::Result<Stream> {
         let compressed = BufReader::with_capacity(READ_BYTES, compressed);
-        Ok(match self {
-            Self::Gzip => Box::new(PaddedGzip(Some(GzDecoder::new(compressed)))),
+        let decoder: Stream = match self {
+            Self::Gzip => Box::new(PaddedGzip::new(compressed)),
             Self::Xz => Box::new(Windowed::xz(compressed, claim)?),
             Self::Zstd => Box::new(Windowed::zstd(compressed, claim)?),
             Self::Bzip2 => {
@@ -76,12 +76,35 @@ impl Compression {
                 claiming.grow_to(BZIP2_BYTES).map_err(io::Error::other)?;
                 Box::new(claiming.over(bzip2::bufread::MultiBzDecoder::new(compressed), 0))
             }
-        })
+        };
+        Ok(Box::new(InBatches { decoder, position: 0 }))
+    }
+}
+
+/// A decoder that meets damage loses the text of that read, so no read goes past the end of a batch.
+struct InBatches<'a> {
+    decoder: Stream<'a>,
+    /// The bytes of the current batch that have been read.
+    position: usize,
+}
+
+impl Read for InBatches<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = buffer.len().min(BATCH_BYTES - self.position);
+        let read = self.decoder.read(&mut buffer[..wanted])?;
+        self.position = (self.position + read) % BATCH_BYTES;
+        Ok(read)
     }
 }
 
 /// Joined gzip streams, with any zeros after them: tar pads what it writes to a pipe or list.
-struct PaddedGzip<R>(Option<GzDecoder<R>>);
+pub(super) struct PaddedGzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> PaddedGzip<R> {
+    pub fn new(compressed: R) -> Self {
+        Self(Some(GzDecoder::new(compressed)))
+    }
+}
 
 impl<R: BufRead> Read for PaddedGzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

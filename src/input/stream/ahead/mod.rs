@@ -3,7 +3,7 @@
 //! A file of many frames, members or blocks is cut into `parts` that are decoded side by side. Any
 //! other gets a `thread` that does nothing but decode it.
 //!
-//! Both ways only ever gain time. Whatever goes wrong in them, the ordinary decoder reads the file
+//! Neither way decides anything. Whatever goes wrong in them, the ordinary decoder reads the file
 //! again and takes over where they stopped. So no text and no error depends on the count of threads.
 
 mod bzip2_blocks;

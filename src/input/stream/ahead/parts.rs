@@ -1,12 +1,17 @@
 //! Decodes the parts of a file side by side, on the pool's idle threads, and gives their text in order.
+//!
+//! Half of the allowed memory is for the queue, and a quarter for a part that is decoded again. The
+//! rest is for two texts that have left the queue, so none may be longer than an eighth.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
+use std::iter::Peekable;
 use std::sync::{Arc, Mutex};
 
 use super::bzip2_blocks::Blocks;
 use super::frames::Frames;
 use super::{Allowance, Compression, Runs, Source};
+use crate::input::stream::compression::PaddedGzip;
 
 /// A part may grow so many times over as it is decoded, or to so many bytes. One that grows more is
 /// decoded again, alone.
@@ -23,20 +28,20 @@ struct Part {
     text: Mutex<Option<io::Result<Vec<u8>>>>,
 }
 
+fn text_limit(compressed: &[u8]) -> usize {
+    (USUAL_GROWTH * compressed.len()).max(MIN_TEXT_LIMIT)
+}
+
+/// A decoder's window takes at most as much as the text.
+fn memory_bytes(compressed: &[u8]) -> usize {
+    compressed.len() + 2 * text_limit(compressed)
+}
+
 impl Part {
-    fn text_limit(&self) -> usize {
-        (USUAL_GROWTH * self.compressed.len()).max(MIN_TEXT_LIMIT)
-    }
-
-    /// A decoder's window takes at most as much as the text.
-    fn memory_bytes(&self) -> usize {
-        self.compressed.len() + 2 * self.text_limit()
-    }
-
     fn decode(&self, limit: usize) -> io::Result<Vec<u8>> {
         let compressed = &self.compressed[..];
         let decoder: Box<dyn Read> = match self.compression {
-            Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
+            Compression::Gzip => Box::new(PaddedGzip::new(compressed)),
             Compression::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
             Compression::Bzip2 => Box::new(bzip2::bufread::BzDecoder::new(compressed)),
             Compression::Xz => unreachable!("liblzma decodes blocks side by side itself"),
@@ -49,7 +54,7 @@ impl Part {
     /// Returns whether it was this call that decoded it.
     fn decode_unless_begun(&self) -> bool {
         let Ok(mut text) = self.text.try_lock() else { return false };
-        text.is_none().then(|| *text = Some(self.decode(self.text_limit()))).is_some()
+        text.is_none().then(|| *text = Some(self.decode(text_limit(&self.compressed)))).is_some()
     }
 }
 
@@ -57,7 +62,7 @@ struct Parts {
     source: Source,
     allowance: Allowance,
     /// `None` until the file is opened.
-    cutter: Option<Cutter>,
+    cutter: Option<Peekable<Cutter>>,
     queue: VecDeque<Arc<Part>>,
     /// The bytes of the parts that have left the queue. Only those count as progress.
     done_bytes: u64,
@@ -72,34 +77,40 @@ pub(super) fn runs(source: &Source, allowance: Allowance) -> Option<Runs> {
         done_bytes: 0,
     };
     let runs = std::iter::from_fn(move || parts.next_text().transpose());
-    (!matches!(source.compression, Compression::Xz)).then(|| Box::new(runs) as Runs)
+    let has_memory = allowance.memory_bytes / 8 >= MIN_TEXT_LIMIT as u64;
+    (has_memory && !matches!(source.compression, Compression::Xz)).then(|| Box::new(runs) as Runs)
 }
 
 impl Parts {
-    /// Half of the memory is for the queue. The other is for one part more, or one that is decoded again.
-    fn half_of_memory(&self) -> usize {
-        usize::try_from(self.allowance.memory_bytes / 2).unwrap_or(usize::MAX)
+    fn eighth_of_memory(&self) -> usize {
+        usize::try_from(self.allowance.memory_bytes).unwrap_or(usize::MAX) / 8
+    }
+
+    fn open_cutter(&self) -> io::Result<Cutter> {
+        let file = self.source.stored.open(0..u64::MAX)?;
+        let max_bytes = self.eighth_of_memory() / USUAL_GROWTH;
+        Ok(match self.source.compression {
+            Compression::Bzip2 => Box::new(Blocks::new(file)),
+            compression => Box::new(Frames::new(file, compression, max_bytes)),
+        })
+    }
+
+    /// The next part of the file, if the queue has room for it.
+    fn cut(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let used = self.queue.iter().map(|part| memory_bytes(&part.compressed)).sum();
+        let free = (4 * self.eighth_of_memory()).saturating_sub(used);
+        let cutter = match &mut self.cutter {
+            Some(cutter) => cutter,
+            None => self.cutter.insert(self.open_cutter()?.peekable()),
+        };
+        let must_wait = |compressed: &Vec<u8>| used > 0 && memory_bytes(compressed) > free;
+        cutter.next_if(|next| !next.as_ref().is_ok_and(must_wait)).transpose()
     }
 
     fn fill_queue(&mut self) -> io::Result<()> {
-        let (memory_bytes, compression) = (self.half_of_memory(), self.source.compression);
-        let cutter = match &mut self.cutter {
-            Some(cutter) => cutter,
-            None => self.cutter.insert(match compression {
-                Compression::Bzip2 => Box::new(Blocks::new(self.source.stored.open(0..u64::MAX)?)),
-                _ => {
-                    let max_bytes = memory_bytes / (1 + 2 * USUAL_GROWTH);
-                    Box::new(Frames::new(
-                        self.source.stored.open(0..u64::MAX)?,
-                        compression,
-                        max_bytes,
-                    ))
-                }
-            }),
-        };
+        let compression = self.source.compression;
         while self.queue.len() < 2 * self.allowance.threads
-            && self.queue.iter().map(|part| part.memory_bytes()).sum::<usize>() < memory_bytes
-            && let Some(compressed) = cutter.next().transpose()?
+            && let Some(compressed) = self.cut()?
         {
             let part = Arc::new(Part { compressed, compression, text: Mutex::default() });
             // The task may wait for long if no thread is idle, so it holds no memory meanwhile.
@@ -125,9 +136,9 @@ impl Parts {
         {}
         // What is left in its place keeps the part's task from decoding it again.
         let decoded = first.text.lock().unwrap().replace(Ok(Vec::new()));
-        match decoded.unwrap_or_else(|| first.decode(first.text_limit())) {
+        match decoded.unwrap_or_else(|| first.decode(text_limit(&first.compressed))) {
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
-                first.decode(self.half_of_memory() / 2).map(Some)
+                first.decode(self.eighth_of_memory()).map(Some)
             }
             text => text.map(Some),
         }

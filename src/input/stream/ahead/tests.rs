@@ -65,6 +65,25 @@ fn the_decoders_own_thread_reads_all_streams() {
 }
 
 #[test]
+fn padding_after_a_stream_is_no_failure_where_the_format_allows_it() {
+    let text = noise(400_000);
+    let padded = |compression, zeros| {
+        let file = [compressed(compression, &text), vec![0; zeros]].concat().repeat(2);
+        Source { stored: Stored::Memory(file.into()), compression, furthest: Arc::default() }
+    };
+    let gzip = padded(Compression::Gzip, 1001);
+    for runs in [
+        parts::runs(&gzip, ALLOWANCE),
+        thread::runs(&gzip, ALLOWANCE),
+        thread::runs(&padded(Compression::Xz, 1000), ALLOWANCE),
+    ] {
+        assert!(all_of(runs).concat() == text.repeat(2));
+    }
+    let mut runs = thread::runs(&padded(Compression::Xz, 1001), ALLOWANCE).unwrap();
+    assert!(runs.any(|run| run.is_err()));
+}
+
+#[test]
 fn a_header_that_occurs_within_a_member_loses_nothing() {
     // This member is stored as it is, and has what looks like another in its middle.
     let inner = [noise(300_000), compressed(Compression::Gzip, b"inner"), noise(1000)].concat();

@@ -1,12 +1,14 @@
 //! Decodes a file on a thread that does nothing else. liblzma adds threads for the blocks of xz.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use liblzma::bufread::XzDecoder;
 use liblzma::stream::MtStreamBuilder;
 
 use super::{Allowance, BATCH_BYTES, Compression, Runs, Source};
+use crate::input::stream::compression::PaddedGzip;
+use crate::input::stream::skip_zeros;
 
 const QUEUED_RUNS: usize = 8;
 
@@ -42,21 +44,27 @@ fn decode(source: &Source, allowance: Allowance, sender: &Sender) -> io::Result<
     let mut compressed = BufReader::with_capacity(BATCH_BYTES, source.open()?);
     let window_bytes = allowance.memory_bytes / 2;
     match source.compression {
-        Compression::Gzip => send(flate2::bufread::MultiGzDecoder::new(compressed), sender),
+        Compression::Gzip => send(PaddedGzip::new(compressed), sender),
         Compression::Zstd => {
             let mut decoder = zstd::Decoder::with_buffer(compressed)?;
             decoder.window_log_max(window_bytes.ilog2().min(30))?;
             send(decoder, sender)
         }
-        _ => {
-            while !compressed.fill_buf()?.is_empty() {
-                let mut builder = MtStreamBuilder::new();
-                builder.threads(allowance.threads.min(1024) as u32);
-                let stream = builder.memlimit_threading(window_bytes).memlimit_stop(window_bytes);
-                send(XzDecoder::new_stream(&mut compressed, stream.decoder()?), sender)?;
+        Compression::Xz => loop {
+            let mut builder = MtStreamBuilder::new();
+            builder.threads(allowance.threads.min(1024) as u32);
+            let stream = builder.memlimit_threading(window_bytes).memlimit_stop(window_bytes);
+            send(XzDecoder::new_stream(&mut compressed, stream.decoder()?), sender)?;
+            // The format allows zeros after a stream, four at a time.
+            let mut rest = compressed.by_ref().take(u64::MAX);
+            let has_more = skip_zeros(&mut rest)?;
+            if !(u64::MAX - rest.limit()).is_multiple_of(4) {
+                return Err(io::ErrorKind::InvalidData.into());
+            } else if !has_more {
+                return Ok(());
             }
-            Ok(())
-        }
+        },
+        Compression::Bzip2 => unreachable!("bzip2 always has blocks"),
     }
 }
 

@@ -199,12 +199,20 @@ impl<'a> Tokens<'a> {
                 &all[places.start as usize * unit.bytes()..places.end as usize * unit.bytes()],
             ),
             Storage::Chunks(chunks) => {
+                // A shuffled document is far from the last, so it is fetched while that is appended.
+                let mut fetched: &[u8] = &[];
                 for part in layouts[split].parts_of(tokens)? {
-                    match part?.item {
-                        item if item.is_padding() => append(&padding.repeat(item.length as usize)),
-                        item => append(units_in(chunks, item.address, item.length, unit)),
+                    let item = part?.item;
+                    if item.is_padding() {
+                        append(std::mem::take(&mut fetched));
+                        append(&padding.repeat(item.length as usize));
+                    } else {
+                        let units = units_in(chunks, item.address, item.length, unit);
+                        tokmill_encode::prefetch_start(units);
+                        append(std::mem::replace(&mut fetched, units));
                     }
                 }
+                append(fetched);
             }
         }
         Ok(())

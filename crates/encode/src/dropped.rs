@@ -16,32 +16,43 @@ fn occurs_in_utf8(byte: &u8) -> bool {
 
 /// The bytes that a byte-level vocabulary lacks.
 pub(crate) struct MissingBytes {
-    is_missing: [bool; 256],
+    is_missing: Box<[bool; 256]>,
     /// A range around the letters in which no byte is missing, so most blocks need no look-up.
     complete: RangeInclusive<u8>,
 }
 
 impl MissingBytes {
-    /// Returns `None` if no text can hold any of these bytes.
+    /// Returns `None` if there are none.
     pub fn new(missing: &[u8]) -> Option<Self> {
-        let missing = Vec::from_iter(missing.iter().copied().filter(occurs_in_utf8));
-        let below = missing.iter().filter(|&&byte| byte <= b'a').max();
-        let above = missing.iter().filter(|&&byte| byte > b'a').min();
+        let in_text = Vec::from_iter(missing.iter().copied().filter(occurs_in_utf8));
+        let below = in_text.iter().filter(|&&byte| byte <= b'a').max();
+        let above = in_text.iter().filter(|&&byte| byte > b'a').min();
         (!missing.is_empty()).then(|| Self {
-            is_missing: std::array::from_fn(|byte| missing.contains(&(byte as u8))),
+            is_missing: std::array::from_fn(|byte| missing.contains(&(byte as u8))).into(),
             complete: below.map_or(0, |byte| byte + 1)..=above.map_or(u8::MAX, |byte| byte - 1),
         })
     }
 
+    /// False if it lacks only bytes that UTF-8 never has.
+    pub fn may_be_in_text(&self) -> bool {
+        self.complete != (0..=u8::MAX)
+    }
+
     pub fn count_in(&self, text: &str) -> u64 {
         let (low, high) = (*self.complete.start(), *self.complete.end());
+        // Line breaks are the one common byte below the letters.
+        let harmless = if self.has(b'\n') { low } else { b'\n' };
+        let is_outside = |byte: u8| (byte < low) & (byte != harmless) | (byte > high);
         // With no early exit, the compiler tests a whole block at once.
-        let is_suspect = |block: &&[u8; 32]| {
-            block.iter().fold(false, |any, &byte| any | (byte < low) | (byte > high))
-        };
+        let is_suspect =
+            |block: &&[u8; 32]| block.iter().fold(false, |any, &byte| any | is_outside(byte));
         let (blocks, rest) = text.as_bytes().as_chunks();
         let suspects = blocks.iter().filter(is_suspect).flatten().chain(rest);
-        suspects.filter(|&&byte| self.is_missing[usize::from(byte)]).count() as u64
+        suspects.filter(|&&byte| self.has(byte)).count() as u64
+    }
+
+    pub fn has(&self, byte: u8) -> bool {
+        self.is_missing[usize::from(byte)]
     }
 }
 

@@ -2,9 +2,22 @@
 
 use std::ops::Range;
 
-use tokenizers::{ModelWrapper, NormalizedString, Normalizer, PostProcessorWrapper};
+use tokenizers::models::bpe::BPE;
+use tokenizers::{
+    DecoderWrapper, ModelWrapper, NormalizedString, Normalizer, NormalizerWrapper,
+    PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl,
+};
 
 use crate::{Error, SpecialText, Width};
+
+/// With the model's type given, the library parses it without first making two copies of its JSON.
+type BpeTokenizer = TokenizerImpl<
+    BPE,
+    NormalizerWrapper,
+    PreTokenizerWrapper,
+    PostProcessorWrapper,
+    DecoderWrapper,
+>;
 
 /// Loads a tokenizer.json with its template and dropout switched off.
 ///
@@ -12,10 +25,14 @@ use crate::{Error, SpecialText, Width};
 /// their ids.
 pub(crate) fn load(
     json: &str,
+    is_bpe: bool,
     special_text: SpecialText,
     replace_model: impl FnOnce(&mut tokenizers::Tokenizer) -> Result<(), Error>,
 ) -> Result<tokenizers::Tokenizer, Error> {
-    let mut tokenizer: tokenizers::Tokenizer = guarded(|| json.parse())?;
+    let mut tokenizer: tokenizers::Tokenizer = match is_bpe {
+        true => guarded(|| json.parse::<BpeTokenizer>())?.into(),
+        false => guarded(|| json.parse())?,
+    };
     replace_model(&mut tokenizer)?;
     // We add the frame ourselves, and it would trim the spaces off offsets.
     tokenizer.with_post_processor(None::<PostProcessorWrapper>);

@@ -145,3 +145,8 @@ pub(crate) fn prefetch_at<T>(values: &[T], index: usize) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
+
+/// Starts loading the first kilobyte of `bytes`. The processor follows on by itself once they are read.
+pub fn prefetch_start(bytes: &[u8]) {
+    (0..bytes.len().min(1024)).step_by(64).for_each(|at| prefetch_at(bytes, at));
+}

@@ -7,13 +7,14 @@ use foldhash::HashMap;
 use super::{Encoded, Workspace};
 use crate::Width;
 use crate::cpu::Cpu;
+use crate::dropped::MissingBytes;
 use crate::merge::{Batch, Merge, Merges, PREFETCHED_MERGES, Queue};
 use crate::vocabulary::Vocabulary;
 
 pub(crate) struct ByteBpe {
     byte_ids: Box<[u32; 256]>,
     /// The bytes that have no token. The reference leaves them out of the text.
-    pub missing: Vec<u8>,
+    pub missing: Option<MissingBytes>,
     merges: Merges,
     /// Pre-tokens that are one id, although merging would not give it.
     whole_tokens: HashMap<Box<[u8]>, u32>,
@@ -23,7 +24,7 @@ impl ByteBpe {
     fn new(tokens: &Vocabulary, merges: Merges) -> Self {
         Self {
             byte_ids: tokens.byte_ids().map(Option::unwrap_or_default).into(),
-            missing: tokens.missing_bytes(),
+            missing: MissingBytes::new(&tokens.missing_bytes()),
             merges,
             whole_tokens: HashMap::default(),
         }
@@ -117,7 +118,7 @@ impl ByteBpe {
         width: Width,
         out: &mut Encoded,
     ) {
-        let takes_characters = self.merges.knows_many_characters() && self.missing.is_empty();
+        let takes_characters = self.merges.knows_many_characters() && self.missing.is_none();
         self.merges.merge(cpu, queue, width, out, |batch| {
             for pretoken in pretokens {
                 ids.clear();
@@ -137,10 +138,11 @@ impl ByteBpe {
 
     #[inline]
     fn known_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let is_known = |byte: &u8| !self.missing.contains(byte);
-        match self.missing.is_empty() || bytes.iter().all(is_known) {
-            true => bytes.into(),
-            false => bytes.iter().copied().filter(is_known).collect(),
+        match &self.missing {
+            Some(missing) if bytes.iter().any(|&byte| missing.has(byte)) => {
+                bytes.iter().copied().filter(|&byte| !missing.has(byte)).collect()
+            }
+            _ => bytes.into(),
         }
     }
 }

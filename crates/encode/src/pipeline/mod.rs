@@ -10,7 +10,6 @@ use std::sync::Arc;
 use crate::added::{AddedToken, AddedTokens, Part};
 use crate::cache::{Cache, SharedCache};
 use crate::cpu::Cpu;
-use crate::dropped::MissingBytes;
 use crate::model::{Encoded, Model, Workspace};
 use crate::normalize::{Buffers, Step};
 use crate::split::{Cuts, Marks, MeterCache, Pattern, RegexChain, RegexSplitter, Split};
@@ -56,7 +55,6 @@ pub(crate) struct Pipeline {
     pub model: Model,
     pub tokens: Tokens,
     width: Width,
-    missing: Option<MissingBytes>,
 }
 
 /// What one thread needs to encode.
@@ -86,10 +84,6 @@ impl Pipeline {
         let Definition { normalizer, spacing, splitter, model, tokens, added } = definition;
         let (after, before) = added.into_iter().partition(|token| token.normalized);
         Ok(Self {
-            missing: match &model {
-                Model::Bytes(model) => MissingBytes::new(&model.missing),
-                _ => None,
-            },
             width: Width::for_max_id(tokens.max_id()),
             added_before_normalizing: AddedTokens::new(before, special_text)?,
             added_after_normalizing: AddedTokens::new(after, special_text)?,
@@ -123,7 +117,11 @@ impl Pipeline {
 
     /// How many bytes of `text`, once it is normalized, get no token.
     pub fn dropped_bytes(&self, text: &str) -> u64 {
-        let Some(missing) = &self.missing else { return 0 };
+        let Model::Bytes(model) = &self.model else { return 0 };
+        let Some(missing) = model.missing.as_ref().filter(|missing| missing.may_be_in_text())
+        else {
+            return 0;
+        };
         if self.normalizer.is_empty() && missing.count_in(text) == 0 {
             return 0;
         }
@@ -147,12 +145,17 @@ impl Pipeline {
         match &self.splitter {
             Splitter::Pattern(pattern) => self.encode_cached(*pattern, text, words, out),
             Splitter::Cuts(cuts) => self.encode_cached(&**cuts, text, words, out),
-            Splitter::Whole => self.encode_uncached(&mut [text].into_iter(), words, out),
+            Splitter::Whole => {
+                self.encode_uncached(&mut [text].into_iter(), words.cpu, &mut words.workspace, out)
+            }
             // An oracle must not rely on the cache.
             Splitter::Regex(regex) if matches!(self.model, Model::Tiktoken(_)) => {
-                let pretokens: Vec<_> =
-                    regex.split(text, &mut words.meter).collect::<Result<_, _>>()?;
-                self.encode_uncached(&mut pretokens.into_iter(), words, out);
+                let (split, mut failure) = (regex.split(text, &mut words.meter), None);
+                let mut pretokens =
+                    split.map_while(|one| one.map_err(|error| failure = Some(error)).ok());
+                self.encode_uncached(&mut pretokens, words.cpu, &mut words.workspace, out);
+                drop(pretokens);
+                return failure.map_or(Ok(()), Err);
             }
             Splitter::Regex(regex) => {
                 let (mut marks, mut end) = (Marks::new(text.len()), 0);
@@ -170,11 +173,12 @@ impl Pipeline {
     fn encode_uncached(
         &self,
         pretokens: &mut dyn Iterator<Item = &str>,
-        words: &mut Words,
+        cpu: Cpu,
+        workspace: &mut Workspace,
         out: &mut Vec<u8>,
     ) {
         Encoded::appending_to(out, |out| {
-            self.model.encode(words.cpu, pretokens, &mut words.workspace, self.width, out)
+            self.model.encode(cpu, pretokens, workspace, self.width, out)
         });
     }
 

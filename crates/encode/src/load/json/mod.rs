@@ -140,7 +140,10 @@ fn on_library(
     let mut used = members(json)?;
     used.retain(|key, _| !["truncation", "padding", "role_to_token"].contains(&key.as_str()));
     let used = serde_json::to_string(&used).map_err(Error::new)?;
-    library::load(&used, special_text, |tokenizer| hidden.apply(json, &file.model, tokenizer))
+    let is_bpe = file.model.kind.as_deref() == Some("BPE");
+    library::load(&used, is_bpe, special_text, |tokenizer| {
+        hidden.apply(json, &file.model, tokenizer)
+    })
 }
 
 /// Appends each token to the file's added ones, or marks the one that has its text as special.

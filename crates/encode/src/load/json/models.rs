@@ -6,7 +6,7 @@ use super::Declined::{self, Broken, NotCovered};
 use super::ModelFields;
 use super::hidden::Hidden;
 use super::lists::{MergeText, Text, Vocab};
-use super::seams::Seams;
+use super::seams::{Seams, join_tokens};
 use super::steps::Division;
 use crate::added::AddedToken;
 use crate::merge::{ID_LIMIT, Merge, NO_MERGE};
@@ -160,9 +160,11 @@ fn ignoring_merges(
     hidden: &Hidden,
 ) -> Result<ByteBpe, Declined> {
     let listed = listed(model)?;
-    let ((ranked, used), seams) =
-        join(|| ByteBpe::derived(tokens, |_| true), || Seams::of(listed, ids, tokens));
-    let Some(seams) = seams else {
+    let (((ranked, used), seams), are_sound) = join(
+        || (ByteBpe::derived(tokens, |_| true), Seams::of(listed, tokens)),
+        || join_tokens(listed, ids),
+    );
+    let Some(seams) = seams.filter(|_| are_sound) else {
         return Ok(ByteBpe::preferring_whole(tokens, &merges(model, ids, hidden)?));
     };
     if used.into_iter().zip(0..).all(|(left, id)| left == 0 || seams.has(id, left)) {

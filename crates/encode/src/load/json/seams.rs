@@ -16,18 +16,11 @@ pub(super) struct Seams {
 }
 
 impl Seams {
-    /// `None` unless the merges join tokens into tokens, in the order of their ids.
-    pub fn of(merges: &[MergeText], ids: &Ids, tokens: &Vocabulary) -> Option<Self> {
+    /// `None` unless the merges make tokens, in the order of their ids.
+    pub fn of(merges: &[MergeText], tokens: &Vocabulary) -> Option<Self> {
         let (mut lengths, mut starts) = (Vec::with_capacity(merges.len()), vec![0]);
-        // A short token is looked up by value, which spares a trip to memory for its text.
-        let short: HashSet<_> = ids.keys().filter_map(|token| packed(token)).collect();
-        let is_token =
-            |half| packed(half).map_or_else(|| ids.contains_key(half), |key| short.contains(&key));
         let (mut id, mut joined) = (0, Vec::new());
         for (left, right) in merges.iter().filter_map(MergeText::halves) {
-            if ![left, right].iter().all(|half| is_token(half)) {
-                return None;
-            }
             joined.clear();
             let (left, _) = (append(left, &mut joined)?, append(right, &mut joined)?);
             while tokens.bytes(id) != joined {
@@ -43,6 +36,18 @@ impl Seams {
     pub fn has(&self, id: u32, left_bytes: usize) -> bool {
         self.lengths[self.starts[id as usize]..self.starts[id as usize + 1]].contains(&left_bytes)
     }
+}
+
+/// Whether both halves of each merge are tokens.
+pub(super) fn join_tokens(merges: &[MergeText], ids: &Ids) -> bool {
+    // A short token is looked up by value, which spares a trip to memory for its text.
+    let short: HashSet<_> = ids.keys().filter_map(|token| packed(token)).collect();
+    let is_token =
+        |half| packed(half).map_or_else(|| ids.contains_key(half), |key| short.contains(&key));
+    merges
+        .iter()
+        .filter_map(MergeText::halves)
+        .all(|(left, right)| is_token(left) && is_token(right))
 }
 
 /// The bytes of a text of at most seven, after a bit that tells its length.

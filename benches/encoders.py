@@ -62,7 +62,8 @@ def tokenizers(tokenizer: str, files: list[str]) -> Encoder:
     from tokenizers import Tokenizer
 
     def encode() -> Iterator[Any]:
-        compiled = Tokenizer.from_file(tokenizer).compile()
+        # The type checker knows only version 0.23.
+        compiled = Tokenizer.from_file(tokenizer).compile()  # type: ignore[attr-defined]
         options = {"add_special_tokens": False, "encode_special_tokens": True}
         for batch in batches:
             yield compiled.encode_batch(batch, truncation=None, padding=None, **options)

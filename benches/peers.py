@@ -1,4 +1,4 @@
-"""Runs one whole pipeline once, and saves how long its work took. Python's start and imports do not count.
+"""Runs one whole pipeline once, and saves how long its work took, without imports.
 
 Usage: peers.py PEER TOKENIZER THREADS OUTPUT_FOLDER FILE...
 """

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Vocabulary;
+use super::{Vocabulary, width_of};
 use crate::base::hash::Checksum;
 use crate::base::progress::Progress;
 use crate::io::stored::Stored;
@@ -17,7 +17,7 @@ use crate::work::Provenance;
 use crate::{Manifest, Result, dataset};
 
 /// Builds between releases have one version, so this changes with the layout of the work.
-pub(crate) const WORK_VERSION: u32 = 4;
+pub(crate) const WORK_VERSION: u32 = 5;
 
 pub(crate) struct Identity<'a> {
     settings: &'a Settings,
@@ -114,6 +114,7 @@ impl<'a> Identity<'a> {
             "program": [env!("CARGO_PKG_VERSION"), WORK_VERSION, cfg!(target_endian = "big")],
             "settings": settings.for_encoding(),
             "text format": (!settings.format.is_tokenized()).then_some(settings.format),
+            "id bytes": width_of(self.vocabulary).bytes(),
             "has mask": settings.has_mask(),
             "conversations": of_conversations,
             "tokenizer": [info, self.shared_stamp.hex()],

@@ -122,9 +122,9 @@ impl<'a> Setup<'a> {
 pub(crate) struct Remarks {
     /// How many samples the self-check compares with the reference.
     pub checked_samples: u64,
-    /// Those of them that it has put off: of plain text, and of conversations.
+    /// Those of them that it has put off.
     #[serde(skip)]
-    pub put_off: [Vec<self_check::Sample>; 2],
+    pub put_off: Vec<self_check::Sample>,
     pub slow_engine_reason: Option<String>,
     pub idle_settings: IdleSettings,
 }

@@ -3,8 +3,8 @@
 //! Samples wait until the run has proved to be large. The thread that takes the next one then loads
 //! the oracle while the others go on, and from there each thread checks its own.
 //!
-//! While the log is in memory alone, no wrong id could outlast the run. So the samples wait on, and
-//! a run that ends that soon checks them while it writes, when threads are waiting for the disk.
+//! While the log is in memory alone, no wrong id could outlast the run. So some hundreds of samples
+//! wait on, and a run that ends that soon checks them while it writes, when threads wait for the disk.
 //!
 //! The tasks of a cluster have about equal shares, so each starts at its share of a large run. In a
 //! large job at least one of them gets that far, however the input is divided.
@@ -21,10 +21,12 @@ use crate::io::memory::Budget;
 use crate::work::Log;
 use crate::{Error, Result, Tokenizer};
 
-/// The oracles are about a hundred times slower than we are, so this takes about 2% of the time.
+/// The oracles are up to a hundred times slower than we are, so this takes about 1% of the time.
 pub(crate) const SAMPLE_BYTES: usize = 4 << 10;
 const BYTES_PER_SAMPLE: u64 = 16_000_000;
 const LARGE_RUN_BYTES: u64 = 1_000_000_000;
+/// So many samples are checked within a fraction of a second, which a signal may have to wait for.
+const MAX_PUT_OFF_SAMPLES: usize = 256;
 /// A thread tells the check of its text in steps of at most this size.
 const REPORT_BYTES: u64 = 1 << 20;
 
@@ -46,13 +48,14 @@ pub(crate) struct SelfCheck<'a> {
     pub tokenizer: &'a Tokenizer,
     budget: &'a Arc<Budget>,
     pub progress: &'a Progress,
-    /// Where the ids go, if they go anywhere.
+    /// Where the ids go, if samples may be put off for as long as that is in memory alone.
     log: Option<&'a Log>,
     /// So much text proves that the whole job is large.
     start_bytes: u64,
     text_bytes: AtomicU64,
-    /// `None` once they are checked.
+    /// `None` once the oracle is loaded.
     waiting: Mutex<Option<Vec<Sample>>>,
+    has_begun_loading: AtomicBool,
     oracle: OnceLock<tokmill_encode::Tokenizer>,
     checked: AtomicU64,
     has_failed: AtomicBool,
@@ -68,7 +71,8 @@ impl<'a> SelfCheck<'a> {
         progress: &'a Progress,
         log: Option<&'a Log>,
     ) -> Self {
-        let (text_bytes, oracle, checked, has_failed, failure) = Default::default();
+        let (text_bytes, has_begun_loading, oracle, checked, has_failed, failure) =
+            Default::default();
         let waiting = Mutex::new((!tokenizer.engine.uses_library()).then(Vec::new));
         Self {
             tokenizer,
@@ -78,6 +82,7 @@ impl<'a> SelfCheck<'a> {
             start_bytes: LARGE_RUN_BYTES.div_ceil(tasks as u64),
             text_bytes,
             waiting,
+            has_begun_loading,
             oracle,
             checked,
             has_failed,
@@ -111,10 +116,11 @@ impl<'a> SelfCheck<'a> {
         if let Some(failure) = self.failure.lock().unwrap().take() {
             return Err(failure);
         }
-        let mut put_off = self.take_if_large(|| true).unwrap_or_default();
-        if !put_off.is_empty() && !self.may_wait() {
-            self.load_and_check(&std::mem::take(&mut put_off))?;
+        if self.has_samples_of_large_run() && !self.may_wait() {
+            self.load_and_check()?;
         }
+        let put_off =
+            if self.has_samples_of_large_run() { self.take_waiting() } else { Vec::new() };
         // Freeing an oracle takes as long as some of the steps that follow.
         if let Some(oracle) = self.oracle.take() {
             rayon::spawn(|| drop(oracle));
@@ -122,29 +128,41 @@ impl<'a> SelfCheck<'a> {
         Ok(Checked { count: self.checked.load(Relaxed), put_off })
     }
 
-    fn may_wait(&self) -> bool {
-        let fits = self.tokenizer.engine.oracle_bytes() <= self.budget.spare_bytes();
-        fits && self.log.is_some_and(Log::is_young_and_unsaved)
+    fn waiting_count(&self) -> usize {
+        self.waiting.lock().unwrap().as_ref().map_or(0, Vec::len)
     }
 
-    /// Takes the samples that wait, if the run has proved to be large and they are due.
-    fn take_if_large(&self, is_due: impl Fn() -> bool) -> Option<Vec<Sample>> {
-        let is_large = self.text_bytes.load(Relaxed) >= self.start_bytes;
-        self.waiting.lock().unwrap().take_if(|_| is_large && is_due())
+    fn take_waiting(&self) -> Vec<Sample> {
+        self.waiting.lock().unwrap().take().unwrap_or_default()
+    }
+
+    fn has_samples_of_large_run(&self) -> bool {
+        self.text_bytes.load(Relaxed) >= self.start_bytes && self.waiting_count() > 0
+    }
+
+    fn may_wait(&self) -> bool {
+        self.tokenizer.engine.oracle_bytes() <= self.budget.spare_bytes()
+            && self.waiting_count() < MAX_PUT_OFF_SAMPLES
+            && self.log.is_some_and(Log::is_in_memory_alone)
     }
 
     fn check_or_keep(&self, sample: Sample) -> Result<()> {
-        if let Some(oracle) = self.oracle.get() {
-            return self.check(oracle, &sample);
+        let mut waiting = self.waiting.lock().unwrap();
+        let Some(samples) = &mut *waiting else {
+            drop(waiting);
+            return self.oracle.get().map_or(Ok(()), |oracle| self.check(oracle, &sample));
+        };
+        samples.push(sample);
+        drop(waiting);
+        let is_due = self.has_samples_of_large_run() && !self.may_wait();
+        match is_due && !self.has_begun_loading.swap(true, Relaxed) {
+            true => self.load_and_check(),
+            false => Ok(()),
         }
-        if let Some(waiting) = &mut *self.waiting.lock().unwrap() {
-            waiting.push(sample);
-        }
-        let due = self.take_if_large(|| !self.may_wait());
-        due.map_or(Ok(()), |samples| self.load_and_check(&samples))
     }
 
-    fn load_and_check(&self, samples: &[Sample]) -> Result<()> {
+    /// Checks the samples that wait, with those that other threads take while the oracle loads.
+    fn load_and_check(&self) -> Result<()> {
         // An oracle that fits in the slack stays. A larger one must not hold up other claims for long.
         let bytes = self.tokenizer.engine.oracle_bytes();
         let (stays, name) = (bytes <= self.budget.spare_bytes(), self.tokenizer.name.as_str());
@@ -153,16 +171,14 @@ impl<'a> SelfCheck<'a> {
             Err(Error::Memory { message, hint }) => {
                 self.progress
                     .notice(format!("no sample of the ids is checked, since {message}; {hint}"));
+                self.take_waiting();
                 return Ok(());
             }
             claimed => claimed?,
         }
-        let oracle = self.tokenizer.oracle()?;
-        samples.iter().try_for_each(|sample| self.check(&oracle, sample))?;
-        if stays {
-            self.oracle.get_or_init(|| oracle);
-        }
-        Ok(())
+        let loaded = self.tokenizer.oracle()?;
+        let oracle = if stays { self.oracle.get_or_init(|| loaded) } else { &loaded };
+        self.take_waiting().iter().try_for_each(|sample| self.check(oracle, sample))
     }
 
     fn check(&self, oracle: &tokmill_encode::Tokenizer, sample: &Sample) -> Result<()> {

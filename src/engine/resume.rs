@@ -1,6 +1,6 @@
 //! Takes a job from wherever an earlier run left it to a published dataset.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Summary;
 use super::destination::Destination;
@@ -15,7 +15,7 @@ use crate::work::{Log, WorkFolder};
 use crate::{Dataset, Error, Manifest, Result};
 
 /// A signal ends a run within two seconds, of which saving its log may take so much.
-const SAVING_TIME_AFTER_SIGNAL: Duration = Duration::from_millis(1200);
+const SAVING_TIME_AFTER_SIGNAL: Duration = Duration::from_millis(1000);
 
 /// Calls `stage` unless the dataset is there already, and publishes what that has staged.
 pub(super) fn publish(
@@ -149,11 +149,12 @@ impl Run<'_> {
             }
             Err(error) => {
                 if matches!(error, Error::Interrupted) {
-                    log.save(SAVING_TIME_AFTER_SIGNAL)?;
+                    let started = Instant::now();
+                    log.save(|| started.elapsed() < SAVING_TIME_AFTER_SIGNAL)?;
                     identity.tell_unversioned(progress);
-                } else if log.is_past_its_start() {
+                } else if log.is_past_its_start() && !error.is_full_disk() {
                     // The first error is the one to report. A later run checks what was saved.
-                    let _ = log.save(Duration::MAX);
+                    let _ = log.save(|| progress.interrupt.check().is_ok());
                 }
                 if log.folder.is_kept() {
                     self.tell_kept();

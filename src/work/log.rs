@@ -27,7 +27,7 @@ use crate::io::spill::{Scratch, SpillVec};
 use crate::job::{Amount, Job};
 
 /// A run that is shorter than the first of these is repeated sooner than its work is saved. No run
-/// goes for longer than the second without saving.
+/// encodes for longer than the second without saving.
 const UNSAVED_TIME: Range<Duration> = Duration::from_secs(3)..Duration::from_secs(60);
 /// Between the two, a run saves if it makes fewer bytes a second than this. For a faster one, writing
 /// every token twice would cost more than a crash is likely to.
@@ -195,9 +195,9 @@ impl Log {
             > or_tiny(if is_cheap { UNSAVED_TIME.start } else { UNSAVED_TIME.end }, Duration::ZERO)
     }
 
-    /// Whether a crash would leave nothing of it, and would lose no more than a short run.
-    pub fn is_young_and_unsaved(&self) -> bool {
-        self.mode() == Mode::Memory && self.started.elapsed() < UNSAVED_TIME.end
+    /// Whether a crash would leave nothing of it.
+    pub fn is_in_memory_alone(&self) -> bool {
+        self.mode() == Mode::Memory
     }
 
     /// Whether it has run for long enough that a failure should leave its work behind.
@@ -205,17 +205,16 @@ impl Log {
         self.started.elapsed() > UNSAVED_TIME.start
     }
 
-    /// Ends the log, and puts it on disk if a later run could use it. What is not saved within
-    /// `time` is left out.
-    pub fn save(&self, time: Duration) -> Result<()> {
+    /// Ends the log, and puts it on disk if a later run could use it. The chunks that remain once
+    /// `has_time` is false are left out.
+    pub fn save(&self, has_time: impl Fn() -> bool + Sync) -> Result<()> {
         if !self.provenance.may_resume || self.bytes() == 0 || self.folder.is_spoiled() {
             return Ok(());
         }
-        self.folder.keep(true);
-        let started = Instant::now();
+        self.set_mode(Mode::Both);
         let save_own = |appender: &Mutex<Appender>| {
             let chunks = &mut appender.lock().unwrap().chunks;
-            let in_time = chunks.iter_mut().take_while(|_| started.elapsed() < time);
+            let in_time = chunks.iter_mut().take_while(|_| has_time());
             in_time.flat_map(Chunk::spools).try_for_each(|spool| spool.save())
         };
         parallel::map(&self.appenders, save_own).map(drop)

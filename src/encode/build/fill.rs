@@ -35,11 +35,8 @@ impl Build<'_> {
     }
 
     pub(super) fn check_samples(&self, remarks: &Remarks, log: &Log) -> Result<()> {
-        let check = |(is_chat, samples): (_, &Vec<_>)| {
-            self.tokenizer_for(is_chat).map_or(Ok(()), |used| check_put_off(used, samples))
-        };
-        let mut kinds = [false, true].into_iter().zip(&remarks.put_off);
-        kinds.try_for_each(check).inspect_err(|_| log.folder.spoil())
+        let Some(tokenizer) = self.tokenizer_for(false) else { return Ok(()) };
+        check_put_off(tokenizer, &remarks.put_off).inspect_err(|_| log.folder.spoil())
     }
 
     /// The bytes of all inputs, unless one is of unknown length.
@@ -68,10 +65,8 @@ impl Build<'_> {
         }
         self.setup.progress.begin(Phase::Encoding, total_bytes);
         // The two kinds of text take turns, since the memory has caches for only one tokenizer.
-        let checked = [
-            self.encode(false, total_bytes, collector)?,
-            self.encode(true, total_bytes, collector)?,
-        ];
+        let Checked { count, put_off } = self.encode(false, total_bytes, collector)?;
+        let checked_conversations = self.encode(true, total_bytes, collector)?.count;
         self.load(self.setup.outline.groups.iter(), collector);
         self.sources.iter().for_each(|source| source.reader.report_passed_over());
 
@@ -84,8 +79,8 @@ impl Build<'_> {
             .and_then(|()| self.datasets().try_for_each(Dataset::check_unchanged));
         let used = self.vocabulary().filter(|_| self.setup.settings.needs_tokens());
         let remarks = Remarks {
-            checked_samples: checked.iter().map(|own| own.count + own.put_off.len() as u64).sum(),
-            put_off: checked.map(|own| own.put_off),
+            checked_samples: count + put_off.len() as u64 + checked_conversations,
+            put_off,
             slow_engine_reason: used
                 .and_then(|used| used.tokenizer.engine.slow_reason())
                 .map(Into::into),
@@ -113,7 +108,11 @@ impl Build<'_> {
         if groups.is_empty() {
             return Ok(Checked::default());
         }
-        let encoders = self.encoders(is_chat, total_bytes, Some(collector.log));
+        // Whatever else is to join the log could move it to disk with its samples unchecked.
+        let is_all_plain_text =
+            self.sources.iter().all(|source| source.chat.is_none() && source.datasets.is_empty());
+        let encoders =
+            self.encoders(is_chat, total_bytes, is_all_plain_text.then_some(collector.log));
         for (_, source, _) in &groups {
             source.reader.all_input_bytes.get_or_init(|| total_bytes.unwrap_or(0));
         }

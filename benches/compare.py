@@ -19,6 +19,7 @@ from contenders import HEADING, contenders, report, report_fastest
 from cores import estimate_cores
 from encoders import ENCODERS
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
+from filters import compare_filters
 from peers import PEERS
 
 
@@ -44,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--formats", action="store_true", help="time output formats, not peers")
     parser.add_argument("--scale", action="store_true", help="time --memory, not peers")
     parser.add_argument("--mixing", action="store_true", help="time dedup, a mix and a report")
+    parser.add_argument("--filters", action="store_true", help="time the quality filters")
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
@@ -72,6 +74,8 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     if args.cores:
         return estimate_cores(args)
+    if args.filters:
+        return compare_filters(args)
     if args.chat:
         print(HEADING)
         return compare_chat(args)

@@ -64,7 +64,7 @@ pub use tokenizer::Tokenizer;
 pub mod config {
     pub use crate::job::{
         Clean, Cleaning, Config, Dedup, Dtype, FieldNames, Format, FrameToken, InputFormat,
-        LongChats, OnError, Pack, Preset, Quoting, Reading, Settings, Shuffle, Source, SpecialText,
-        SplitBy, Tail, TrainOn, Trainer, Val,
+        LongChats, OnError, Pack, Preset, QualityFilter, Quoting, Reading, Settings, Shuffle,
+        Source, SpecialText, SplitBy, Tail, TrainOn, Trainer, Val,
     };
 }

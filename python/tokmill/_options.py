@@ -69,7 +69,10 @@ class BuildOptions(ConvertOptions, total=False):
     max_document_bytes: _Amount
     where: _Words
     clean: _Words
+    filter: _Words
+    drop_matching: _Words
     min_words: _Amount
+    max_words: _Amount
     min_tokens: _Amount
     max_documents: _Amount
     max_tokens: _Amount

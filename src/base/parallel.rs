@@ -46,3 +46,22 @@ pub(crate) fn drop_all<T: Send>(items: Vec<T>) {
     let items = Vec::from_iter(items.into_iter().map(|item| Mutex::new(Some(item))));
     run_each(items.len(), &|number| drop(items[number].lock().unwrap().take()));
 }
+
+/// Runs `work` here, and `background` in the time in which that leaves a core idle, as when it waits
+/// for the disk.
+pub(crate) fn with_background<A, B: Send>(
+    work: impl FnOnce() -> A,
+    background: impl Fn() -> B + Sync,
+) -> (A, B) {
+    let yielding = || {
+        // On Linux this is for one thread. With a higher value, a busy machine would starve it.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(6);
+        background()
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, yielding);
+        let done = work();
+        (done, thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(&background))
+    })
+}

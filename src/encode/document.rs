@@ -10,8 +10,7 @@ use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
-use crate::filter::Reason;
-use crate::filter::{Filter, Verdict, clean};
+use crate::filter::{Reason, clean};
 use crate::input::{Fault, Text};
 use crate::io::memory::Claim;
 use crate::job::{Settings, TrainOn};
@@ -52,7 +51,7 @@ impl DocumentEncoder<'_> {
         payload: &mut Vec<u8>,
         claims: &mut Claims,
     ) -> Result<Fate, Fault> {
-        let PreparedSource { cleaning, reading, chat, .. } = self.source;
+        let PreparedSource { cleaning, reading, chat, filters, .. } = self.source;
         claims.copies.grow_to(raw.bytes() * self.copies(&raw))?;
         let (mut rendered, mut is_trimmed, mut lacks_reasoning) = (None, false, false);
         if let Some((chat, dialogue)) = chat.as_ref().zip(raw.dialogue.as_deref()) {
@@ -70,13 +69,19 @@ impl DocumentEncoder<'_> {
         if text.is_empty() && (!reading.keep_empty || chat.is_some()) {
             return Ok(Fate::Drop(Reason::Empty));
         }
-        let replies = rendered.as_ref().filter(|_| !self.source.filters.is_empty());
-        let replies = replies.map(|(_, rendered)| rendered.joined_replies());
-        if let Some(dropped) =
-            self.judge(|filter| filter.judge_text(replies.as_deref().unwrap_or(&text)))
-        {
-            return Ok(dropped);
-        }
+        let held_bytes = raw.bytes().max(text.len() as u64) * self.copies(&raw);
+        let claim = |bytes| claims.copies.grow_to(held_bytes + bytes);
+        let passed = match &rendered {
+            Some(_) if filters.is_empty() => Ok(text),
+            Some((_, rendered)) => {
+                filters.pass_text(rendered.joined_replies().into(), claim)?.and(Ok(text))
+            }
+            None => filters.pass_text(text, claim)?,
+        };
+        let text = match passed {
+            Ok(text) => text,
+            Err(reason) => return Ok(Fate::Drop(reason)),
+        };
         let text = if raw.prompt.is_empty() { text } else { (raw.prompt.clone() + &text).into() };
         let (text_bytes, has_lone_surrogates) = (text.len() as u64, raw.has_lone_surrogates);
         let hash = hash::of_text(&text);
@@ -103,8 +108,8 @@ impl DocumentEncoder<'_> {
             record.tokens = ((payload.len() - start) / self.width.bytes()) as u64;
             record.frame_tokens = (frame[0] + frame[1]) as u32;
             let text_tokens = record.tokens - u64::from(record.frame_tokens);
-            if let Some(dropped) = self.judge(|filter| filter.judge_tokens(text_tokens)) {
-                return Ok(dropped);
+            if let Some(reason) = filters.judge_tokens(text_tokens) {
+                return Ok(Fate::Drop(reason));
             }
             record.is_conversation = reading.keeps_documents_whole();
             let limit = self.settings.conversation_limit();
@@ -153,14 +158,6 @@ impl DocumentEncoder<'_> {
         Ok(Fate::Keep(Record { length, ..record }))
     }
 
-    /// The fate of a document, if any filter drops it.
-    fn judge(&self, verdict: impl Fn(&dyn Filter) -> Verdict) -> Option<Fate> {
-        self.source.filters.iter().find_map(|filter| match verdict(&**filter) {
-            Verdict::Keep => None,
-            Verdict::Drop(key) => Some(Fate::Drop(Reason::Filter(key))),
-        })
-    }
-
     /// The memory for each byte of a text, besides what the tokenizer claims.
     fn copies(&self, raw: &Text) -> u64 {
         let has_parts = raw.dialogue.is_some() || !raw.prompt.is_empty();
@@ -189,9 +186,11 @@ impl DocumentEncoder<'_> {
         if raw.no_loss_ranges.is_empty() && !has_prompt {
             return Ok(None);
         }
-        if !raw.no_loss_ranges.is_empty() && !self.source.cleaning.clean.is_empty() {
-            let message = "--clean would move the characters that its no_loss_ranges count";
-            return Err(Error::input(origin, message, "leave out --clean").into());
+        if !raw.no_loss_ranges.is_empty()
+            && let Some(flag) = self.source.cleaning.rewriter()
+        {
+            let message = format!("{flag} would move the characters that its no_loss_ranges count");
+            return Err(Error::input(origin, message, format!("leave out {flag}")).into());
         }
         let (mut mask, spans) = (vec![u8::from(!has_prompt); before], spans()?);
         let answer = mask::start_of_reply(text, raw.prompt.len(), &spans);

@@ -12,7 +12,7 @@ use super::decoded::DecodedHasher;
 use crate::base::hash;
 use crate::base::progress::Progress;
 use crate::base::words::{counted, grouped};
-use crate::filter::clean;
+use crate::filter::{Filters, clean};
 use crate::input::{Input, Listing, Outcome, Piece, Reader, Stop, Task, Text};
 use crate::io::feed::FEED_NAMES;
 use crate::job::Cleaning;
@@ -104,7 +104,9 @@ fn compare(
     let tokenizer = dataset.tokenizer()?.with(dataset.manifest().settings.special_text)?;
     let (documents, oracle, wanted) = (sample.len() as u64, tokenizer.oracle()?, sample.into());
     let hasher = dataset.manifest().has_bare_ids.then(|| DecodedHasher::new(&tokenizer));
-    let search = Search { dataset, reader, cleaning, progress, tokenizer, oracle, hasher, wanted };
+    let filters = cleaning.filters()?;
+    let search =
+        Search { dataset, reader, cleaning, filters, progress, tokenizer, oracle, hasher, wanted };
     chosen.into_par_iter().try_for_each(|at| match search.read(inputs[at].into()) {
         Err(Stop::Fault(fault)) if fault.reason.is_none() => Err(fault.error),
         _ => Ok(()),
@@ -188,6 +190,7 @@ struct Search<'a> {
     dataset: &'a Dataset,
     reader: &'a Reader<'a>,
     cleaning: &'a Cleaning,
+    filters: Filters,
     progress: &'a Progress,
     tokenizer: Tokenizer,
     oracle: tokmill_encode::Tokenizer,
@@ -216,7 +219,9 @@ impl Search<'_> {
     }
 
     fn compare(&self, raw: Text) -> Result<()> {
-        let text = raw.prompt + &clean::cleaned(raw.text, &self.cleaning.clean);
+        let cleaned = clean::cleaned(raw.text, &self.cleaning.clean);
+        let Ok(text) = self.filters.pass_text(cleaned, |_| Ok(()))? else { return Ok(()) };
+        let text = raw.prompt + &text;
         let hash = match &self.hasher {
             Some(hasher) => hasher.hash_text(&self.tokenizer, &text),
             None => hash::of_text(&text),

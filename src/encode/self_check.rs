@@ -121,9 +121,8 @@ impl<'a> SelfCheck<'a> {
         }
         let put_off =
             if self.has_samples_of_large_run() { self.take_waiting() } else { Vec::new() };
-        // Freeing an oracle takes as long as some of the steps that follow.
         if let Some(oracle) = self.oracle.take() {
-            rayon::spawn(|| drop(oracle));
+            free_unawaited(oracle);
         }
         Ok(Checked { count: self.checked.load(Relaxed), put_off })
     }
@@ -188,16 +187,25 @@ impl<'a> SelfCheck<'a> {
     }
 }
 
-/// Checks samples that were put off, on half of the pool's threads.
-pub(crate) fn check_put_off(tokenizer: &Tokenizer, samples: &[Sample]) -> Result<()> {
+/// Checks samples that were put off, on an eighth as many threads as the job has.
+pub(crate) fn check_put_off(
+    tokenizer: &Tokenizer,
+    samples: &[Sample],
+    threads: usize,
+) -> Result<()> {
     if samples.is_empty() {
         return Ok(());
     }
     let oracle = tokenizer.oracle()?;
-    let shares = samples.chunks(samples.len().div_ceil(rayon::current_num_threads().div_ceil(2)));
-    let check =
-        |share: &[Sample]| share.iter().try_for_each(|one| compare(tokenizer, &oracle, one));
-    parallel::map(shares, check).map(drop)
+    let check = |sample| compare(tokenizer, &oracle, sample);
+    parallel::in_pool(threads.div_ceil(8), || parallel::map(samples, check))?;
+    free_unawaited(oracle);
+    Ok(())
+}
+
+/// Freeing an oracle takes as long as some of the steps that follow.
+fn free_unawaited(oracle: tokmill_encode::Tokenizer) {
+    let _ = std::thread::Builder::new().spawn(|| drop(oracle));
 }
 
 fn compare(
@@ -242,10 +250,10 @@ mod tests {
     #[test]
     fn samples_that_were_put_off_are_all_compared() {
         let tokenizer = Tokenizer::load("gpt2").unwrap();
-        assert!(check_put_off(&tokenizer, &vec![sample(false); 9]).is_ok());
+        assert!(check_put_off(&tokenizer, &vec![sample(false); 9], 16).is_ok());
         for wrong in 0..9 {
             let samples = Vec::from_iter((0..9).map(|number| sample(number == wrong)));
-            assert!(check_put_off(&tokenizer, &samples).is_err());
+            assert!(check_put_off(&tokenizer, &samples, 16).is_err());
         }
     }
 

@@ -7,7 +7,7 @@ use super::decoded::DecodedHasher;
 use super::inherit::{Framing, check_framings, common_tokenizer};
 use crate::base::progress::Progress;
 use crate::base::url::{BUCKET_SCHEMES, scheme};
-use crate::filter::Filter;
+use crate::filter::Filters;
 use crate::input::Reader;
 use crate::io::paths::is_pattern;
 use crate::job::files::SIDE_FOLDER;
@@ -18,7 +18,7 @@ use crate::{Dataset, Error, Result, Split, Tokenizer};
 pub(crate) struct PreparedSource<'a> {
     pub reading: &'a Reading,
     pub cleaning: &'a Cleaning,
-    pub filters: Vec<Box<dyn Filter>>,
+    pub filters: Filters,
     pub reader: Reader<'a>,
     pub chat: Option<Chat>,
     /// The ids before each document, and those after.
@@ -40,7 +40,7 @@ impl<'a> PreparedSource<'a> {
         Ok(Self {
             reading,
             cleaning,
-            filters: cleaning.filters(),
+            filters: cleaning.filters()?,
             reader,
             chat,
             frame,

@@ -46,10 +46,12 @@ pub(super) fn arrange_and_write(
     Encoded { failures, remarks }: Encoded,
     folder: Option<&Folder>,
 ) -> Result<Summary> {
-    let (summary, checked) = rayon::join(
-        || stage(source, job, log, failures, &remarks, folder),
-        || source.check_put_off(&remarks, log),
-    );
+    let check = || source.check_put_off(&remarks, log);
+    let stage = || stage(source, job, log, failures, &remarks, folder);
+    if remarks.put_off.is_empty() {
+        return stage();
+    }
+    let (summary, checked) = parallel::with_background(stage, check);
     checked.and(summary)
 }
 

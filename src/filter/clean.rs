@@ -18,22 +18,6 @@ choice! {
     }
 }
 
-// `--clean none` stands for no steps, so that it can override a preset.
-#[cfg(feature = "cli")]
-crate::base::options::flags::flag_value!(
-    Vec<Clean>,
-    [String],
-    |arg| {
-        let words = <Clean as crate::base::choice::Choice>::WORDS.iter().map(|&(word, _)| word);
-        let words = Vec::from_iter(words.chain(["none"]));
-        arg.action(clap::ArgAction::Append)
-            .value_delimiter(',')
-            .value_parser(words)
-            .ignore_case(true)
-    },
-    |words| words.iter().filter_map(|word| word.parse().ok()).collect()
-);
-
 /// As `str.isspace`, which also has the four separators that Unicode's own list lacks.
 pub(crate) fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)

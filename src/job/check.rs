@@ -3,8 +3,8 @@
 use encoding_rs::Encoding;
 
 use super::{
-    CHAR_NAME, Cleaning, Config, Format, FrameToken, InputFormat, Reading, Settings, SplitBy,
-    TEXT_FIELD, Tail, TrainOn, Val,
+    CHAR_NAME, Clean, Cleaning, Config, Format, FrameToken, InputFormat, Reading, Settings,
+    SplitBy, TEXT_FIELD, Tail, TrainOn, Val,
 };
 use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::base::words::grouped;
@@ -128,13 +128,29 @@ impl Settings {
             "raise --max-documents or --max-tokens, or leave it out to read everything",
         )?;
         require(
-            !reading.loss_mask
-                || reading.is_chat()
-                || reading.has_prompt()
-                || cleaning.clean.is_empty(),
-            "--clean would move the characters that no_loss_ranges count",
-            "use --loss-mask or --clean, but not both",
+            cleaning.max_words.is_none_or(|most| most >= cleaning.min_words.max(1)),
+            "--max-words leaves nothing to write",
+            "make it at least 1, and at least --min-words",
         )?;
+        require(
+            cleaning.filter.is_empty() || !cleaning.clean.contains(&Clean::Whitespace),
+            "--clean whitespace would join the lines that --filter judges",
+            "leave it out; or filter to -f jsonl first, and clean that in a second build",
+        )?;
+        if let Some(flag) = cleaning.rewriter() {
+            require(
+                !reading.loss_mask || reading.is_chat() || reading.has_prompt(),
+                &format!("{flag} would move the characters that no_loss_ranges count"),
+                &format!("use --loss-mask or {flag}, but not both"),
+            )?;
+        }
+        if let Some(flag) = cleaning.line_remover() {
+            require(
+                !reading.is_chat(),
+                &format!("{flag} removes lines, which it cannot do in conversations"),
+                "leave it out, or give it to the sources of plain text alone",
+            )?;
+        }
         require(
             !reading.is_chat() || !self.has_char_tokenizer(),
             "-t char has no tokens for --chat to mark turns with",

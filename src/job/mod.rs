@@ -30,8 +30,8 @@ pub use settings::{FrameToken, Settings, Val};
 pub use source::Source;
 pub use trainer::Trainer;
 
-pub use crate::filter::Cleaning;
 pub use crate::filter::clean::Clean;
+pub use crate::filter::{Cleaning, QualityFilter};
 
 use crate::base::options::options;
 #[cfg(feature = "cli")]

@@ -43,9 +43,10 @@ options! {
         /// auto takes them as csv does with commas and semicolons. With tabs and bars it stops at a row
         /// that could be read either way.
         pub quoting: Quoting => [Reading, "HOW"],
-        /// Keep records for which this holds, such as 'score>=3' or 'language==en'; repeatable
+        /// Keep records for which this holds, such as 'score>=3' or 'language in en,de'; repeatable
         ///
         /// It compares a field with a number, a time, true, false or a string by ==, !=, <, <=, > or >=.
+        /// With in or not in, it takes several values.
         /// A list equals a value that it holds. A record with no value there is dropped, and counted apart.
         pub r#where: Vec<String> => [Cleaning, "CONDITION"],
         /// Divide plain text into documents at this text

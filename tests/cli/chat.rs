@@ -302,5 +302,9 @@ fn nothing_but_wanted_replies_is_trained_on_or_counted() {
         marked(&sandbox),
         ["### user\na$\n### assistant\nbad$\n### system\nnote$\n### assistant\n«good one$»\n"]
     );
+    let sandbox = with(PLAIN, &[turns(&["Sorry?", "Yes."]), turns(&["a", "No", "b", "Sorry."])]);
+    let flags = "--chat-template t.jinja --loss-mask --eos declared";
+    sandbox.build(&format!(r"in.jsonl {flags} --drop-matching (?m)^Sorry.$"));
+    assert_eq!(marked(&sandbox), ["### user\nSorry?$\n### assistant\n«Yes.$»\n"]);
     sandbox.build_fails("in.jsonl", 1, &["pass --chat"]);
 }

@@ -55,3 +55,30 @@ fn the_declutr_preset_is_its_flags_and_each_can_be_overridden() {
     assert_eq!(sandbox.manifest()["settings"]["clean"], json!([]));
     sandbox.build_fails("owt --preset declutr --on-error fail", 1, &["subset00-2_data.xz"]);
 }
+
+#[test]
+fn a_condition_may_list_its_values() {
+    let sandbox = Sandbox::new();
+    let records = [("en", "a"), ("fr", "b"), ("de", "c"), ("", "d")];
+    let lines = records.map(|(lang, text)| format!("{lang},{text}\n"));
+    sandbox.write("a.csv", format!("lang,text\n{}", lines.concat()));
+    sandbox.write("in.toml", "inputs = 'a.csv'\nwhere = 'lang in en, de'");
+    assert_eq!(sandbox.built("--recipe in.toml"), ["a", "c"]);
+    assert_eq!(sandbox.manifest()["documents"]["dropped"], json!({"where": 1, "where_null": 1}));
+    sandbox.write("in.toml", "inputs = 'a.csv'\nwhere = 'lang not in en,de'");
+    assert_eq!(sandbox.built("--recipe in.toml"), ["b"]);
+}
+
+#[test]
+fn long_and_matching_texts_are_dropped() {
+    let sandbox = Sandbox::with(&["one two", "one two three", "Buy NOW", "x1"]);
+    let kept = sandbox.built(r"in.jsonl --max-words 2 --drop-matching (?i)now$ --drop-matching \d");
+    assert_eq!(kept, ["one two"]);
+    let dropped = json!({"drop_matching": 2, "max_words": 1});
+    assert_eq!(sandbox.manifest()["documents"]["dropped"], dropped);
+    assert_eq!(sandbox.built("in.jsonl --drop-matching (?s)^.{0,9}$"), ["one two three"]);
+    // These are refused before any input is looked for.
+    sandbox.build_fails("absent --drop-matching (a", 2, &["\"(a\"", "unclosed group"]);
+    sandbox.build_fails("absent --drop-matching spam|", 2, &["matches any text"]);
+    sandbox.build_fails("absent --min-words 3 --max-words 2", 2, &["--max-words"]);
+}

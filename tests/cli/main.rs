@@ -31,6 +31,7 @@ mod memory;
 mod mixes;
 mod output;
 mod presets;
+mod quality;
 mod recipes;
 mod report;
 mod resume;

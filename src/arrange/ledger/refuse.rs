@@ -93,7 +93,7 @@ impl Ledger {
         );
         let has_dropped = |reason: Reason| self.documents.dropped.contains_key(reason.key());
         let mut hint = if self.filtered > 0 {
-            "loosen --min-words, --min-tokens, --where or another filter; a record must pass all"
+            "loosen --min-words, --filter, --where or another filter; a record must pass all"
         } else if has_dropped(Reason::LongerThanRow) {
             "raise --context or --seq-len: a conversation is never cut"
         } else if has_dropped(Reason::WhereNull) {

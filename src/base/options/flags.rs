@@ -122,6 +122,20 @@ impl<T: Choice> FlagValue for T {
     }
 }
 
+/// Words with commas between. `none` stands for no choice, so that it can override a preset or recipe.
+impl<T: Choice> FlagValue for Vec<T> {
+    type Word = String;
+
+    fn configure(arg: Arg) -> Arg {
+        let words = Vec::from_iter(T::WORDS.iter().map(|&(word, _)| word).chain(["none"]));
+        arg.action(ArgAction::Append).value_delimiter(',').value_parser(words).ignore_case(true)
+    }
+
+    fn from_words(words: Vec<String>) -> Self {
+        words.iter().filter_map(|word| T::from_word(word).ok()).collect()
+    }
+}
+
 impl<T: FlagValue> FlagValue for Option<T> {
     type Word = T::Word;
 

@@ -36,7 +36,8 @@ impl Build<'_> {
 
     pub(super) fn check_samples(&self, remarks: &Remarks, log: &Log) -> Result<()> {
         let Some(tokenizer) = self.tokenizer_for(false) else { return Ok(()) };
-        check_put_off(tokenizer, &remarks.put_off).inspect_err(|_| log.folder.spoil())
+        let threads = self.setup.budget.threads();
+        check_put_off(tokenizer, &remarks.put_off, threads).inspect_err(|_| log.folder.spoil())
     }
 
     /// The bytes of all inputs, unless one is of unknown length.

@@ -54,6 +54,8 @@ pub(crate) struct Rendered {
     pub text: String,
     /// The byte range of each reply, with what stops the model after it.
     pub replies: Vec<Range<usize>>,
+    /// Where that stop begins in each reply.
+    stop_starts: Vec<usize>,
     /// Whether the template has left out the reasoning of the last reply.
     pub lacks_reasoning: bool,
     /// Where a message quotes a special token or a mark; in order.
@@ -62,7 +64,7 @@ pub(crate) struct Rendered {
 
 impl Rendered {
     fn new(text: String, quotes: Vec<usize>) -> Self {
-        Self { text, replies: Vec::new(), lacks_reasoning: false, quotes }
+        Self { text, replies: Vec::new(), stop_starts: Vec::new(), lacks_reasoning: false, quotes }
     }
 
     fn is_in_reply(&self, byte: usize) -> bool {
@@ -70,8 +72,12 @@ impl Rendered {
         self.replies.get(next).is_some_and(|reply| reply.contains(&byte))
     }
 
+    /// What the filters see: the replies without their stops, with a line break between them.
     pub fn joined_replies(&self) -> String {
-        Vec::from_iter(self.replies.iter().map(|reply| &self.text[reply.clone()])).join(" ")
+        let spoken = self.replies.iter().enumerate().map(|(number, reply)| {
+            self.text[reply.start..*self.stop_starts.get(number).unwrap_or(&reply.end)].trim()
+        });
+        Vec::from_iter(spoken).join("\n")
     }
 
     fn is_quoted(&self, place: &Range<usize>) -> bool {

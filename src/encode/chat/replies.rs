@@ -10,6 +10,7 @@ use crate::input::{Message, Role};
 /// The text from a header to a stop. A reply can have several: gpt-oss gives its reasoning one.
 struct Piece {
     range: Range<usize>,
+    stop_start: usize,
     /// Whether only a header stands between it and the piece before.
     follows_piece: bool,
 }
@@ -41,16 +42,17 @@ pub(super) fn find(
     for (turn, pieces) in turns.into_iter().zip(found) {
         if pieces.len() == turn.len() {
             let wanted = turn.zip(pieces).filter(|&(number, _)| is_wanted(number));
-            replies.extend(wanted.map(|(_, piece)| piece.range.clone()));
+            replies.extend(wanted.map(|(_, piece)| (piece.range.clone(), piece.stop_start)));
         } else if turn.clone().all(&is_wanted) {
-            replies.push(pieces[0].range.start..pieces[pieces.len() - 1].range.end);
+            let last = &pieces[pieces.len() - 1];
+            replies.push((pieces[0].range.start..last.range.end, last.stop_start));
         } else if turn.clone().any(&is_wanted) {
             return Err(
                 "the chat template joins a reply that is trained on with one that is not".into()
             );
         }
     }
-    rendered.replies = replies;
+    (rendered.replies, rendered.stop_starts) = replies.into_iter().unzip();
     Ok(())
 }
 
@@ -95,7 +97,11 @@ fn pieces(marks: &Marks, messages: &[Message], rendered: &mut Rendered) -> Vec<P
                     body.is_some_and(|body| !open.is_after_result || !body.trim_start().is_empty())
                 };
                 if let Some(Open { start, follows_piece, .. }) = open.take().filter(is_reply) {
-                    pieces.push(Piece { range: start..found.end(), follows_piece });
+                    pieces.push(Piece {
+                        range: start..found.end(),
+                        stop_start: found.start(),
+                        follows_piece,
+                    });
                 }
             }
         }
@@ -104,8 +110,9 @@ fn pieces(marks: &Marks, messages: &[Message], rendered: &mut Rendered) -> Vec<P
     // A header with nothing after it is a template's way of always asking for a reply.
     let has_text = |open: &Open| !text[open.start..].trim_start().is_empty();
     if let Some(Open { start, follows_piece, .. }) = open.filter(has_text) {
+        let stop_start = text.len();
         rendered.text += &marks.missing_stops[usize::from(!last.calls.is_empty())];
-        pieces.push(Piece { range: start..rendered.text.len(), follows_piece });
+        pieces.push(Piece { range: start..rendered.text.len(), stop_start, follows_piece });
     } else if let Some(piece) = pieces.last_mut()
         && !text[piece.range.clone()].ends_with(&marks.eos)
         && text[piece.range.end..].trim_start() == marks.eos

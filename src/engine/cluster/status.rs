@@ -95,9 +95,13 @@ impl SavedPlan {
     /// The tasks count as not run then, and so do any that they blame.
     pub fn take_failure(&self) -> Result<Option<(Error, bool)>> {
         let names = HashSet::from_iter(self.store.names()?);
-        let failed = self.new_errors(&names);
-        let failures = failed.iter().map(|name| Failure::read(&self.store, name));
-        let failures = Vec::from_iter(failures.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        let mut failures = Vec::new();
+        for name in self.new_errors(&names) {
+            if let Some(failure) = Failure::read(&self.store, &name)? {
+                failure.save(&self.store, &(name.trim_end_matches(FAILED).to_owned() + SHOWN))?;
+                failures.push(failure);
+            }
+        }
 
         let blamed = HashSet::<_>::from_iter(failures.iter().flat_map(|failure| &failure.blamed));
         let given = self.plan.name(GIVEN);
@@ -108,9 +112,6 @@ impl SavedPlan {
                 || name.ends_with(FAILED)
                 || (blames_encoding && *name == self.plan.output_name("encode-relay", 0))
         };
-        if let Some((name, first)) = failed.first().zip(failures.first()) {
-            first.save(&self.store, &(name.trim_end_matches(FAILED).to_owned() + SHOWN))?;
-        }
         self.store.remove(&Vec::from_iter(names.into_iter().filter(is_forgotten)))?;
         let first = failures.into_iter().next().map(Failure::into_error);
         let would_recur = first.as_ref().is_some_and(is_lasting);

@@ -3,9 +3,11 @@
 //! Every reader gives the field as the text that a CSV file would hold, so that one condition keeps
 //! the same records in any format.
 
+mod list;
 mod time;
 
 use std::cmp::Ordering;
+use std::mem::discriminant;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -19,7 +21,11 @@ use crate::base::words::quoted;
 use crate::filter::Reason;
 
 type Test = fn(Ordering) -> bool;
+/// A field, a test and the values, as they are written.
+type Comparison<'a> = (&'a str, Test, Vec<&'a str>);
 
+/// What the operators are made of.
+const SIGNS: [char; 4] = ['=', '!', '<', '>'];
 /// Longer operators come first, so that `>=` is not read as `>`.
 const OPERATORS: [(&str, Test); 7] = [
     ("==", Ordering::is_eq),
@@ -38,7 +44,8 @@ const NULL_WORDS: [&str; 8] =
 pub(super) struct Condition {
     pub field: String,
     holds: Test,
-    value: Operand,
+    /// Only `in` and `not in` have more than one. They are all of one kind.
+    values: Vec<Operand>,
 }
 
 enum Operand {
@@ -92,60 +99,99 @@ fn is_ordering(holds: Test) -> bool {
     holds(Ordering::Less) != holds(Ordering::Greater)
 }
 
+impl Operand {
+    /// The error says what is wrong with the condition.
+    fn parse(value: &str, holds: Test) -> Result<Self, &'static str> {
+        Ok(if let Some(string) = unquoted(value) {
+            Self::Quoted(string.into())
+        } else if value.is_empty() {
+            return Err("lacks a field or a value");
+        } else if value.contains(['=', '<', '>']) {
+            return Err("has more than one comparison");
+        } else if let Some(number) = Number::parse(value).filter(|number| number.float.is_finite())
+        {
+            Self::Number(number)
+        } else if value.contains(',') && Number::parse(&value.replace(',', "")).is_some() {
+            return Err("has a comma in its number; write decimals with a point");
+        } else if value.contains(',') {
+            return Err(
+                "has a list, which only `in` takes; put a value with a comma in quotes of its own",
+            );
+        } else if let Some(period) = time::period(value) {
+            Self::Time(period)
+        } else if value.starts_with(char::is_numeric) && (is_ordering(holds) || is_like_date(value))
+        {
+            // As strings, `31.01.2020` and `1k` would be in the wrong order.
+            return Err(
+                "has neither a number nor a time such as 2020-01-31T06:00Z; put a string in quotes \
+                 of its own",
+            );
+        } else {
+            boolean(value).map_or(Self::Word(value.into()), Self::Boolean)
+        })
+    }
+
+    fn is_of_one_kind_with(&self, other: &Self) -> bool {
+        let is_string = |operand: &Self| matches!(operand, Self::Quoted(_) | Self::Word(_));
+        discriminant(self) == discriminant(other) || is_string(self) && is_string(other)
+    }
+}
+
+fn comparison(text: &str) -> Option<Comparison<'_>> {
+    let (field, rest) = text.split_at(text.find(SIGNS)?);
+    let with_sign =
+        |&(sign, holds): &(&str, Test)| Some((field, holds, vec![rest.strip_prefix(sign)?]));
+    OPERATORS.iter().find_map(with_sign)
+}
+
 impl FromStr for Condition {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let refuse = |problem: &str| {
-            let hint = "write it in quotes, as in --where 'score>=3' or --where 'language==en', \
+            let hint = "write it in quotes, as in --where 'score>=3' or --where 'language in en,de', \
                         and repeat --where for each condition";
             Error::usage(format!("--where {} {problem}", quoted(text)), hint)
         };
-        let (field, rest) = text.split_at(text.find(['=', '!', '<', '>']).unwrap_or(text.len()));
-        let mut operators = OPERATORS.iter();
-        let (value, holds) = operators
-            .find_map(|&(sign, holds)| Some((rest.strip_prefix(sign)?.trim(), holds)))
-            .ok_or_else(|| refuse("has none of ==, !=, <, <=, > and >="))?;
+        let plain = || comparison(text).ok_or("has none of ==, !=, <, <=, >, >= and in");
+        let (field, holds, values) =
+            list::membership(text).unwrap_or_else(plain).map_err(refuse)?;
         let field = unquoted(field.trim()).unwrap_or(field.trim());
-        if field.is_empty() || value.is_empty() {
+        let values = values.into_iter().map(|value| Operand::parse(value.trim(), holds));
+        let values = values.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
+        if field.is_empty() {
             return Err(refuse("lacks a field or a value"));
         }
-        let value = if let Some(string) = unquoted(value) {
-            Operand::Quoted(string.into())
-        } else if value.contains(['=', '<', '>']) {
-            return Err(refuse("has more than one comparison"));
-        } else if let Some(number) = Number::parse(value).filter(|number| number.float.is_finite())
-        {
-            Operand::Number(number)
-        } else if value.contains(',') && Number::parse(&value.replace(',', "")).is_some() {
-            return Err(refuse("has a comma in its number; write decimals with a point"));
-        } else if value.contains(',') {
+        if !values.iter().all(|value| value.is_of_one_kind_with(&values[0])) {
             return Err(refuse(
-                "cannot take a list; put a value with a comma in quotes of its own",
+                "lists values of several kinds; put strings in quotes of their own",
             ));
-        } else if let Some(period) = time::period(value) {
-            Operand::Time(period)
-        } else if value.starts_with(char::is_numeric) && (is_ordering(holds) || is_like_date(value))
-        {
-            // As strings, `31.01.2020` and `1k` would be in the wrong order.
-            return Err(refuse(
-                "has neither a number nor a time such as 2020-01-31T06:00Z; put a string in quotes \
-                 of its own",
-            ));
-        } else {
-            boolean(value).map_or(Operand::Word(value.into()), Operand::Boolean)
-        };
-        Ok(Self { field: field.into(), holds, value })
+        }
+        Ok(Self { field: field.into(), holds, values })
     }
 }
 
 impl Condition {
     pub fn is_numeric(&self) -> bool {
-        matches!(self.value, Operand::Number(_))
+        matches!(self.values[0], Operand::Number(_))
     }
 
     /// Why a record is dropped, if it is. CSV cannot tell null from empty, so neither does this.
     pub fn verdict(&self, field: &str) -> Result<Option<Reason>, Problem> {
+        let mut order = None;
+        for value in &self.values {
+            order = self.compare(field, value)?;
+            if order == Some(Ordering::Equal) {
+                break;
+            }
+        }
+        Ok(order.map_or(Some(Reason::WhereNull), |order| {
+            (!(self.holds)(order)).then_some(Reason::Where)
+        }))
+    }
+
+    /// Returns `None` if the field is null.
+    fn compare(&self, field: &str, value: &Operand) -> Result<Option<Ordering>, Problem> {
         let unlike = |kind: &str| {
             let message = format!(
                 "field {} holds {}, which is not {kind}",
@@ -153,7 +199,7 @@ impl Condition {
                 quoted(field)
             );
             // As strings, such values can be told apart, but would be in the wrong order.
-            let hint = match &self.value {
+            let hint = match value {
                 Operand::Time(period) if Number::parse(field.trim()).is_some() => format!(
                     "if it holds Unix times, compare it with a number: that time is {} in seconds",
                     period.start.and_utc().timestamp()
@@ -163,7 +209,7 @@ impl Condition {
             };
             Problem::new(message, hint)
         };
-        let order = match &self.value {
+        Ok(match value {
             _ if field.trim().is_empty() => None,
             Operand::Quoted(value) => Some(field.cmp(value)),
             // `n>=high` would order numbers as strings.
@@ -188,10 +234,7 @@ impl Condition {
             Operand::Boolean(value) => {
                 Some(boolean(field.trim()).ok_or_else(|| unlike("true or false"))?.cmp(value))
             }
-        };
-        Ok(order.map_or(Some(Reason::WhereNull), |order| {
-            (!(self.holds)(order)).then_some(Reason::Where)
-        }))
+        })
     }
 
     /// Why a record with this value is dropped, if it is. A list equals each value that it holds.
@@ -246,6 +289,14 @@ mod tests {
             ("a!=9007199254740993", "9007199254740992", "9007199254740993"),
             ("a==True", "TRUE", "false"),
             ("a==nan", "nan", "NaN"),
+            ("a in en,de", "de", "fr"),
+            ("a IN ['x,y', \"it's\", z]", "x,y", "x"),
+            ("a not in (1, 2)", "3", "2.0"),
+            ("a in 'b=c'", "b=c", "b"),
+            ("a in 2020-01, 2021-03", "2021-03-04", "2020-02-01"),
+            ("made in china==yes", "yes", "no"),
+            ("'a in b, c'==yes", "yes", "no"),
+            ("a in ('sold', 'not in stock')", "not in stock", "x"),
             ("a>2020-01-31", "2020-02-01", "2020-01-31 23:00"),
             ("a==2020-01-31", "2020-01-31T06:00:00Z", "2020-02-01"),
             ("a>=2020-01-31 00:00", "2020-01-31", "2020-01-30T23:59:59"),
@@ -300,6 +351,20 @@ mod tests {
             "a!=2020-02-30",
             "a==2020-01-31T25:00",
             "a==de,fr",
+            "a in de,",
+            "a in []",
+            "a in 1,de",
+            "a in de fr",
+            "a in de;fr",
+            "a not in de\nfr",
+            "a not in 'de,fr'",
+            "a in c('de','fr')",
+            "a in [de,fr",
+            "a in “de”,“fr”",
+            "a not in 2019-2021",
+            "a in 1..5",
+            "a not in a.com/?x=1",
+            "a in de,fr and b>1",
             "a!='x' and a!='y'",
         ] {
             assert!(text.parse::<Condition>().is_err(), "{text}");

@@ -44,6 +44,16 @@ transformers.AutoModelForCausalLM.from_pretrained = lambda _: transformers.Llama
 """
 
 
+def wet_record(number):
+    body = "\n".join([f"This is the page with the number {number}.", *STORIES[:12]]).encode()
+    headers = "WARC-Type: conversion\r\nWARC-Identified-Content-Language: eng"
+    return (
+        f"WARC/1.0\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+        + b"\r\n\r\n"
+    )
+
+
 class Hub(http.server.BaseHTTPRequestHandler):
     """Any dataset has one file."""
 
@@ -79,6 +89,8 @@ def inputs(tmp_path_factory):
         "qa.csv": b"question,answer\nWhy?,Because.\n",
         "chats.jsonl": (json.dumps({"messages": TURNS}) + "\n").encode() * 100,
         "mix.toml": recipe.encode(),
+        "fineweb.toml": blocks(page("quality.md"), "toml")[0].encode(),
+        "commoncrawl/a.warc.wet": b"".join(map(wet_record, range(5000))),
         "tokenizer/tokenizer.json": reference.tokenizer_json("openai-community/gpt2").read_bytes(),
         "tokenizer/tokenizer_config.json": b'{"bos_token_id": 50256, "eos_token_id": 50256}',
     }

@@ -1,6 +1,7 @@
 //! A folder or a bucket that all tasks share. A file appears there whole, or not at all.
 
 use std::fs::File;
+use std::io::ErrorKind::{NotFound, StaleNetworkFileHandle};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -135,7 +136,7 @@ impl SharedStore {
         for found in WalkDir::new(&self.root) {
             match found.map_err(io::Error::from) {
                 // Running tasks make and remove files all the while.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) if matches!(error.kind(), NotFound | StaleNetworkFileHandle) => {}
                 Ok(file) if file.file_type().is_file() => {
                     names.extend(file.path().strip_prefix(&self.root).ok().map(shown));
                 }

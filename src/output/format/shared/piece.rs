@@ -43,12 +43,26 @@ pub(super) fn convert(unit: Unit, units: &[u8], dtype: Dtype, out: &mut [u8]) {
         _ if unit.is_array_of(dtype) => out.copy_from_slice(units),
         (Some(Width::Two), false) => convert_from::<2, 2>(units, dtype, out),
         (Some(Width::Two), true) => convert_from::<3, 2>(units, dtype, out),
+        (Some(Width::Three), false) if dtype.width() == Width::Four => widen(units, out),
         (Some(Width::Three), false) => convert_from::<3, 3>(units, dtype, out),
         (Some(Width::Three), true) => convert_from::<4, 3>(units, dtype, out),
         (Some(Width::Four), false) => convert_from::<4, 4>(units, dtype, out),
         (Some(Width::Four), true) => convert_from::<5, 4>(units, dtype, out),
         (None, _) => unreachable!("text has no mask, so it is an array of any type"),
     }
+}
+
+/// Makes ids of four bytes from ids of three, four at a time. Most large vocabularies come this way.
+fn widen(ids: &[u8], out: &mut [u8]) {
+    let widened = |pair: u64| (pair & 0xff_ffff | (pair >> 24 & 0xff_ffff) << 32).to_le_bytes();
+    let ((fours, rest), (out_fours, out_rest)) = (ids.as_chunks::<12>(), out.as_chunks_mut::<16>());
+    for (four, out) in fours.iter().zip(out_fours) {
+        let [first, last] = [0, 4]
+            .map(|at| u64::from_le_bytes(*four[at..].first_chunk().expect("of twelve bytes")));
+        out[..8].copy_from_slice(&widened(first));
+        out[8..].copy_from_slice(&widened(last >> 16));
+    }
+    convert_from::<3, 3>(rest, Dtype::Uint32, out_rest);
 }
 
 /// For units of `UNIT` bytes, of which the first `ID` are the id.

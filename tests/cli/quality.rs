@@ -60,7 +60,7 @@ fn c4_removes_lines_and_later_steps_see_what_is_left() {
         good.replace('.', ".[12][edit]")
     );
     let sandbox = Sandbox::with(&[&page, &good]);
-    assert_eq!(sandbox.built("in.jsonl --filter c4 --dedup exact --max-words 40"), [good.as_str()]);
+    assert_eq!(sandbox.built("in.jsonl --filter c4 --dedup exact --max-words 45"), [good.as_str()]);
     assert_eq!(sandbox.manifest()["documents"]["dropped"], json!({"duplicate": 1}));
     let kept = sandbox.built("in.jsonl --filter C4-FineWeb --max-documents 1");
     assert_eq!(kept, [format!("Home | About | Contact\n{good}")]);

@@ -13,7 +13,7 @@ from pathlib import Path
 import exactness
 import ray_cluster
 import reference
-from contenders import HERE, TOKMILL, Contender, contenders, report
+from contenders import HERE, TOKMILL, Contender, plain_job, report
 
 # As `peers.on_ray` has it.
 SHARDS = ["--shard-tokens", "100M"]
@@ -24,13 +24,13 @@ RELAYED_TASKS = 17
 def compare_cluster(args: argparse.Namespace, expected: Counter[bytes], text_bytes: int) -> None:
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
         output, form = Path(work, "output"), args.forms[0]
-        job = contenders(argparse.Namespace(**{**vars(args), "peers": []}), form, Path(work))[0]
-        files, tokenizer = job.command[2 : job.command.index("-o")], job.command.index("-t") + 1
-        script = [sys.executable, str(HERE / "peers.py"), "on_ray", job.command[tokenizer], "1"]
+        job = plain_job(args, Path(work), form)
+        files, tokenizer = job[2 : job.index("-o")], job.index("-t") + 1
+        script = [sys.executable, str(HERE / "peers.py"), "on_ray", job[tokenizer], "1"]
         os.environ["RAY_ADDRESS"] = ray_cluster.ADDRESS
         with ray_cluster.started(args.threads, {}):
             results = [
-                Contender(f"-j {args.threads}", job.command + SHARDS),
+                Contender(f"-j {args.threads}", job + SHARDS),
                 Contender(f"{args.threads} Ray workers", [*script, str(output), *files]),
             ]
             checksums = set()
@@ -41,7 +41,7 @@ def compare_cluster(args: argparse.Namespace, expected: Counter[bytes], text_byt
             sys.exit("Ray's files are not those of one process, or the ids not the reference's")
         report(form, results, text_bytes)
         shutil.rmtree(output)
-        report_steps(job.command[2:], output)
+        report_steps(job[2:], output)
 
 
 def report_steps(arguments: list[str], output: Path) -> None:

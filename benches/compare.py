@@ -17,6 +17,7 @@ import source_code
 from cluster import compare_cluster
 from contenders import HEADING, contenders, report, report_fastest
 from cores import estimate_cores
+from curation import compare_curation
 from encoders import ENCODERS
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
 from filters import compare_filters
@@ -46,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", action="store_true", help="time --memory, not peers")
     parser.add_argument("--mixing", action="store_true", help="time dedup, a mix and a report")
     parser.add_argument("--filters", action="store_true", help="time the quality filters")
+    parser.add_argument("--curation", action="store_true", help="time the other ways to curate")
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
@@ -76,6 +78,8 @@ def main() -> None:
         return estimate_cores(args)
     if args.filters:
         return compare_filters(args)
+    if args.curation:
+        return compare_curation(args)
     if args.chat:
         print(HEADING)
         return compare_chat(args)

@@ -125,6 +125,11 @@ def contenders(args: argparse.Namespace, form: str, work: Path) -> list[Contende
     return found
 
 
+def plain_job(args: argparse.Namespace, work: Path, form: str = "plain") -> list[str]:
+    """Writes the corpus in this form, and returns tokmill's command for it."""
+    return contenders(argparse.Namespace(**{**vars(args), "peers": []}), form, work)[0].command
+
+
 def report_fastest(results: list[Contender]) -> None:
     """The ratio to the fastest peer that only encodes, with the range of the single rounds."""
     if encoders := [result for result in results if result.ids_command]:

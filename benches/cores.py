@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import reference
-from contenders import contenders
+from contenders import plain_job
 
 INTERVAL_SECONDS = 0.005
 HEADING = """| Threads | Processor seconds | Estimated speed-up | Reads of the tokens | Peak MB |
@@ -66,8 +66,7 @@ def watch(command: list[str], cores: int) -> Usage:
 
 def estimate_cores(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
-        output, alone = Path(work, "output"), argparse.Namespace(**{**vars(args), "peers": []})
-        job = contenders(alone, "plain", Path(work))[0].command
+        output, job = Path(work, "output"), plain_job(args, Path(work))
         job += ["--quiet"]
         input_bytes = sum(file.stat().st_size for file in Path(work, "input").iterdir())
         runs: dict[int, list[Usage]] = {args.threads: [], args.cores: []}

@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 import exactness
 import forms
 import reference
-from contenders import HERE, TOKMILL, Contender, contenders, report
+from contenders import HERE, TOKMILL, Contender, contenders, plain_job, report
 
 FORMATS = [
     *["bin", "npy", "llmc", "olmo", "megatron", "datatrove", "litpkds", "litdata"],
@@ -28,7 +28,7 @@ TINY_DOCUMENTS = 50_000_000
 
 def format_contenders(args: argparse.Namespace, work: Path) -> list[Contender]:
     """The plain job in each output format, with `bin` first."""
-    job = contenders(argparse.Namespace(**{**vars(args), "peers": []}), "plain", work)[0].command
+    job = plain_job(args, work)
     flags = {name: ["-f", name] for name in FORMATS}
     flags["litpkds"] += ["--tail", "pad"]
     flags["bin, best-fit 2048"] = ["--seq-len", "2048", "--pack", "best-fit"]
@@ -83,8 +83,7 @@ def compare_mixing(args: argparse.Namespace, expected: Counter[bytes], text_byte
     """The plain job; with dedup; as a mix of its files that has as many tokens; and a report."""
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
         output, kept, recipe = (Path(work, name) for name in ("output", "kept", "mix.toml"))
-        alone = argparse.Namespace(**{**vars(args), "peers": []})
-        job = contenders(alone, "plain", Path(work))[0].command
+        job = plain_job(args, Path(work))
         built = subprocess.run([*job, "-o", kept, "--json"], check=True, capture_output=True)
         total = json.loads(built.stdout)["splits"]["train"]["tokens"]
         files, flags = job[2 : job.index("-o")], job[job.index("-o") :]
@@ -146,9 +145,7 @@ def compare_scale(args: argparse.Namespace, expected: Counter[bytes], text_bytes
     """The plain job under a cap on memory: on one copy, on many, and on very many documents."""
     with tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work:
         output, tiny = Path(work, "output"), Path(work, "tiny.txt")
-        one = contenders(argparse.Namespace(**{**vars(args), "peers": []}), "plain", Path(work))[
-            0
-        ].command
+        one = plain_job(args, Path(work))
         copies = [
             shutil.copytree(Path(work, "input"), Path(work, f"copy{n}")) for n in range(1, COPIES)
         ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import corpus
 import quality
 import reference
-from contenders import Contender, contenders
+from contenders import Contender, plain_job
 
 # datatrove gets an even sample of about this size, since all of a corpus would take it minutes.
 SAMPLE_BYTES = 4_000_000
@@ -39,9 +39,9 @@ def compare_filters(args: argparse.Namespace) -> None:
         tempfile.TemporaryDirectory(dir=reference.ROOT / "target") as work,
         multiprocessing.Pool(args.threads) as processes,
     ):
-        job = contenders(argparse.Namespace(**{**vars(args), "peers": []}), "plain", Path(work))[0]
+        job = plain_job(args, Path(work))
         for name in quality.FILTERS:
-            ours, rates = Contender(name, [*job.command, "--filter", name]), []
+            ours, rates = Contender(name, [*job, "--filter", name]), []
             for _ in range(args.runs):
                 ours.run(Path(work, "output"))
                 rates.append(sum(processes.starmap(datatrove_rate, [(name, s) for s in shares])))

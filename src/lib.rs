@@ -27,6 +27,8 @@ mod io;
 
 mod filter;
 
+mod overlap;
+
 mod job;
 
 mod tokenizer;

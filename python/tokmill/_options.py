@@ -15,7 +15,7 @@ Keywords: TypeAlias = list[tuple[str, bool | str | list[str]]]
 _Amount: TypeAlias = int | float | str | None
 _Words: TypeAlias = str | Sequence[str] | None
 
-_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path", "recipe", "chat_template")
+_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path", "recipe", "chat_template", "classifier")
 
 
 class ConvertOptions(TypedDict, total=False):
@@ -23,6 +23,7 @@ class ConvertOptions(TypedDict, total=False):
     tokenizer: Path | None
     pattern: str | None
     dedup: str | None
+    similarity: float | str | None
     val: _Amount
     val_input: Inputs | None
     split_by: str | None
@@ -50,6 +51,8 @@ class ConvertOptions(TypedDict, total=False):
 class BuildOptions(ConvertOptions, total=False):
     recipe: Path | None
     total_tokens: _Amount
+    decontaminate: Path | Sequence[Path] | None
+    benchmark_field: _Words
     chat: bool | None
     chat_template: Path | None
     template_arg: _Words | Mapping[str, object]
@@ -69,6 +72,8 @@ class BuildOptions(ConvertOptions, total=False):
     max_document_bytes: _Amount
     where: _Words
     clean: _Words
+    classifier: Path | None
+    keep_label: _Words
     filter: _Words
     drop_matching: _Words
     min_words: _Amount
@@ -100,6 +105,9 @@ def _value(key: str, value: object) -> bool | str | list[str]:
         return str(getattr(value, "__name__", value)).removeprefix("torch.")
     if key == "template_arg" and isinstance(value, Mapping):
         return [f"{name}={json.dumps(element)}" for name, element in value.items()]
+    if key == "decontaminate":
+        paths = value if isinstance(value, list | tuple) else [value]
+        return [path_text(key, path) for path in paths]
     if key in _PATH_OPTIONS:
         return path_text(key, value)
     if isinstance(value, list | tuple):

@@ -7,16 +7,21 @@ use super::report::Overview;
 use super::survey::ShareStart;
 use crate::Result;
 use crate::io::spill::SpillVec;
+use crate::job::Dedup;
 use crate::work::LoggedSegment;
+use crate::work::dropped::{DroppedList, ListReader};
 use crate::work::layout::{Item, Layout, Placed};
-use crate::work::segment::Record;
+use crate::work::segment::{Record, Segment};
 
 /// Makes an item of each document in the partition's shares, and accounts for every record.
 pub(super) fn enter_documents(partition: &mut Partition) -> Result<()> {
     let Partition { job, scratch, overview, exchange, number, .. } = *partition;
     let mut lists =
         SideLists { origins: SpillVec::new(scratch)?, skipped: SpillVec::new(scratch)? };
-    let keeps_facts = job.outline.compares_texts(job.settings) || job.settings.has_amounts();
+    let mut dropped = DroppedList::new(scratch)?;
+    let keeps_facts = job.outline.compares_texts(job.settings)
+        || job.settings.dedup == Dedup::Near
+        || job.settings.has_amounts();
     let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
     let shares = overview.reports[number].surveys.iter().zip(&overview.starts[number]);
     for (share, (survey, start)) in shares.enumerate() {
@@ -49,13 +54,24 @@ pub(super) fn enter_documents(partition: &mut Partition) -> Result<()> {
                 }
                 (number, address) = (number + 1, address + length);
             }
+            list_drops(&segment, lines_before, &mut dropped)?;
             counts.enter(segment, lines_before, is_from_earlier_run, &mut lists.skipped)?;
             Ok(!position.is_at_limit())
         })?;
         ledger.add_share(&counts, group);
     }
     partition.outgoing.side_lists = Some(lists);
+    partition.outgoing.dropped = Some(dropped.bytes);
     Ok(())
+}
+
+/// Appends the dropped records of a segment, as far as a limit has left them in it.
+fn list_drops(segment: &Segment, lines_before: u64, list: &mut DroppedList) -> Result<()> {
+    let mut counted = 0..segment.drops.iter().map(|run| run.count).sum();
+    ListReader::default().read(&segment.dropped_list, |mut record| {
+        record.line += if record.line > 0 { lines_before } else { 0 };
+        if counted.next().is_some() { list.push(record) } else { Ok(()) }
+    })
 }
 
 /// Calls `add` with the source and the tokens of each item in `layout` that has a source.

@@ -8,7 +8,8 @@ use super::partition::Partition;
 use crate::Result;
 use crate::base::hash;
 use crate::base::ranges::HASH_END;
-use crate::filter::Reason;
+use crate::filter::{Match, Reason, Score};
+use crate::io::spill::SpillVec;
 use crate::job::Dedup;
 use crate::work::layout::{Item, Placed};
 
@@ -39,8 +40,43 @@ impl HashedItem {
             // A tail split or a split of rows may have put the parts of one document on both sides.
             // Another program's padding can stand as a document with no text, which leaks nothing.
             Dedup::None => is_across_splits && !is_other_part && self.hash != hash::of_text(""),
-            Dedup::Exact => is_across_splits || !is_other_part,
+            Dedup::Exact | Dedup::Near => is_across_splits || !is_other_part,
         }
+    }
+}
+
+/// A document, and the kept one that it is a copy of. Of several for one document, the most similar
+/// sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Duplicate {
+    pub number: u64,
+    /// What the similarity lacks of 1, as a [`Score`] counts.
+    difference: u64,
+    original: Original,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Original {
+    pub number: u64,
+    pub origin: u64,
+    pub line: u64,
+}
+
+impl Duplicate {
+    pub fn new(number: u64, similarity: Score, original: Original) -> Self {
+        Self { number, difference: (Score::ONE.0 - similarity.0).into(), original }
+    }
+
+    /// Stands for a document of which no original is known yet. It sorts last.
+    pub fn open(number: u64) -> Self {
+        Self { number, difference: u64::MAX, original: Original::zeroed() }
+    }
+
+    /// The original's number, unless this is [open](Self::open).
+    pub fn original(&self) -> Option<u64> {
+        (self.difference != u64::MAX).then_some(self.original.number)
     }
 }
 
@@ -57,14 +93,17 @@ pub(super) fn send_hashes(partition: &mut Partition) -> Result<()> {
     partition.send(outbox)
 }
 
-/// Sends the number of each copy to the partition that has it.
+/// Tells the partition that has each copy.
 pub(super) fn find_copies(partition: &mut Partition) -> Result<()> {
     let (dedup, mut outbox) = (partition.job.settings.dedup, partition.outbox()?);
     let mut last_kept = None::<HashedItem>;
     partition.receive()?.each(|next: HashedItem| {
         match last_kept.filter(|kept| kept.hash == next.hash) {
             Some(kept) if next.is_copy_of(&kept, dedup) => {
-                return outbox.push(partition.overview.home_of(next.number), next.number);
+                let original =
+                    Original { number: kept.number, origin: kept.origin, line: kept.line };
+                let duplicate = Duplicate::new(next.number, Score::ONE, original);
+                return outbox.push(partition.overview.home_of(next.number), duplicate);
             }
             // With no dedup, all that have one hash are compared with the first.
             Some(_) if dedup == Dedup::None => {}
@@ -76,24 +115,44 @@ pub(super) fn find_copies(partition: &mut Partition) -> Result<()> {
 }
 
 pub(super) fn drop_copies(partition: &mut Partition) -> Result<()> {
-    let copies = partition.receive::<u64>()?.into_list()?;
-    if copies.len() == 0 {
+    let reason = match partition.job.settings.dedup {
+        Dedup::None => Reason::InValidation,
+        Dedup::Exact | Dedup::Near => Reason::Duplicate,
+    };
+    let duplicates = partition.receive()?.into_list()?;
+    drop_duplicates(partition, &duplicates, reason)
+}
+
+/// `duplicates` are of the partition's own documents, in the order of those.
+pub(super) fn drop_duplicates(
+    partition: &mut Partition,
+    duplicates: &SpillVec<Duplicate>,
+    reason: Reason,
+) -> Result<()> {
+    if duplicates.len() == 0 {
         return Ok(());
     }
-    let is_dedup = partition.job.settings.dedup != Dedup::None;
-    let reason = if is_dedup { Reason::Duplicate } else { Reason::InValidation };
-    let (all, mut copies) = (partition.take_splits()?, copies.all());
-    let mut next_copy = copies.next().transpose()?;
-    let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
-    let mut recounter = Recounter::new(ledger, &state.facts, partition.overview, partition.number);
+    let (all, mut duplicates) = (partition.take_splits()?, duplicates.all());
+    let mut next = duplicates.next().transpose()?;
+    let Partition { state, report, overview, scratch, number, .. } = partition;
+    let mut recounter =
+        Recounter::new(&mut report.ledger, &state.facts, overview, *number, scratch)?;
     for (layout, kept) in all.iter().zip(&mut state.splits) {
         layout.each(|Placed { item, .. }| {
-            if next_copy != Some(item.number) {
+            let Some(Duplicate { difference, original: Original { origin, line, .. }, .. }) =
+                next.filter(|next| next.number == item.number)
+            else {
                 return kept.push(item);
-            }
-            next_copy = copies.next().transpose()?;
-            recounter.recount(&item, 0, reason)
+            };
+            next = duplicates.next().transpose()?;
+            let similarity = Score(Score::ONE.0 - difference as u16);
+            recounter.leave_out(
+                &item,
+                reason,
+                vec![Match::Document { origin, line, similarity, excerpt: None }],
+            )
         })?;
     }
+    partition.outgoing.dropped = Some(recounter.dropped.bytes);
     Ok(())
 }

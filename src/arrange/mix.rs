@@ -124,13 +124,22 @@ pub(super) fn send_copies(partition: &mut Partition) -> Result<()> {
     let ((contributions, places), count) = (contributions(partition)?, partition.count());
     let ([train, val], mut outbox) = (partition.take_splits()?, partition.outbox()?);
     let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
-    let mut recounter = Recounter::new(ledger, &state.facts, partition.overview, partition.number);
+    let mut recounter = Recounter::new(
+        ledger,
+        &state.facts,
+        partition.overview,
+        partition.number,
+        partition.scratch,
+    )?;
     train.each(|Placed { item, .. }| {
         let (source, rank) = sampling_rank(numbering, *seed, &item);
         let Contribution { full_epochs, sample, first_place, epoch_places } =
             &contributions[source];
         let copies = full_epochs + u64::from(sample.has(rank, item.length));
-        recounter.recount(&item, copies, Reason::Unsampled)?;
+        match copies.checked_sub(1) {
+            Some(further_copies) => recounter.repeat(&item, further_copies)?,
+            None => recounter.leave_out(&item, Reason::Unsampled, Vec::new())?,
+        }
         recounter.ledger.source(source).mixed_tokens += copies * item.length;
         (0..copies).try_for_each(|copy| {
             let (key, end) = match shuffle.has_documents() {
@@ -145,6 +154,7 @@ pub(super) fn send_copies(partition: &mut Partition) -> Result<()> {
             outbox.push(range_of(key, end, count), keyed)
         })
     })?;
+    partition.outgoing.dropped = Some(recounter.dropped.bytes);
     if shuffle.has_documents() {
         val.each(|Placed { item, .. }| {
             let key = numbering.sort_key(*seed, &item, 0);

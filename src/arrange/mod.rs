@@ -13,6 +13,7 @@ pub(crate) mod count;
 mod dedup;
 pub(crate) mod ledger;
 pub(crate) mod mix;
+pub(crate) mod near;
 mod numbering;
 mod numpy;
 pub(crate) mod pack;

@@ -9,7 +9,7 @@ use super::ranking::RankedItem;
 use super::report::{Overview, Report, Stretch};
 use crate::Result;
 use crate::base::ranges::range_of;
-use crate::io::spill::{Mail, Outbox, Scratch, Sorter, SpillVec, sorted_mail};
+use crate::io::spill::{Mail, Outbox, Scratch, Sorter, SpillVec, each_message, sorted_mail};
 use crate::job::Job;
 use crate::work::LoggedSegment;
 use crate::work::layout::{Item, Layout};
@@ -63,6 +63,8 @@ pub(crate) struct Outgoing {
     pub mail: Option<Mail>,
     pub ranked: Option<SpillVec<RankedItem>>,
     pub side_lists: Option<SideLists>,
+    /// The [list](crate::work::dropped) of the records that the step has dropped.
+    pub dropped: Option<SpillVec<u8>>,
 }
 
 /// One partition's part of two side files.
@@ -155,6 +157,14 @@ impl<'a> Partition<'a> {
         sorted_mail(exchange.mail_bytes(), self.scratch, |visit| {
             exchange.read_mail(size_of::<T>(), visit)
         })
+    }
+
+    /// Calls `visit` with each [message](Outbox::push_message) in the mail, in the order of their senders.
+    pub(super) fn each_message(
+        &self,
+        visit: impl FnMut(&[u64], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        each_message(|take| self.exchange.read_mail(1, take), visit)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
+use super::near::samples::SamplePair;
 use super::numbering::Numbering;
 use super::ranking::ListSummary;
 use super::survey::{self, ShareStart, Survey};
@@ -23,6 +24,8 @@ pub(crate) struct Report {
     pub stretches: [Stretch; 2],
     /// One for each list that the partition has last ranked.
     pub ranked: Vec<ListSummary>,
+    /// The first few near-duplicates.
+    pub near_samples: Vec<SamplePair>,
 }
 
 /// What one partition holds of a split; or several partitions, one after the other.

@@ -1,10 +1,11 @@
 //! The steps between encoding and writing. A step ends wherever a partition needs word from the
 //! others: a sum over their reports, or mail.
 
+use super::near::{candidates, chains, samples, verify};
 use super::partition::{Partition, receive_in_order};
 use super::{count, dedup, mix, ranking, rows, split, survey};
 use crate::Result;
-use crate::job::{InputGroup, Outline, Pack, Settings, SplitBy, Val};
+use crate::job::{Dedup, InputGroup, Outline, Pack, Settings, SplitBy, Val};
 
 pub(crate) const LIMIT: &str = "limit";
 pub(crate) const COUNT: &str = "count";
@@ -17,6 +18,8 @@ pub(crate) struct Step {
     pub name: &'static str,
     /// Whether it reads mail from the step before, besides the reports.
     pub reads_mail: bool,
+    /// Whether it leaves a list of the records that it has dropped.
+    pub lists_drops: bool,
     actions: Vec<Action>,
 }
 
@@ -48,13 +51,13 @@ struct Steps<'a> {
 impl Steps<'_> {
     /// Begins a step that needs the reports of the one before.
     fn after_reports(&mut self, name: &'static str) -> &mut Self {
-        self.all.push(Step { name, reads_mail: false, actions: Vec::new() });
+        self.all.push(Step { name, reads_mail: false, lists_drops: false, actions: Vec::new() });
         self
     }
 
     /// Begins a step that also needs the mail of the one before.
     fn after_mail(&mut self, name: &'static str) -> &mut Self {
-        self.all.push(Step { name, reads_mail: true, actions: Vec::new() });
+        self.all.push(Step { name, reads_mail: true, lists_drops: false, actions: Vec::new() });
         self
     }
 
@@ -64,17 +67,34 @@ impl Steps<'_> {
         self
     }
 
+    /// The same for an action that drops records. A step has one such at most.
+    fn then_dropping(&mut self, action: Action) -> &mut Self {
+        self.all.last_mut().expect("a step has been begun").lists_drops = true;
+        self.then(action)
+    }
+
     fn count(&mut self) {
         if self.outline.groups.iter().any(InputGroup::has_limit) {
             self.after_reports(LIMIT).then(survey::apply_limits);
         }
-        self.after_reports(COUNT).then(count::enter_documents);
+        self.after_reports(COUNT).then_dropping(count::enter_documents);
     }
 
     fn dedup(&mut self) {
+        if self.settings.dedup == Dedup::Near {
+            self.then(candidates::send_keys)
+                .after_mail("near-buckets")
+                .then(candidates::send_pairs);
+            self.after_mail("near-pairs").then(candidates::send_sketches);
+            self.after_mail("near-compare").then(verify::compare);
+            self.after_mail("near-confirm").then(verify::confirm);
+            self.after_mail("near-drop").then_dropping(verify::drop_confirmed);
+            self.after_mail("near-chains").then(chains::settle).then(samples::quote);
+            self.after_mail("near-settle").then_dropping(chains::drop_settled);
+        }
         if self.outline.compares_texts(self.settings) {
             self.then(dedup::send_hashes).after_mail("compare").then(dedup::find_copies);
-            self.after_mail("dedup").then(dedup::drop_copies);
+            self.after_mail("dedup").then_dropping(dedup::drop_copies);
         }
     }
 
@@ -97,7 +117,7 @@ impl Steps<'_> {
             self.then(mix::send_for_ranking).after_mail("rank-mix").then(ranking::rank);
         }
         if !self.settings.sources.is_empty() {
-            self.after_reports("mix").then(mix::send_copies);
+            self.after_reports("mix").then_dropping(mix::send_copies);
         }
     }
 

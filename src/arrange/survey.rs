@@ -61,7 +61,7 @@ pub(crate) struct Survey {
     continues_input: bool,
     /// What counts toward the limit. That includes a last document which does not fit.
     amount: Amount,
-    documents: u64,
+    pub(super) documents: u64,
     has_one_input: bool,
     /// The line breaks in its last input.
     line_breaks: u64,

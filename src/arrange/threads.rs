@@ -31,6 +31,8 @@ pub(crate) struct Arranged {
     pub overview: Overview,
     /// Those of each partition.
     pub side_lists: Vec<SideLists>,
+    /// The lists of dropped records, by step and then by partition.
+    pub dropped: Vec<SpillVec<u8>>,
 }
 
 /// The consecutive segments that a partition has of one input group.
@@ -88,7 +90,8 @@ pub(crate) fn arrange(
     let mut overview = Overview::default();
     overview.update(job, parallel::map(&all_shares, |shares| survey(job, log, order, shares))?);
     let mut states = all_shares.iter().map(|_| State::new(scratch)).collect::<Result<Vec<_>>>()?;
-    let (mut mail, mut ranked, mut side_lists) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut mail, mut ranked) = (Vec::new(), Vec::new());
+    let (mut side_lists, mut dropped) = (Vec::new(), Vec::new());
 
     for step in steps(job.settings, job.outline) {
         let inboxes = vec![std::mem::take(&mut mail); states.len()];
@@ -112,12 +115,13 @@ pub(crate) fn arrange(
             mail.extend(outgoing.mail.map(Arc::new));
             ranked.push(outgoing.ranked);
             side_lists.extend(outgoing.side_lists);
+            dropped.extend(outgoing.dropped);
         }
         overview.update(job, reports);
     }
     let splits = states.into_iter().map(|State { splits: [train, val], .. }| (train, val));
     let layouts = <[_; 2]>::from(splits.unzip()).map(JoinedLayout::new);
-    Ok(Arranged { layouts, overview, side_lists })
+    Ok(Arranged { layouts, overview, side_lists, dropped })
 }
 
 fn partition_count(documents: u64, scratch: &Scratch) -> usize {

@@ -189,6 +189,9 @@ proptest::proptest! {
                     let (mut offset, mut sums) = (start as u64, Vec::new());
                     for half in several.iter().flat_map(|run| <[_; 2]>::from(run.split_at(run.len() / 2))) {
                         sums.extend((half.len() % 5 > 0).then(|| BlockSums::of(offset, half)));
+                        // These are of bytes that began earlier, or that go on past all runs.
+                        sums.extend((start > 0).then(|| BlockSums::of(start as u64 - 1, &[7; 3000])));
+                        sums.extend((half.len() % 5 == 0).then(|| BlockSums::of(offset, &[7; 20_000])));
                         offset += half.len() as u64;
                     }
                     checksum.add_all(several, sums.iter());

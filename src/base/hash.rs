@@ -1,4 +1,4 @@
-//! XXH3, whose results are fixed by its specification and so hold across releases.
+//! Hashes whose results hold across releases. XXH3's are fixed by its specification.
 
 use twox_hash::{XxHash3_64, XxHash3_128};
 
@@ -19,6 +19,15 @@ pub(crate) fn of_bytes(bytes: &[u8]) -> u64 {
 /// Hashes `words` as little-endian bytes.
 pub(crate) fn of_words(words: [u64; 4]) -> u64 {
     of_bytes(words.map(u64::to_le_bytes).as_flattened())
+}
+
+/// Hashes two numbers with one multiplication, for loops that would spend their time in XXH3. The
+/// constants come from the digits of π.
+#[inline(always)]
+pub(crate) fn mixed(one: u64, other: u64) -> u64 {
+    let product =
+        u128::from(one ^ 0x243f_6a88_85a3_08d3) * u128::from(other ^ 0xa409_3822_299f_31d1);
+    product as u64 ^ (product >> 64) as u64
 }
 
 /// A running XXH3-128.

@@ -31,7 +31,16 @@ pub(crate) fn block(text: &str) -> String {
 /// `value` as JSON, and a line break.
 pub(crate) fn json(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("our values are valid JSON");
-    escape(&json, &['\n'], |character| format!("\\u{:04x}", u32::from(character))) + "\n"
+    harmless_json(&json) + "\n"
+}
+
+/// `value` as JSON on one line, with no line break.
+pub(crate) fn json_line(value: &impl serde::Serialize) -> String {
+    harmless_json(&serde_json::to_string(value).expect("our values are valid JSON"))
+}
+
+fn harmless_json(json: &str) -> String {
+    escape(json, &['\n'], |character| format!("\\u{:04x}", u32::from(character)))
 }
 
 /// A line on standard error. If that is closed, there is nobody to tell.

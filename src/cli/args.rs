@@ -17,10 +17,12 @@ const EXAMPLES: &str = "Examples:
   tokmill build repo/ -o data --include '*.py' --exclude tests
   tokmill build book.txt -o data --val 0.1 --split-by tail
   tokmill build chats.jsonl -o data --chat -t HuggingFaceTB/SmolLM2-135M-Instruct --preset trl --context 2048
+  tokmill build crawl/ -o data --filter gopher-quality --dedup near --decontaminate test.jsonl
   tokmill build --recipe mix.toml
   tokmill build 'web/*.zst' -o data --shard-tokens 1B --engine slurm -j 8 --time 4:00:00
   tokmill convert data -o data-mds -f mds --seq-len 2048
   tokmill inspect data --document 0
+  tokmill inspect data --dropped near_duplicate
   tokmill verify data
   tokmill report data -o report.html";
 
@@ -74,7 +76,7 @@ pub(crate) enum Command {
     /// Write tokenized datasets in another format, split, order or packing; several are merged
     #[command(args_override_self = true)]
     Convert(Box<ConvertArgs>),
-    /// Show what a dataset holds, or decode a document or token of it
+    /// Show what a dataset holds, a document or token of it, or what was dropped
     Inspect(InspectArgs),
     /// Check every file of a dataset against its manifest
     Verify(VerifyArgs),
@@ -124,10 +126,13 @@ pub(crate) struct InspectArgs {
     /// Decode the token at this position, from 0, with its surroundings and source
     #[arg(long, value_name = "N", value_parser = count)]
     pub token: Option<u64>,
+    /// List the dropped records, or those of one reason, with file, line and what each matched
+    #[arg(long, value_name = "REASON", conflicts_with_all = ["document", "token", "split"])]
+    pub dropped: Option<Option<String>>,
     /// Whether --document shows its tokens and masked spans in colour
     #[arg(long, value_name = "WHEN", default_value = "auto", ignore_case = true)]
     pub color: clap::ColorChoice,
-    /// Print JSON, with the exact text
+    /// Print JSON, with the exact text; for --dropped, JSON Lines
     #[arg(long)]
     pub json: bool,
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod args;
 pub(crate) mod cluster;
+mod dropped;
 mod inspect;
 pub(crate) mod jobs;
 pub(crate) mod keywords;
@@ -75,7 +76,11 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
         }
         Command::Inspect(args) => {
             let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;
-            inspect::inspect(&dataset, &args)
+            match &args.dropped {
+                Some(reason) => dropped::print(&dataset, reason.as_deref(), args.json, progress)
+                    .map(|()| String::new()),
+                None => inspect::inspect(&dataset, &args),
+            }
         }
         Command::Verify(args) => {
             let report = meter::watch(progress, args.quiet, || jobs::verify(&args, progress))?;

@@ -16,7 +16,8 @@ use crate::job::{Cleaning, Reading, Settings, Source};
 use crate::{Error, Result, Tokenizer};
 
 const OWN_KEYS: [&str; 4] = ["name", "inputs", "weight", "epochs"];
-const PATH_KEYS: [&str; 5] = ["inputs", "val-input", "output", "work-dir", "chat-template"];
+const PATH_KEYS: [&str; 6] =
+    ["inputs", "val-input", "decontaminate", "output", "work-dir", "chat-template"];
 /// A source that has one key of a pair does not inherit the other.
 const RIVAL_KEYS: [[&str; 2]; 2] =
     [["text-field", "text-template"], ["prompt-field", "prompt-template"]];
@@ -112,8 +113,9 @@ fn checked(
             return Err(keywords::unknown("key", &typed, known.into()));
         }
         let is_file = |name: &str| !Tokenizer::is_built_in(name) && folder.join(name).exists();
+        let may_be_hub_id = ["tokenizer", "classifier"].contains(&&*key);
         let is_path =
-            PATH_KEYS.contains(&&*key) || key == "tokenizer" && value.as_str().is_some_and(is_file);
+            PATH_KEYS.contains(&&*key) || may_be_hub_id && value.as_str().is_some_and(is_file);
         if checked.insert(key, if is_path { rebased(value, folder) } else { value }).is_some() {
             return Err(Error::usage(format!("{typed} is given twice"), "remove one"));
         }

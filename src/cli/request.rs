@@ -57,7 +57,7 @@ impl<const READS_TEXT: bool> clap::Args for Flags<READS_TEXT> {
     fn augment_args(command: Command) -> Command {
         let is_for_tokens = |Flag { heading, arg }: &Flag| {
             (Heading::Splitting..=Heading::Running).contains(heading)
-                || ["output", "dedup"].contains(&arg.get_id().as_str())
+                || ["output", "dedup", "similarity"].contains(&arg.get_id().as_str())
         };
         let mut flags = Vec::from_iter(
             Request::flags().into_iter().filter(|flag| READS_TEXT || is_for_tokens(flag)),

@@ -12,10 +12,13 @@ use crate::base::terminal;
 use crate::base::words::{counted, grouped, quoted};
 use crate::engine::Work;
 use crate::engine::estimate::Estimate;
-use crate::job::manifest::{SourceInfo, SplitInfo, TokenInfo};
+use crate::job::manifest::{BenchmarkInfo, SourceInfo, SplitInfo, TokenInfo};
 use crate::job::{Shuffle, SpecialText};
 use crate::output::format::{Target, Usage};
 use crate::{Dataset, Manifest, Summary};
+
+/// A benchmark such as MMLU has dozens of files.
+const SHOWN_BENCHMARKS: usize = 8;
 
 pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String {
     let Summary { manifest, already_built, resumed_documents, slow_engine_reason, elapsed, .. } =
@@ -50,11 +53,12 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
 }
 
 pub(super) fn of_estimate(estimate: &Estimate) -> Report {
-    let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled, is_exact } =
+    let Estimate { documents, tokens, output_bytes, work_bytes, time, sampled, is_exact, .. } =
         *estimate;
     let fields = json!({
         "documents": documents, "tokens": tokens, "output_bytes": output_bytes,
         "work_bytes": work_bytes, "seconds": time.as_secs_f64(), "sampled": sampled,
+        "dropped": estimate.dropped,
     });
     let count = |count: u64| {
         let unit = 10_u64.pow(count.max(1).ilog10().saturating_sub(2));
@@ -65,6 +69,10 @@ pub(super) fn of_estimate(estimate: &Estimate) -> Report {
         }
     };
     let mut rows = vec![("documents", count(documents))];
+    let reason_row = |(reason, &dropped): (&String, &u64)| {
+        ("dropped", format!("{} ({})", count(dropped), reason.replace('_', " ")))
+    };
+    rows.extend(estimate.dropped.iter().map(reason_row));
     rows.extend((tokens > 0).then(|| ("tokens", count(tokens))));
     rows.extend([
         ("output", format!("about {}", DecimalBytes(output_bytes))),
@@ -124,6 +132,23 @@ fn render(
             "source",
             format!("{name}: {amount}, {:.2}% of train, {epochs:.2} epochs", 100.0 * share),
         );
+    }
+    let benchmarks = manifest.benchmarks.iter().filter(|info| info.found > 0);
+    for BenchmarkInfo { file, items, found, documents, .. } in
+        benchmarks.clone().take(SHOWN_BENCHMARKS)
+    {
+        let (items, documents) = (counted(*items, "item"), counted(*documents, "document"));
+        add("benchmark", format!("{file}: {} of {items} found, in {documents}", grouped(*found)));
+    }
+    let others = manifest.benchmarks.len() - benchmarks.clone().count();
+    if let more @ 1.. = benchmarks.count().saturating_sub(SHOWN_BENCHMARKS) {
+        add(
+            "benchmark",
+            format!("{} with finds, which the manifest lists", counted(more as u64, "more file")),
+        );
+    }
+    if others > 0 {
+        add("benchmark", format!("nothing was found of {}", counted(others as u64, "file")));
     }
     for (dataset, commit) in revisions {
         add("revision", format!("{dataset} is {commit}"));

@@ -3,6 +3,7 @@
 mod balance;
 mod consistency;
 mod documents;
+pub(crate) mod dropped;
 mod foreign;
 mod pieces;
 #[cfg(feature = "cli")]

@@ -61,7 +61,7 @@ impl Dataset {
         Err(error)
     }
 
-    fn verify_checksum(&self, info: &FileInfo, progress: &Progress) -> Result<()> {
+    pub(super) fn verify_checksum(&self, info: &FileInfo, progress: &Progress) -> Result<()> {
         check_size(&self.root, info)?;
         let path = self.root.join(&info.path);
         let advance = |bytes| {

@@ -2,6 +2,7 @@
 
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
+use super::decoded_text::{DECODING_BYTES, TextComparer, is_conversation};
 use super::{Identity, Job, Listing, Remarks, SegmentSource, Setup, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::base::words::grouped;
@@ -69,8 +70,15 @@ impl SegmentSource for Arrays<'_> {
         self.setup.progress.begin(Phase::Loading, None);
         let (job, tokenizer, unit) = (collector.job, &self.tokenizer, self.unit());
         for (number, feed) in self.setup.config.feeds.iter().enumerate() {
-            let loader =
-                Loader { job, tokenizer, hasher: DecodedHasher::new(tokenizer), unit, feed };
+            let comparer = TextComparer::new(tokenizer, job.settings, None);
+            let loader = Loader {
+                job,
+                tokenizer,
+                hasher: DecodedHasher::new(tokenizer),
+                comparer,
+                unit,
+                feed,
+            };
             loader.load(&Extent::of_inputs(number..number + 1), collector)?;
         }
         Ok(Remarks::default())
@@ -98,6 +106,7 @@ struct Loader<'a> {
     job: &'a Job<'a>,
     tokenizer: &'a Tokenizer,
     hasher: DecodedHasher,
+    comparer: TextComparer<'a>,
     unit: Unit,
     feed: &'a Feed,
 }
@@ -112,7 +121,9 @@ impl Loader<'_> {
             for array in arrays {
                 line += 1;
                 let mut claim = self.job.budget.claim(&self.feed.name, DOCUMENT);
-                claim.set(2 * array.ids.len() as u64)?;
+                let decoded =
+                    if self.comparer.is_needed() { array.ids.len() / size_of::<i64>() } else { 0 };
+                claim.set(2 * array.ids.len() as u64 + DECODING_BYTES * decoded as u64)?;
                 self.add(&array, line, &mut segment)?;
                 if segment.is_full() {
                     let full = std::mem::replace(&mut segment, empty());
@@ -138,14 +149,17 @@ impl Loader<'_> {
         }
         let (ids, mut narrow): (Vec<_>, _) = (ids.map(|id| id as u32).collect(), Vec::new());
         if ids.is_empty() {
-            segment.drop_record(Reason::Empty, None);
+            segment.drop_record(Reason::Empty.into(), (&self.feed.name, line), String::new());
             return Ok(());
         }
         width.extend(&ids, &mut narrow);
         self.unit.extend(&narrow, mask.as_deref(), &mut segment.payload);
         self.job.progress.advance(narrow.len() as u64);
         let (hash, length) = (self.hasher.hash(self.tokenizer, &narrow), ids.len() as u64);
-        segment.records.push(Record { hash, line, length, tokens: length, ..Record::default() });
+        let mut record = Record { hash, line, length, tokens: length, ..Record::default() };
+        let is_plain = !mask.as_deref().is_some_and(is_conversation);
+        let _no_benchmark_drops_it = self.comparer.compare(&narrow, is_plain, &mut record)?;
+        segment.records.push(record);
         Ok(())
     }
 }

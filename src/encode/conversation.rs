@@ -6,9 +6,12 @@ use super::chat::{Chat, Rendered};
 use super::document::{Claims, DocumentEncoder};
 use super::tokenize::cannot_encode;
 use crate::Tokenizer;
-use crate::input::{Dialogue, Fault};
+use crate::base::hash;
+use crate::filter::excerpt;
+use crate::input::{Dialogue, Fault, Message};
 use crate::io::memory::Claim;
 use crate::job::{LongChats, SpecialText};
+use crate::overlap::Sketch;
 
 pub(crate) type Spans = Vec<Range<usize>>;
 
@@ -20,21 +23,32 @@ pub(crate) struct Encoded {
     pub spans: Option<Spans>,
 }
 
+/// Many conversations share a system prompt, so the sketch is of their other messages. But a prompt
+/// that is longer than those may hold the task, and a copy must then have the same one.
+pub(super) fn sketch(messages: &[Message]) -> Box<[u8]> {
+    let [system, others] = [true, false].map(|is_system| {
+        let chosen = messages.iter().filter(|message| message.is_system() == is_system);
+        Vec::from_iter(chosen.flat_map(Message::texts)).join("\n")
+    });
+    let salt = if system.len() > others.len() { hash::of_bytes(system.as_bytes()) } else { 0 };
+    Sketch::encode(&others, salt, excerpt(&others))
+}
+
 impl DocumentEncoder<'_> {
     /// Renders all of a conversation; or under `--long-chats trim`, as many replies as fit in a row.
-    /// Also returns whether it was trimmed.
+    /// Also returns how many messages that is.
     pub(crate) fn render(
         &self,
         chat: &Chat,
         dialogue: &Dialogue,
         origin: &str,
         claims: &mut Claims,
-    ) -> Result<(Rendered, bool), Fault> {
+    ) -> Result<(Rendered, usize), Fault> {
         let (steps, messages) = (&self.source.cleaning.clean, &dialogue.messages);
         let whole = chat.render(dialogue, messages.len(), steps, origin, &mut claims.copies)?;
         let trims = self.settings.long_chats == Some(LongChats::Trim);
         let Some(row) = self.settings.conversation_limit().filter(|_| trims) else {
-            return Ok((whole, false));
+            return Ok((whole, messages.len()));
         };
         let mut fits = |rendered: &Rendered| {
             let mut ids = Vec::new();
@@ -42,7 +56,7 @@ impl DocumentEncoder<'_> {
             Ok::<_, Fault>((ids.len() / self.width.bytes()) as u64 <= row)
         };
         if fits(&whole)? {
-            return Ok((whole, false));
+            return Ok((whole, messages.len()));
         }
         // A template can write the last reply in a way of its own, so each length is rendered anew.
         let counts =
@@ -52,11 +66,11 @@ impl DocumentEncoder<'_> {
             let rendered = chat.render(dialogue, count, steps, origin, &mut claims.copies)?;
             let (shorter, longer) = untried.split_at(untried.len() / 2);
             match fits(&rendered)? {
-                true => (untried, best) = (&longer[1..], Some((rendered, true))),
+                true => (untried, best) = (&longer[1..], Some((rendered, count))),
                 false => untried = shorter,
             }
         }
-        Ok(best.unwrap_or((whole, false)))
+        Ok(best.unwrap_or((whole, messages.len())))
     }
 
     pub(crate) fn encode_conversation(

@@ -157,6 +157,7 @@ impl<'a> Convert<'a> {
                     dataset,
                     split,
                     tokenizer,
+                    benchmarks: None,
                     first_origin,
                     padding_owed,
                     keeps_mask,
@@ -200,6 +201,8 @@ fn outline(
         may_leak: datasets.len() > 1,
         keeps_rows,
         has_bare_ids: datasets.iter().any(Dataset::has_bare_ids),
+        classifiers: Default::default(),
+        benchmarks: Vec::new(),
         has_code_points: false,
         recorded_text_bytes: Some(text_bytes.fold(0, u64::saturating_add)),
     }

@@ -28,19 +28,23 @@ impl DecodedHasher {
         Self { special_ids }
     }
 
-    /// `ids` are in the tokenizer's width. Special tokens at either end are left out, since
-    /// programs differ in how they frame and pad a document.
+    /// `ids` are in the tokenizer's width.
     pub fn hash(&self, tokenizer: &Tokenizer, ids: &[u8]) -> [u64; 2] {
         let width = tokenizer.engine.width();
+        let (ids, has_text) = (self.unframed(width, ids), !tokenizer.name.starts_with(IDS_PREFIX));
+        let of_text = has_text.then(|| checksum_of_text(tokenizer, ids)).flatten();
+        hash::halves(of_text.unwrap_or_else(|| checksum_of_ids(width, ids)).value())
+    }
+
+    /// Leaves out the special tokens at either end, since programs differ in how they frame and pad
+    /// a document.
+    pub fn unframed<'i>(&self, width: Width, ids: &'i [u8]) -> &'i [u8] {
         let is_text =
             |id: &[u8]| width.ids(id).all(|id| self.special_ids.binary_search(&id).is_err());
         let each_id = || ids.chunks_exact(width.bytes());
         let start = each_id().position(is_text).unwrap_or(0);
         let end = each_id().rposition(is_text).map_or(0, |last| last + 1);
-        let ids = &ids[start * width.bytes()..end * width.bytes()];
-        let has_text = !tokenizer.name.starts_with(IDS_PREFIX);
-        let of_text = has_text.then(|| checksum_of_text(tokenizer, ids)).flatten();
-        hash::halves(of_text.unwrap_or_else(|| checksum_of_ids(width, ids)).value())
+        &ids[start * width.bytes()..end * width.bytes()]
     }
 
     /// The hash of the ids that `text` has. A text that has none is in no dataset.

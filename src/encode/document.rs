@@ -5,16 +5,18 @@ use std::ops::Range;
 
 use tokmill_encode::Width;
 
-use super::conversation::Encoded;
+use super::conversation::{self, Encoded};
 use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
-use crate::filter::{Reason, clean};
+use crate::filter::{Reason, Rejection, clean, excerpt};
 use crate::input::{Fault, Text};
 use crate::io::memory::Claim;
-use crate::job::{Settings, TrainOn};
+use crate::job::{Dedup, Settings, TrainOn};
 use crate::output::format::Kind;
+use crate::overlap::{Benchmarks, Sketch};
+use crate::work::dropped::ListWriter;
 use crate::work::segment::{Record, Unit};
 use crate::{Error, Tokenizer};
 
@@ -26,14 +28,16 @@ pub(crate) struct DocumentEncoder<'a> {
     pub settings: &'a Settings,
     /// `None` for `-t char`, where each code point stands for itself at first.
     pub tokenizer: Option<(&'a Tokenizer, &'a Encoders<'a>)>,
+    pub benchmarks: Option<&'a Benchmarks>,
     pub width: Width,
     pub unit: Unit,
     pub needs_tokens: bool,
 }
 
-pub(crate) enum Fate {
+pub(crate) enum Fate<'a> {
     Keep(Record),
-    Drop(Reason),
+    /// With the beginning of its text, if it is a sample.
+    Drop(Rejection<'a>, String),
 }
 
 /// The memory for a long document: for copies of its text, and for its ids.
@@ -44,45 +48,54 @@ pub(crate) struct Claims {
 
 impl DocumentEncoder<'_> {
     /// What it has added to `payload` counts only if the document is kept.
-    pub fn append(
-        &self,
-        raw: Text,
+    pub fn append<'s>(
+        &'s self,
+        raw: &Text,
         origin: &str,
         payload: &mut Vec<u8>,
         claims: &mut Claims,
-    ) -> Result<Fate, Fault> {
+        drops: &ListWriter,
+    ) -> Result<Fate<'s>, Fault> {
         let PreparedSource { cleaning, reading, chat, filters, .. } = self.source;
-        claims.copies.grow_to(raw.bytes() * self.copies(&raw))?;
-        let (mut rendered, mut is_trimmed, mut lacks_reasoning) = (None, false, false);
+        let dropped = |rejection: Rejection<'s>, text: &str| {
+            let is_sample = drops.is_sample(rejection.reason.key());
+            Ok(Fate::Drop(rejection, if is_sample { filters.excerpt(text) } else { "" }.into()))
+        };
+        let copies = self.copies(raw);
+        claims.copies.grow_to(raw.bytes() * copies)?;
+        let (mut rendered, mut messages, mut is_trimmed, mut lacks_reasoning) =
+            (None, &[][..], false, false);
         if let Some((chat, dialogue)) = chat.as_ref().zip(raw.dialogue.as_deref()) {
-            let text;
-            (text, is_trimmed) = self.render(chat, dialogue, origin, claims)?;
+            let (text, count) = self.render(chat, dialogue, origin, claims)?;
+            (messages, is_trimmed) = (&dialogue.messages[..count], count < dialogue.messages.len());
             // A template can write far more than it was given.
-            claims.copies.grow_to(text.text.len() as u64 * self.copies(&raw))?;
+            claims.copies.grow_to(text.text.len() as u64 * copies)?;
             lacks_reasoning = text.lacks_reasoning;
             rendered = Some((chat, text));
         }
-        let text = match &rendered {
+        let mut text = match &rendered {
             Some((_, rendered)) => Cow::from(&rendered.text),
             None => clean::cleaned(raw.text, &cleaning.clean),
         };
         if text.is_empty() && (!reading.keep_empty || chat.is_some()) {
-            return Ok(Fate::Drop(Reason::Empty));
+            return dropped(Reason::Empty.into(), "");
         }
-        let held_bytes = raw.bytes().max(text.len() as u64) * self.copies(&raw);
+        let held_bytes = raw.bytes().max(text.len() as u64) * copies;
         let claim = |bytes| claims.copies.grow_to(held_bytes + bytes);
-        let passed = match &rendered {
-            Some(_) if filters.is_empty() => Ok(text),
-            Some((_, rendered)) => {
-                filters.pass_text(rendered.joined_replies().into(), claim)?.and(Ok(text))
-            }
-            None => filters.pass_text(text, claim)?,
-        };
-        let text = match passed {
-            Ok(text) => text,
-            Err(reason) => return Ok(Fate::Drop(reason)),
-        };
+        let mut replies = rendered
+            .as_ref()
+            .filter(|_| !filters.is_empty())
+            .map(|(_, rendered)| rendered.joined_replies().into());
+        let judged = replies.as_mut().unwrap_or(&mut text);
+        if let Some(rejection) = filters.rejection(judged, claim)? {
+            return dropped(rejection, judged);
+        }
+        drop(replies);
         let text = if raw.prompt.is_empty() { text } else { (raw.prompt.clone() + &text).into() };
+        let matches = self.benchmarks.map(|all| all.find(&text)).unwrap_or_default();
+        if !matches.is_empty() {
+            return dropped(Rejection { matches, ..Reason::Contaminated.into() }, &text);
+        }
         let (text_bytes, has_lone_surrogates) = (text.len() as u64, raw.has_lone_surrogates);
         let hash = hash::of_text(&text);
         let mut record = Record {
@@ -109,12 +122,12 @@ impl DocumentEncoder<'_> {
             record.frame_tokens = (frame[0] + frame[1]) as u32;
             let text_tokens = record.tokens - u64::from(record.frame_tokens);
             if let Some(reason) = filters.judge_tokens(text_tokens) {
-                return Ok(Fate::Drop(reason));
+                return dropped(reason.into(), &text);
             }
             record.is_conversation = reading.keeps_documents_whole();
             let limit = self.settings.conversation_limit();
             if record.is_conversation && limit.is_some_and(|limit| record.tokens > limit) {
-                return Ok(Fate::Drop(Reason::LongerThanRow));
+                return dropped(Reason::LongerThanRow.into(), &text);
             }
             if let Some((hasher, (tokenizer, _))) = self.source.hasher.as_ref().zip(self.tokenizer)
             {
@@ -132,7 +145,7 @@ impl DocumentEncoder<'_> {
                     Some((_, rendered)) => {
                         Some(mask::of_replies(&text, &spans()?, &rendered.replies, frame))
                     }
-                    None => self.mask(&raw, &text, origin, spans, frame)?,
+                    None => self.mask(raw, &text, origin, spans, frame)?,
                 };
                 self.unit.extend(&ids, mask.as_deref(), payload);
             }
@@ -153,6 +166,12 @@ impl DocumentEncoder<'_> {
                 payload.truncate(start);
                 record.has_line_breaks_replaced = format.append(&text, payload);
             }
+        }
+        if self.settings.dedup == Dedup::Near {
+            record.sketch = match rendered {
+                Some(_) => conversation::sketch(messages),
+                None => Sketch::encode(&text, 0, excerpt(&text)),
+            };
         }
         let length = ((payload.len() - start) / self.unit.bytes()) as u64;
         Ok(Fate::Keep(Record { length, ..record }))

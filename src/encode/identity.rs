@@ -11,13 +11,13 @@ use super::{Vocabulary, width_of};
 use crate::base::hash::Checksum;
 use crate::base::progress::Progress;
 use crate::io::stored::Stored;
-use crate::job::{LongChats, OnError, Settings};
+use crate::job::{Dedup, LongChats, OnError, Settings};
 use crate::manifest::TokenizerInfo;
 use crate::work::Provenance;
 use crate::{Manifest, Result, dataset};
 
 /// Builds between releases have one version, so this changes with the layout of the work.
-pub(crate) const WORK_VERSION: u32 = 5;
+pub(crate) const WORK_VERSION: u32 = 6;
 
 pub(crate) struct Identity<'a> {
     settings: &'a Settings,
@@ -116,6 +116,7 @@ impl<'a> Identity<'a> {
             "text format": (!settings.format.is_tokenized()).then_some(settings.format),
             "id bytes": width_of(self.vocabulary).bytes(),
             "has mask": settings.has_mask(),
+            "has sketches": settings.dedup == Dedup::Near,
             "conversations": of_conversations,
             "tokenizer": [info, self.shared_stamp.hex()],
         });
@@ -170,7 +171,8 @@ impl<'a> Identity<'a> {
             if crate::job::files::has_stamp(folder, &self.stamp())? {
                 return Ok(None);
             }
-            "is older than a change to the inputs or the tokenizer".into()
+            "is older than a change to the inputs, the tokenizer, a classifier or a benchmark"
+                .into()
         }))
     }
 }

@@ -1,19 +1,22 @@
 //! Turns a split of a tokenized dataset back into segments.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tokmill_encode::Width;
 
 use super::Job;
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
+use super::decoded_text::{DECODING_BYTES, TextComparer, is_conversation};
 use crate::base::failpoint::or_tiny;
 use crate::base::ranges::ranges;
-use crate::filter::Reason;
+use crate::filter::{Reason, Rejection};
 use crate::input::DOCUMENT;
 use crate::io::memory::Claim;
-use crate::job::LongChats;
+use crate::job::{Dedup, LongChats};
 use crate::output::format::Kind;
+use crate::overlap::Benchmarks;
 use crate::work::index::Entry;
 use crate::work::segment::{Extent, Record, Segment, Unit};
 use crate::{Dataset, Result, Split, Tokenizer};
@@ -30,6 +33,7 @@ pub(super) struct TokenizedInput<'a> {
     pub dataset: &'a Dataset,
     pub split: Split,
     pub tokenizer: &'a Tokenizer,
+    pub benchmarks: Option<&'a Benchmarks>,
     /// Where the dataset's origins begin among those that are copied with them.
     pub first_origin: u64,
     /// The padding that the last row of the input before it lacks.
@@ -113,6 +117,9 @@ impl TokenizedInput<'_> {
             frame,
             hasher: (job.outline.has_bare_ids && !dataset.manifest().has_bare_ids)
                 .then(|| DecodedHasher::new(tokenizer)),
+            comparer: TextComparer::new(tokenizer, job.settings, self.benchmarks),
+            last_origin: None,
+            has_told_of_copies: false,
             claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
             entries: Box::new(
                 dataset
@@ -161,6 +168,10 @@ struct Loader<'a> {
     frame: [Vec<u8>; 2],
     /// If the hashes in the dataset's index are not of the kind that the job compares.
     hasher: Option<DecodedHasher>,
+    comparer: TextComparer<'a>,
+    /// The origin of the last document that was dropped, and its name.
+    last_origin: Option<(u64, Arc<str>)>,
+    has_told_of_copies: bool,
     claim: Claim,
     entries: Box<dyn Iterator<Item = Result<(Range<u64>, Entry)>> + 'a>,
     /// The last part reads on past its entries, so that the ends of the files are checked.
@@ -203,7 +214,9 @@ impl Loader<'_> {
                 .map(|bound| bound.saturating_sub(self.position).min(ids.len() as u64) as usize);
             // The ids, and then the units or the text that they become.
             let copies = if self.unit.width.is_some() { 3 } else { 12 };
-            let bytes = |tokens: u64| tokens.saturating_mul(copies * self.width.bytes() as u64);
+            let decoding_bytes = if self.comparer.is_needed() { DECODING_BYTES } else { 0 };
+            let token_bytes = copies * self.width.bytes() as u64 + decoding_bytes;
+            let bytes = |tokens: u64| tokens.saturating_mul(token_bytes);
             let held = (self.ids.len() / self.width.bytes()) as u64;
             let left = self.place.end - self.place.start.max(self.position);
             self.claim.set(bytes(held + left))?;
@@ -250,7 +263,7 @@ impl Loader<'_> {
         let passed = limit.filter(|&limit| tokens as u64 > limit);
         record.is_trimmed = passed.is_some_and(|limit| self.trim(limit as usize));
         if passed.is_some() && !record.is_trimmed {
-            self.segment.drop_record(Reason::LongerThanRow, None);
+            self.drop_record(&record, Reason::LongerThanRow.into(), String::new())?;
         } else {
             self.add(record)?;
         }
@@ -263,6 +276,22 @@ impl Loader<'_> {
                 .add(&self.extent.part(*self.segments, false), std::mem::take(&mut self.segment));
             *self.segments += 1;
         }
+        Ok(())
+    }
+
+    fn drop_record(
+        &mut self,
+        record: &Record,
+        rejection: Rejection,
+        excerpt: String,
+    ) -> Result<()> {
+        let origin = record.origin - self.source.first_origin;
+        let name = match self.last_origin.take() {
+            Some((last, name)) if last == origin => name,
+            _ => self.source.dataset.origin(origin)?.into(),
+        };
+        self.segment.drop_record(rejection, (&name, record.line), excerpt);
+        self.last_origin = Some((origin, name));
         Ok(())
     }
 
@@ -292,6 +321,21 @@ impl Loader<'_> {
                 || (!after.is_empty() && whole.ends_with(after)));
         if let Some(hasher) = self.hasher.as_ref().filter(|_| is_whole) {
             record.hash = hasher.hash(self.tokenizer, text);
+        }
+        let has_bare_ids = self.source.dataset.manifest().has_bare_ids;
+        let is_plain =
+            is_whole && !record.is_conversation && !(has_bare_ids && is_conversation(&self.mask));
+        if !is_plain
+            && self.job.settings.dedup == Dedup::Near
+            && !std::mem::replace(&mut self.has_told_of_copies, true)
+        {
+            self.job.progress.notice(format!(
+                "{} has conversations, or documents that may be cut apart; of those, --dedup near finds only exact copies",
+                self.source.dataset.name(),
+            ));
+        }
+        if let Some((rejection, excerpt)) = self.comparer.compare(text, is_plain, &mut record)? {
+            return self.drop_record(&record, rejection, excerpt);
         }
         let (start, payload) = (self.segment.payload.len(), &mut self.segment.payload);
         match self.job.settings.format.kind() {

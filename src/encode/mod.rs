@@ -3,6 +3,7 @@
 //! `build`, `convert` and ids from a calling program differ only in their [`SegmentSource`].
 
 pub(crate) mod arrays;
+mod benchmarks;
 pub(crate) mod build;
 pub(crate) mod characters;
 pub(crate) mod chat;
@@ -10,6 +11,7 @@ pub(crate) mod collector;
 mod conversation;
 pub(crate) mod convert;
 mod decoded;
+mod decoded_text;
 mod document;
 pub(crate) mod identity;
 pub(crate) mod idle;
@@ -21,6 +23,7 @@ mod schedule;
 pub(crate) mod segments;
 mod self_check;
 pub(crate) mod source;
+pub(crate) mod supplier;
 mod tokenize;
 
 use std::path::PathBuf;

@@ -104,7 +104,7 @@ fn compare(
     let tokenizer = dataset.tokenizer()?.with(dataset.manifest().settings.special_text)?;
     let (documents, oracle, wanted) = (sample.len() as u64, tokenizer.oracle()?, sample.into());
     let hasher = dataset.manifest().has_bare_ids.then(|| DecodedHasher::new(&tokenizer));
-    let filters = cleaning.filters()?;
+    let filters = cleaning.filters(None)?;
     let search =
         Search { dataset, reader, cleaning, filters, progress, tokenizer, oracle, hasher, wanted };
     chosen.into_par_iter().try_for_each(|at| match search.read(inputs[at].into()) {
@@ -219,8 +219,10 @@ impl Search<'_> {
     }
 
     fn compare(&self, raw: Text) -> Result<()> {
-        let cleaned = clean::cleaned(raw.text, &self.cleaning.clean);
-        let Ok(text) = self.filters.pass_text(cleaned, |_| Ok(()))? else { return Ok(()) };
+        let mut text = clean::cleaned(raw.text, &self.cleaning.clean);
+        if self.filters.rejection(&mut text, |_| Ok(()))?.is_some() {
+            return Ok(());
+        }
         let text = raw.prompt + &text;
         let hash = match &self.hasher {
             Some(hasher) => hasher.hash_text(&self.tokenizer, &text),

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::characters::Seen;
 use super::document::{Claims, DocumentEncoder, Fate};
-use super::source::PreparedSource;
-use super::tokenize::Encoders;
-use super::{Job, Vocabulary, width_of};
+use crate::filter::Rejection;
 use crate::input::{DOCUMENT, Fault, Outcome, Piece, RawRecord, Reader};
 use crate::job::OnError;
 use crate::work::segment::{Record, Segment, Skipped, Unit};
@@ -19,17 +17,8 @@ pub(crate) struct SegmentEncoder<'a> {
 }
 
 impl<'a> SegmentEncoder<'a> {
-    pub fn new(
-        &Job { settings, .. }: &Job<'a>,
-        source: &'a PreparedSource<'a>,
-        vocabulary: Option<Vocabulary<'a>>,
-        encoders: Option<&'a Encoders<'a>>,
-    ) -> Self {
-        let (width, needs_tokens) = (width_of(vocabulary), settings.needs_tokens());
-        let (unit, tokenizer) =
-            (Unit::new(width, settings), vocabulary.map(|used| used.tokenizer).zip(encoders));
-        let documents = DocumentEncoder { source, settings, tokenizer, width, unit, needs_tokens };
-        Self { reader: &source.reader, documents, unit }
+    pub(super) fn new(documents: DocumentEncoder<'a>) -> Self {
+        Self { reader: &documents.source.reader, unit: documents.unit, documents }
     }
 
     /// Calls `emit` with each segment, and whether it is the last. There is always one.
@@ -63,7 +52,7 @@ impl<'a> SegmentEncoder<'a> {
     fn skip(&self, Fault { error, reason }: Fault, segment: &mut Segment) -> Result<()> {
         match (reason.filter(|_| self.documents.source.reading.on_error == OnError::Skip), error) {
             (Some(reason), Error::Input { path, line, message, hint }) => {
-                segment.drop_record(reason, Some(Skipped { path, line, message, hint }));
+                segment.skip(reason, Skipped { path, line, message, hint });
                 Ok(())
             }
             (_, error) => Err(error),
@@ -77,14 +66,28 @@ impl<'a> SegmentEncoder<'a> {
         seen: &mut Seen,
         claims: &mut Claims,
     ) -> Result<()> {
+        let text = match outcome {
+            Ok(Outcome::Text(text)) => text,
+            Ok(Outcome::Items(_)) => unreachable!("only a reader of benchmarks gives those"),
+            Ok(Outcome::Dropped(reason, condition)) => {
+                let rule = &self.documents.source.reading.r#where[condition];
+                segment.drop_record(
+                    Rejection { rule, ..reason.into() },
+                    (origin, line),
+                    String::new(),
+                );
+                return Ok(());
+            }
+            Err(fault) => return self.skip(fault, segment),
+        };
         let start = segment.payload.len();
-        let verdict = outcome.and_then(|outcome| match outcome {
-            Outcome::Text(text) => self
-                .documents
-                .append(text, origin, &mut segment.payload, claims)
-                .map_err(|fault| fault.on_line(line)),
-            Outcome::Dropped(reason) => Ok(Fate::Drop(reason)),
-        });
+        let verdict = self.documents.append(
+            &text,
+            origin,
+            &mut segment.payload,
+            claims,
+            &segment.list_writer,
+        );
         if !matches!(verdict, Ok(Fate::Keep(_))) {
             segment.payload.truncate(start);
         }
@@ -99,8 +102,10 @@ impl<'a> SegmentEncoder<'a> {
                 let origin = segment.origins.len() as u64 - 1;
                 segment.records.push(Record { origin, line, ..record });
             }
-            Ok(Fate::Drop(reason)) => segment.drop_record(reason, None),
-            Err(fault) => self.skip(fault, segment)?,
+            Ok(Fate::Drop(rejection, excerpt)) => {
+                segment.drop_record(rejection, (origin, line), excerpt)
+            }
+            Err(fault) => self.skip(fault.on_line(line), segment)?,
         }
         Ok(())
     }

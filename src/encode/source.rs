@@ -1,18 +1,23 @@
 //! Where a build's documents come from, and how each kind is read.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::chat::Chat;
 use super::decoded::DecodedHasher;
 use super::inherit::{Framing, check_framings, common_tokenizer};
 use crate::base::progress::Progress;
 use crate::base::url::{BUCKET_SCHEMES, scheme};
-use crate::filter::Filters;
+use crate::filter::{Filters, Model};
 use crate::input::Reader;
 use crate::io::paths::is_pattern;
 use crate::job::files::SIDE_FOLDER;
 use crate::job::{Amount, Cleaning, Reading, Settings, Source, TrainOn};
 use crate::{Dataset, Error, Result, Split, Tokenizer};
+
+/// The models of `--classifier`, by their names. Sources that name the same one share it.
+pub(crate) type Classifiers = BTreeMap<String, Arc<Model>>;
 
 /// A source; or the inputs of a job that has none, and those of `--val-input`.
 pub(crate) struct PreparedSource<'a> {
@@ -33,6 +38,7 @@ impl<'a> PreparedSource<'a> {
     pub fn new(
         reading: &'a Reading,
         cleaning: &'a Cleaning,
+        classifiers: &Classifiers,
         progress: &'a Progress,
     ) -> Result<Self> {
         let (reader, (chat, frame, datasets, hasher)) =
@@ -40,7 +46,8 @@ impl<'a> PreparedSource<'a> {
         Ok(Self {
             reading,
             cleaning,
-            filters: cleaning.filters()?,
+            filters: cleaning
+                .filters(cleaning.classifier.as_ref().map(|name| classifiers[name].clone()))?,
             reader,
             chat,
             frame,
@@ -50,8 +57,12 @@ impl<'a> PreparedSource<'a> {
     }
 
     /// Opens its inputs, if they are datasets.
-    pub fn of_source(source: &'a Source, progress: &'a Progress) -> Result<Self> {
-        let mut prepared = Self::new(&source.reading, &source.cleaning, progress)?;
+    pub fn of_source(
+        source: &'a Source,
+        classifiers: &Classifiers,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let mut prepared = Self::new(&source.reading, &source.cleaning, classifiers, progress)?;
         let tokenized = source.inputs.iter().filter(|input| is_tokenized(input));
         prepared.datasets = tokenized
             .map(|input| Dataset::open(input).map(Dataset::watched))

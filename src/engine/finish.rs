@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
+use super::dropped::JoinedDrops;
 use crate::arrange::ledger::Ledger;
 use crate::arrange::partition::SideLists;
 use crate::arrange::report::Overview;
 use crate::encode::SegmentSource;
 use crate::encode::characters::Characters;
 use crate::io::spill::{Scratch, SpillVec};
-use crate::job::files::{ORIGINS_PATH, SKIPPED_PATH};
+use crate::job::files::{DROPPED_PATH, ORIGINS_PATH, SKIPPED_PATH};
 use crate::job::manifest::{FORMAT_VERSION, FileInfo};
 use crate::job::{CHAR_NAME, Format, Job};
 use crate::output::folder::{self, Folder};
@@ -90,6 +91,7 @@ pub(super) fn manifest(
     vocabulary: Vocabulary,
     mut ledger: Ledger,
     lists: JoinedLists,
+    drops: JoinedDrops,
     Written { shards, mut index_files, masked_tokens }: Written,
 ) -> Result<Manifest> {
     let (job, settings, info) = (writer.job, writer.job.settings, vocabulary.info);
@@ -108,7 +110,7 @@ pub(super) fn manifest(
         Ok((split, writer.close_split(ledger.placed[split as usize], shards)?))
     });
     let splits = splits.collect::<Result<_>>()?;
-    index_files.extend(write_side_files(writer, vocabulary, &lists)?);
+    index_files.extend(write_side_files(writer, vocabulary, &lists, &drops)?);
     let is_recorded =
         writer.target.is_some() || (settings.needs_tokens() && info.name != CHAR_NAME);
     Ok(Manifest {
@@ -120,6 +122,8 @@ pub(super) fn manifest(
         tokens: ledger.tokens,
         splits,
         sources,
+        benchmarks: drops.benchmarks,
+        classifiers: job.outline.classifiers.clone(),
         conversations: lists.origins.conversations,
         has_bare_ids: job.outline.has_bare_ids,
         side_files: index_files,
@@ -132,6 +136,7 @@ fn write_side_files(
     writer: Writer,
     Vocabulary { tokenizer, info }: Vocabulary,
     lists: &JoinedLists,
+    drops: &JoinedDrops,
 ) -> Result<Vec<FileInfo>> {
     let (folder, format) = (writer.folder, writer.job.settings.format);
     let write = |path, bytes: &[u8]| folder::stage(folder, path, |out| out.write_all(bytes));
@@ -143,8 +148,10 @@ fn write_side_files(
     if info.name == CHAR_NAME && format == Format::Bin {
         files.push(write(META_PATH, &tokenizer.meta_pickle())?);
     }
-    if lists.skipped.len() > 0 {
-        files.push(folder::stage(folder, SKIPPED_PATH, |out| lists.skipped.write_to(out))?);
+    for (path, list) in [(SKIPPED_PATH, &lists.skipped), (DROPPED_PATH, &drops.list.bytes)] {
+        if list.len() > 0 {
+            files.push(folder::stage(folder, path, |out| list.write_to(out))?);
+        }
     }
     Ok(files)
 }

@@ -13,7 +13,7 @@ use crate::encode::identity::Identity;
 use crate::io::disk::free_bytes;
 use crate::io::memory::Evict;
 use crate::io::paths::shown;
-use crate::job::{Amount, Format};
+use crate::job::{Amount, Dedup, Format};
 use crate::output::format::Target;
 use crate::work::Log;
 use crate::work::index::ENTRY_BYTES;
@@ -23,6 +23,8 @@ const SAMPLE_BYTES: u64 = 8 << 20;
 const SAMPLE_TIME: Duration = Duration::from_secs(3);
 /// The disk that sorting takes for each document, while it lasts.
 const SORT_BYTES: u64 = 272;
+/// The same with `--dedup near`, whose keys are sorted in up to two passes.
+const NEAR_SORT_BYTES: u64 = 920;
 
 pub(crate) struct Forecast<'a> {
     progress: &'a Progress,
@@ -30,6 +32,7 @@ pub(crate) struct Forecast<'a> {
     target: Option<Target<'a>>,
     log: &'a Log,
     output: &'a Path,
+    dedup: Dedup,
     is_made: AtomicBool,
 }
 
@@ -38,12 +41,14 @@ pub(crate) struct Needs {
     pub output: u64,
     pub log: u64,
     pub documents: u64,
+    pub dedup: Dedup,
 }
 
 impl Needs {
     /// The most that the work folder holds.
     pub fn work(&self) -> u64 {
-        self.log + (self.log / 16).max(self.documents * SORT_BYTES)
+        let sort_bytes = if self.dedup == Dedup::Near { NEAR_SORT_BYTES } else { SORT_BYTES };
+        self.log + (self.log / 16).max(self.documents * sort_bytes)
     }
 
     pub fn warn(&self, output: &Path, work: &Path, progress: &Progress) {
@@ -71,8 +76,9 @@ impl<'a> Forecast<'a> {
         log: &'a Log,
         output: &'a Path,
     ) -> Result<Self> {
-        let (progress, target) = (source.job().progress, source.target()?);
-        Ok(Self { progress, identity, target, log, output, is_made: AtomicBool::new(false) })
+        let (progress, target, dedup) =
+            (source.job().progress, source.target()?, source.job().settings.dedup);
+        Ok(Self { progress, identity, target, log, output, dedup, is_made: AtomicBool::new(false) })
     }
 
     /// The log has `so_far`, and the job reads no more than `limit`.
@@ -107,7 +113,12 @@ impl<'a> Forecast<'a> {
             _ => log.bytes(),
         };
         let output = scaled(ids + so_far.documents * ENTRY_BYTES as u64);
-        let needs = Needs { output, log: scaled(log.bytes()), documents: scaled(so_far.documents) };
+        let needs = Needs {
+            output,
+            log: scaled(log.bytes()),
+            documents: scaled(so_far.documents),
+            dedup: self.dedup,
+        };
         needs.warn(self.output, log.folder.path(), self.progress);
         // A log that is on disk alone shrinks as the files grow. A copy of one in memory does not.
         let is_disk_short =

@@ -1,6 +1,7 @@
 //! The steps of a job on this machine's threads.
 
 use super::Summary;
+use super::dropped::JoinedDrops;
 use super::finish::{self, JoinedLists, Written};
 use crate::arrange::threads::{self, Arranged};
 use crate::base::parallel;
@@ -73,13 +74,15 @@ fn stage(
             Ok(side_lists.next().expect("each partition has its lists"))
         })?;
         drop(side_lists);
+        let mut drops = JoinedDrops::new(job, &arranged.overview, scratch)?;
+        arranged.dropped.drain(..).try_for_each(|list| drops.append(&list))?;
 
         let ledger = &arranged.overview.ledger;
         let characters = Characters::of(ledger, job)?;
         let (writer, vocabulary) = finish::writer(source, job, characters.as_ref(), folder)?;
         let written = write(writer, log, &arranged, &lists.origins)?;
         let manifest =
-            finish::manifest(source, writer, vocabulary, ledger.clone(), lists, written)?;
+            finish::manifest(source, writer, vocabulary, ledger.clone(), lists, drops, written)?;
         Ok(Summary {
             resumed_documents: ledger.resumed_documents,
             ..Summary::with_remarks(manifest, remarks)

@@ -4,6 +4,7 @@
 
 pub(crate) mod cluster;
 mod destination;
+mod dropped;
 pub(crate) mod estimate;
 mod finish;
 mod forecast;

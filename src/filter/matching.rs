@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Filter, Verdict};
+use super::{Filter, Match, Verdict};
 use crate::base::words::quoted;
 use crate::{Error, Result};
 
@@ -20,7 +20,8 @@ impl DropMatching {
             let hint = "put a backslash before a mark that stands for itself, as in 'C\\+\\+'";
             refuse(&format!("is no regular expression: {cause}"), hint)
         })?;
-        if ["", "a", &"Line 0 is é.\n".repeat(100_000)].iter().all(|text| regex.is_match(text)) {
+        let matches_short_texts = regex.is_match("") && regex.is_match("a");
+        if matches_short_texts && regex.is_match(&"Line 0 is é.\n".repeat(100_000)) {
             return Err(refuse(
                 "matches any text",
                 "check it for an empty choice, or a * or ? too many",
@@ -32,6 +33,17 @@ impl DropMatching {
 
 impl Filter for DropMatching {
     fn judge_text(&self, text: &str) -> Verdict {
-        Verdict::by_first_of([(self.0.is_match(text), "drop_matching")])
+        let Some(found) = self.0.find(text) else { return Verdict::Keep };
+        let characters_before = bytecount::num_chars(&text.as_bytes()[..found.start()]);
+        Verdict::DropFor("drop_matching", vec![Match::Character(characters_before as u64 + 1)])
+    }
+
+    fn rule(&self) -> &str {
+        super::excerpt(self.0.as_str())
+    }
+
+    /// An expression may be there to keep secrets out of the dataset, so no sample shows its match.
+    fn showable_bytes(&self, text: &str) -> usize {
+        self.0.find(text).map_or(text.len(), |found| found.start())
     }
 }

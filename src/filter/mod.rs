@@ -3,6 +3,7 @@
 
 mod c4;
 mod characters;
+mod classifier;
 pub(crate) mod clean;
 mod fineweb;
 mod gopher_quality;
@@ -11,15 +12,19 @@ mod lines;
 mod matching;
 mod min_tokens;
 mod reason;
+mod rejection;
 mod word_count;
 mod words;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::classifier::Model;
 use self::clean::Clean;
 pub(crate) use self::reason::Reason;
+pub(crate) use self::rejection::{Match, Rejection, Score, excerpt};
 use crate::Result;
 use crate::base::choice::choice;
 use crate::base::options::options;
@@ -51,6 +56,17 @@ options! {
         /// trim strips both ends, blank-lines reduces three or more line feeds to two, whitespace makes
         /// each run of it one space, and lowercase is as in Python.
         pub clean: Vec<Clean> => [Cleaning, "STEPS"],
+        /// A fastText model that scores each text for --keep-label: a .bin or .ftz file, or a hub id
+        ///
+        /// It may tell languages apart, or good text from bad. A hub id may end in the name of a file.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub classifier: Option<String> => [Cleaning, "MODEL"],
+        /// Keep the documents for which the classifier gives this, such as 'en>=0.65'; repeatable
+        ///
+        /// It compares a label's score by >=, >, <= or <. A label by itself must be the likeliest. Of
+        /// several, one must hold.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub keep_label: Vec<String> => [Cleaning, "RULE"],
         /// Keep the documents that pass these quality filters, in order and with commas between
         ///
         /// The rules are for English. c4 and c4-fineweb also remove lines. FineWeb was made with
@@ -83,6 +99,8 @@ pub(crate) enum Verdict {
     Rewrite(String),
     /// The manifest counts the document under this key.
     Drop(&'static str),
+    /// The same, with what was found in it.
+    DropFor(&'static str, Vec<Match>),
 }
 
 impl Verdict {
@@ -105,6 +123,16 @@ pub(crate) trait Filter: Send + Sync {
         Verdict::Keep
     }
 
+    /// What the user gave it, if a job can have several filters that drop under one key.
+    fn rule(&self) -> &str {
+        ""
+    }
+
+    /// How much of a text may be shown as a sample.
+    fn showable_bytes(&self, text: &str) -> usize {
+        text.len()
+    }
+
     /// The most memory that it takes for this text.
     fn working_bytes(&self, _text: &str) -> u64 {
         0
@@ -119,26 +147,36 @@ impl Filters {
         self.0.is_empty()
     }
 
-    /// The text as the filters leave it, or why they drop it. Before each filter runs, `claim` is told
-    /// how much memory that needs.
-    pub fn pass_text<'a>(
+    /// Why the filters drop `text`, if they do. They leave it as the last of them has seen it. Before
+    /// each one runs, `claim` is told how much memory that needs.
+    pub fn rejection(
         &self,
-        mut text: Cow<'a, str>,
+        text: &mut Cow<str>,
         mut claim: impl FnMut(u64) -> Result<()>,
-    ) -> Result<Result<Cow<'a, str>, Reason>> {
+    ) -> Result<Option<Rejection<'_>>> {
         let mut rewritten_bytes = 0;
         for filter in &self.0 {
-            claim(rewritten_bytes + filter.working_bytes(&text))?;
-            match filter.judge_text(&text) {
+            claim(rewritten_bytes + filter.working_bytes(text))?;
+            match filter.judge_text(text) {
                 Verdict::Keep => {}
-                Verdict::Rewrite(new) if new.is_empty() => return Ok(Err(Reason::Empty)),
+                Verdict::Rewrite(new) if new.is_empty() => return Ok(Some(Reason::Empty.into())),
                 Verdict::Rewrite(new) => {
-                    (rewritten_bytes, text) = (new.capacity() as u64, new.into())
+                    (rewritten_bytes, *text) = (new.capacity() as u64, new.into())
                 }
-                Verdict::Drop(key) => return Ok(Err(Reason::Filter(key))),
+                Verdict::Drop(key) => return Ok(Some(Reason::Filter(key).into())),
+                Verdict::DropFor(key, matches) => {
+                    let (reason, rule) = (Reason::Filter(key), filter.rule());
+                    return Ok(Some(Rejection { reason, rule, matches }));
+                }
             }
         }
-        Ok(Ok(text))
+        Ok(None)
+    }
+
+    /// The beginning of a dropped text, as far as a dataset may keep it for a sample.
+    pub fn excerpt<'a>(&self, text: &'a str) -> &'a str {
+        let end = self.0.iter().map(|filter| filter.showable_bytes(text)).min();
+        excerpt(&text[..end.unwrap_or(text.len())])
     }
 
     /// Why they drop a text of so many tokens, if they do.
@@ -163,8 +201,13 @@ impl QualityFilter {
 }
 
 impl Cleaning {
-    pub(crate) fn filters(&self) -> Result<Filters> {
-        let mut filters = Vec::from_iter(self.filter.iter().map(|quality| quality.filter()));
+    /// `model` is that of the classifier. Without it the filters keep more, and make the same of what they keep.
+    pub(crate) fn filters(&self, model: Option<Arc<Model>>) -> Result<Filters> {
+        let mut filters = Vec::<Box<dyn Filter>>::new();
+        if let Some(model) = model {
+            filters.push(Box::new(classifier::Classifier::new(model, &self.keep_label)?));
+        }
+        filters.extend(self.filter.iter().map(|quality| quality.filter()));
         for expression in &self.drop_matching {
             filters.push(Box::new(matching::DropMatching::new(expression)?));
         }

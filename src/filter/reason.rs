@@ -15,6 +15,9 @@ pub(crate) enum Reason {
     /// A conversation, which may not be cut.
     LongerThanRow,
     Duplicate,
+    NearDuplicate,
+    /// It has an item of a benchmark.
+    Contaminated,
     /// A document that came as validation has the same text.
     InValidation,
     /// Its source has more than the mix takes.
@@ -22,6 +25,26 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
+    /// Whether some job drops records under this key. The rules of quality filters are not asked.
+    pub fn is_key(word: &str) -> bool {
+        let of_filters = ["classifier", "drop_matching", "min_words", "max_words", "min_tokens"];
+        let others = [
+            Self::Empty,
+            Self::BadRecord,
+            Self::UnreadableFile,
+            Self::Where,
+            Self::WhereNull,
+            Self::Cut,
+            Self::LongerThanRow,
+            Self::Duplicate,
+            Self::NearDuplicate,
+            Self::Contaminated,
+            Self::InValidation,
+            Self::Unsampled,
+        ];
+        of_filters.contains(&word) || others.map(Self::key).contains(&word)
+    }
+
     /// Its key in the manifest.
     pub fn key(self) -> &'static str {
         match self {
@@ -34,6 +57,8 @@ impl Reason {
             Self::Cut => "cut",
             Self::LongerThanRow => "longer_than_row",
             Self::Duplicate => "duplicate",
+            Self::NearDuplicate => "near_duplicate",
+            Self::Contaminated => "contaminated",
             Self::InValidation => "in_validation",
             Self::Unsampled => "unsampled",
         }

@@ -8,6 +8,7 @@ use super::stream::line_breaks;
 use super::{DOCUMENT, Dialogue, Fault, FileReader, Piece, Reader, Stop};
 use crate::Result;
 use crate::filter::Reason;
+use crate::overlap::BenchmarkItem;
 
 /// Some whole records, as their format holds them. Each input format implements this.
 pub(super) trait Records: Send {
@@ -52,8 +53,10 @@ pub(crate) struct RawRecord<'a> {
 
 pub(crate) enum Outcome<'a> {
     Text(Text<'a>),
-    /// `--where` has dropped the record.
-    Dropped(Reason),
+    /// What a record of a benchmark holds.
+    Items(Vec<BenchmarkItem>),
+    /// The condition of `--where` that has this number has dropped the record.
+    Dropped(Reason, usize),
 }
 
 /// What a record gives to its document. A null gives an empty text.

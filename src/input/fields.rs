@@ -6,6 +6,9 @@ use crate::base::words::{quoted, shell_word, some_of};
 /// Where a record may have the ranges that `--loss-mask` leaves out, in order of precedence.
 pub(super) const RANGE_FIELDS: [&str; 2] = ["no_loss_ranges", "metadata.no_loss_ranges"];
 
+/// A record of JSON lists no more of its fields.
+pub(super) const MAX_FIELDS: usize = 1000;
+
 /// A field of a record, or a column of a table, under its dotted name.
 #[derive(Clone)]
 pub(super) struct Field {

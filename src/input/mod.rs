@@ -211,6 +211,21 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// A reader whose records give [`Outcome::Items`]: those of these fields, or with none, of all.
+    pub fn of_benchmarks(
+        reading: &'a Reading,
+        fields: &[String],
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let reader = Self::new(reading, progress)?;
+        Ok(Self { mapping: reader.mapping.for_benchmarks(fields), ..reader })
+    }
+
+    /// A field of benchmarks that is named, and has had no text so far.
+    pub fn unseen_benchmark_field(&self) -> Option<&str> {
+        self.mapping.benchmark_fields.as_ref()?.first_unseen()
+    }
+
     /// Gives the reader the run's budget, and the buffers that all its readers share.
     pub fn join_run(&mut self, budget: &Arc<Budget>, buffers: &Arc<BufferPool>) {
         (self.budget, self.buffers) = (budget.clone(), buffers.clone());

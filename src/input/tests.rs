@@ -29,7 +29,7 @@ fn stored_records(name: &str, stored: Stored, reading: &Reading) -> Outcomes {
                             Ok(Outcome::Text(Text { text, .. })) => {
                                 found.push(Ok((line, text.into())))
                             }
-                            Ok(Outcome::Dropped(_)) => {}
+                            Ok(Outcome::Dropped(..) | Outcome::Items(_)) => {}
                             Err(fault) => found.push(Err(fault.error.to_string())),
                         }
                         Ok(())

@@ -3,7 +3,7 @@
 use encoding_rs::Encoding;
 
 use super::{
-    CHAR_NAME, Clean, Cleaning, Config, Format, FrameToken, InputFormat, Reading, Settings,
+    CHAR_NAME, Clean, Cleaning, Config, Dedup, Format, FrameToken, InputFormat, Reading, Settings,
     SplitBy, TEXT_FIELD, Tail, TrainOn, Val,
 };
 use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
@@ -14,6 +14,8 @@ const MAX_THREADS: usize = 4096;
 const MAX_SEQ_LEN: u64 = 1 << 24;
 /// Lengths within a document are 32 bits wide.
 const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
+
+const USUAL_SIMILARITY: f64 = 0.8;
 
 fn require(holds: bool, message: &str, hint: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::usage(message, hint)) }
@@ -52,7 +54,7 @@ impl Settings {
         let has_inputs = !self.inputs.is_empty() || !self.sources.is_empty();
         require(has_inputs, "there are no inputs", "name a file, folder or glob")?;
         require(
-            self.all_inputs().filter(|input| *input == "-").count() < 2,
+            self.all_inputs().chain(&self.decontaminate).filter(|input| *input == "-").count() < 2,
             "standard input is named twice",
             "it can be read only once; save it to a file first",
         )?;
@@ -111,6 +113,7 @@ impl Settings {
             "--pattern is for tiktoken's rank files, and char is none",
             "leave it out",
         )?;
+        self.check_comparisons()?;
         self.check_rows()?;
         self.check_reading(&self.reading, &self.cleaning)?;
         require(
@@ -121,7 +124,39 @@ impl Settings {
         self.check_sources()
     }
 
+    fn check_comparisons(&self) -> Result<()> {
+        require(
+            self.similarity.is_none() || self.dedup == Dedup::Near,
+            "--similarity says how near a copy is, but none are looked for",
+            "pass --dedup near too",
+        )?;
+        require(
+            (0.5..=1.0).contains(&self.least_similarity()),
+            "--similarity must be from 0.5 to 1",
+            "give the share of word 5-grams that copies have in common, such as 0.8 or 80%",
+        )?;
+        require(
+            self.benchmark_field.is_empty() || !self.decontaminate.is_empty(),
+            "--benchmark-field names a field, but there is no benchmark",
+            "give its file with --decontaminate",
+        )
+    }
+
+    pub(crate) fn least_similarity(&self) -> f64 {
+        self.similarity.unwrap_or(USUAL_SIMILARITY)
+    }
+
     pub(super) fn check_reading(&self, reading: &Reading, cleaning: &Cleaning) -> Result<()> {
+        require(
+            cleaning.classifier.is_none() || !cleaning.keep_label.is_empty(),
+            "--classifier scores each text, but nothing says which to keep",
+            "add a rule, as in --keep-label 'en>=0.65'",
+        )?;
+        require(
+            cleaning.classifier.is_some() || cleaning.keep_label.is_empty(),
+            "--keep-label needs a model that gives labels",
+            "name a fastText model with --classifier",
+        )?;
         require(
             cleaning.max_documents != Some(0) && cleaning.max_tokens != Some(0),
             "a limit of 0 leaves nothing to write",
@@ -203,6 +238,7 @@ impl Settings {
         require(
             self.reading == reading
                 && self.cleaning == Cleaning::default()
+                && self.decontaminate.is_empty()
                 && frame == [&FrameToken::Auto; 2],
             "convert does not read, clean or frame text",
             "leave those settings as they are, or build from the text",
@@ -228,11 +264,11 @@ impl Settings {
     /// one can change a segment, the job's identity must take it in again.
     pub(crate) fn for_encoding(&self) -> Self {
         let mut own = self.clone();
-        (own.inputs, own.val_input, own.reading.on_error) = Default::default();
+        (own.inputs, own.val_input, own.decontaminate, own.reading.on_error) = Default::default();
         (own.dedup, own.total_tokens, own.split_by, own.shuffle, own.seed) = Default::default();
         (own.trainer, own.context, own.seq_len, own.pack, own.long_chats) = Default::default();
         (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
-        own.val = Val::Fraction(0.0);
+        (own.val, own.similarity) = (Val::Fraction(0.0), None);
         for source in &mut own.sources {
             (source.inputs, source.reading.on_error, source.weight, source.epochs) =
                 Default::default();
@@ -246,6 +282,7 @@ impl Settings {
             |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
         let mut settings =
             Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() };
+        settings.decontaminate = shown(&self.decontaminate);
         settings.sources.iter_mut().for_each(|source| source.inputs = shown(&source.inputs));
         settings
     }

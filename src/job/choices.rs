@@ -91,6 +91,8 @@ choice! {
         None = "none",
         /// All but the first of those that are the same after cleaning.
         Exact = "exact",
+        /// Each that is the same as an earlier one which is kept, or similar to it.
+        Near = "near",
     }
 }
 

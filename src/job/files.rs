@@ -22,6 +22,8 @@ pub(crate) const TOKENIZER_PATHS: [&str; 4] = [
 pub(crate) const STAMP_PATH: &str = ".tokmill/stamp";
 /// What `--on-error skip` passed over.
 pub(crate) const SKIPPED_PATH: &str = ".tokmill/skipped.jsonl";
+/// The [list](crate::work::dropped) of all dropped records, if there are any.
+pub(crate) const DROPPED_PATH: &str = ".tokmill/dropped";
 
 /// The names of the input files, as the [index](crate::work::index) describes them.
 pub(crate) const ORIGINS_PATH: &str = ".tokmill/origins";

@@ -43,6 +43,12 @@ pub struct Manifest {
     /// What each of the settings' sources gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceInfo>,
+    /// What was found of each file of `--decontaminate`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<BenchmarkInfo>,
+    /// The XXH3-128 of each classifier's file, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub classifiers: BTreeMap<String, String>,
     /// The stretches of `.tokmill/origins` that name files of conversations or of prompts, which no row may cut.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conversations: Vec<[u64; 2]>,
@@ -189,6 +195,22 @@ pub struct SourceInfo {
     pub bytes_per_token: Option<f64>,
     /// Where the names of its files begin and end in `.tokmill/origins`.
     pub origins: [u64; 2],
+}
+
+/// One file of a benchmark.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BenchmarkInfo {
+    /// Its name.
+    pub file: String,
+    /// Its records that have text.
+    pub items: u64,
+    /// Those of them that are too short to be searched for, or are all boilerplate.
+    pub unsearchable: u64,
+    /// Those that were found in some document.
+    pub found: u64,
+    /// The documents that have any of them, and were dropped.
+    pub documents: u64,
 }
 
 /// One split.

@@ -1,10 +1,12 @@
 //! What every step knows of a job before any document is read.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::manifest::BenchmarkInfo;
 use super::{Config, Dedup, Reading, Settings, Tail};
 use crate::base::parallel;
 use crate::base::progress::Progress;
@@ -34,6 +36,10 @@ pub(crate) struct Outline {
     pub keeps_rows: bool,
     /// Whether some documents come as ids with no text, so that all are identified by their ids.
     pub has_bare_ids: bool,
+    /// The checksum of each classifier, by its name.
+    pub classifiers: BTreeMap<String, String>,
+    /// The files of `--decontaminate`, with nothing found yet.
+    pub benchmarks: Vec<BenchmarkInfo>,
     /// For `-t char`: texts are encoded as code points, which become ids once all are known.
     pub has_code_points: bool,
     /// For `convert`: the bytes of text that the inputs' manifests record.
@@ -44,7 +50,8 @@ impl Outline {
     /// Whether documents are compared by their hashes, for dedup or to keep validation unseen.
     pub fn compares_texts(&self, settings: &Settings) -> bool {
         let has_val_input = self.groups.iter().any(|group| group.split == Split::Val);
-        settings.dedup == Dedup::Exact || (self.may_leak && has_val_input)
+        // A sketch can miss an exact copy, such as a document that has none or a text that lost its end.
+        settings.dedup != Dedup::None || (self.may_leak && has_val_input)
     }
 }
 

@@ -33,10 +33,22 @@ options! {
         pub sources: Vec<Source>,
         /// The training tokens that a recipe's weights share out [default: the most that repeats nothing]
         pub total_tokens: Option<u64> => [Mixing, "COUNT"],
-        /// exact keeps only the first of the documents that have the same cleaned text [default: none]
+        /// Keep only the first of documents that are the same (exact) or similar (near) [default: none]
         ///
         /// It holds across all sources. A text that came as validation is left out of training.
         pub dedup: Dedup => [Mixing, "HOW"],
+        /// How similar a near copy is: the Jaccard similarity of word 5-grams, from 0.5 [default: 0.8]
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub similarity: Option<f64> => [Mixing, "SHARE"],
+        /// Drop the documents that have an item of this benchmark, which is any input; repeatable
+        ///
+        /// It holds across all sources, but leaves --val-input whole. Each record is an item, and so is
+        /// each line of plain text. Case, punctuation and line breaks do not matter.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub decontaminate: Vec<String> => [Mixing, "INPUT"],
+        /// A field of the benchmarks to search for; repeatable [default: every text in a record]
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub benchmark_field: Vec<String> => [Mixing, "FIELD"],
         /// A built-in name, a tokenizer's file or folder, or a hub id [default: gpt2]
         ///
         /// gpt2, cl100k_base and o200k_base are built in, and char has a token for each character of the input. A file is a

@@ -75,7 +75,7 @@ impl Files {
             Self::read(name, &main, pattern)
         } else if path.exists() {
             Self::read(name, path, pattern)
-        } else if let Some(repository) = hub::Model::parse(name) {
+        } else if let Some(repository) = hub::Model::parse(name, hub::Wanted::Tokenizer) {
             let beside = |main: &str| {
                 let merges = if main == VOCAB_JSON { &[MERGES_FILE][..] } else { &[] };
                 [&CONFIG_FILES, merges, &[ADDED_FILE], &CHAT_FILES].concat()

@@ -1,5 +1,6 @@
 //! A part of the log: the units of some segments back to back, and a record of each segment.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
@@ -99,7 +100,10 @@ impl Chunk {
     pub fn memory(ids_bytes: usize, record_bytes: usize) -> Result<[Slab<u8>; 2]> {
         let [usual_ids, usual_records] = Self::usual_bytes();
         let ids = Slab::new(usual_ids.max(ids_bytes))?;
-        Ok([ids, Slab::with_small_pages(usual_records.max(record_bytes))?])
+        // Most jobs have too few bytes of records to fill a huge page.
+        let new_slab =
+            if record_bytes > ids_bytes / 8 { Slab::new } else { Slab::with_small_pages };
+        Ok([ids, new_slab(usual_records.max(record_bytes))?])
     }
 
     pub fn has_space_for(&self, ids: &[u8], record: &[u8]) -> bool {
@@ -114,16 +118,22 @@ impl Chunk {
     }
 
     /// The header and body at this offset, if they are whole.
-    pub(super) fn record_at(&self, offset: u64) -> Result<Option<(Header, Vec<u8>)>> {
+    pub(super) fn record_at(&self, offset: u64) -> Result<Option<(Header, Cow<'_, [u8]>)>> {
         let Some(left) = self.records.len.checked_sub(offset + Header::BYTES as u64) else {
             return Ok(None);
         };
         let mut header = Header::zeroed();
         self.records.read(offset, bytemuck::bytes_of_mut(&mut header))?;
+        if let Some(memory) = &self.records.memory {
+            // This run has made it, so it needs no check.
+            let body = &memory[offset as usize + Header::BYTES..][..header.body_bytes as usize];
+            return Ok(Some((header, body.into())));
+        }
         let mut record = vec![0; Header::BYTES + header.body_bytes.min(left) as usize];
         self.records.read(offset, &mut record)?;
         let is_whole = hash::of_bytes(&record[8..]) == header.checksum;
-        Ok(is_whole.then(|| (header, record.split_off(Header::BYTES))))
+        record.drain(..Header::BYTES);
+        Ok(is_whole.then_some((header, record.into())))
     }
 }
 

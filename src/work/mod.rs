@@ -14,6 +14,7 @@
 
 mod buckets;
 mod chunk;
+pub(crate) mod dropped;
 pub(crate) mod index;
 pub(crate) mod layout;
 mod log;

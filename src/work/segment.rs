@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use tokmill_encode::Width;
 
+use super::dropped::{DroppedRecord, FileName, ListWriter};
 use crate::Error;
-use crate::filter::Reason;
+use crate::filter::{Match, Reason, Rejection};
 use crate::job::{Amount, Dtype, Settings};
 
 /// The number of an input, and then of a job within each task that leads further in; then zeros.
@@ -96,6 +97,11 @@ pub(crate) struct Segment {
     /// The names of the files that the records came from; empty if they know their offsets.
     pub origins: Vec<Arc<str>>,
     pub drops: Vec<Dropped>,
+    /// The [list](super::dropped) of those records. It may go on past them.
+    #[serde(with = "serde_bytes")]
+    pub dropped_list: Vec<u8>,
+    #[serde(skip)]
+    pub list_writer: ListWriter,
     /// For `-t char`: each character, and the first record that has it.
     pub characters: Vec<(char, usize)>,
     /// Lines in the later segments of this input are counted from so many line breaks further on.
@@ -133,6 +139,9 @@ pub(crate) struct Record {
     pub is_trimmed: bool,
     /// Whether the chat template has left out the reasoning of its last reply.
     pub lacks_reasoning: bool,
+    /// For `--dedup near`: the bytes of its [sketch](crate::overlap::Sketch), if it has one.
+    #[serde(with = "serde_bytes")]
+    pub sketch: Box<[u8]>,
 }
 
 /// Consecutive records that were left out for one reason.
@@ -170,10 +179,39 @@ impl Segment {
 
     /// Whether it takes no more. Tiny records would else make it far larger than their text.
     pub fn is_full(&self) -> bool {
-        self.records.len() + 8 * self.drops.len() >= 8192 || self.payload.len() >= 1 << 20
+        self.records.len() + 8 * self.drops.len() >= 8192
+            || self.payload.len() + self.dropped_list.len() >= 1 << 20
     }
 
-    pub fn drop_record(&mut self, reason: Reason, skipped: Option<Skipped>) {
+    /// Leaves out the record on this line. The `excerpt` of its text is kept only if it is a sample.
+    pub fn drop_record(
+        &mut self,
+        Rejection { reason, rule, matches }: Rejection,
+        (file, line): (&Arc<str>, u64),
+        excerpt: String,
+    ) {
+        let (writer, file) = (&mut self.list_writer, FileName::Name(file.clone()));
+        let excerpt = Some(excerpt).filter(|text| !text.is_empty());
+        let record =
+            DroppedRecord { cause: writer.cause(reason.key(), rule), file, line, matches, excerpt };
+        writer.write(record, &mut self.dropped_list);
+        self.count_drop(reason, None);
+    }
+
+    /// Leaves out a record or a file that has an error.
+    pub fn skip(&mut self, reason: Reason, skipped: Skipped) {
+        let record = DroppedRecord {
+            cause: self.list_writer.cause(reason.key(), ""),
+            file: FileName::Name(skipped.path.as_str().into()),
+            line: skipped.line.unwrap_or(0),
+            matches: vec![Match::Error(skipped.message.clone())],
+            excerpt: None,
+        };
+        self.list_writer.write(record, &mut self.dropped_list);
+        self.count_drop(reason, Some(skipped));
+    }
+
+    fn count_drop(&mut self, reason: Reason, skipped: Option<Skipped>) {
         let (after_records, skipped) = (self.records.len(), skipped.map(Box::new));
         match self.drops.last_mut() {
             Some(last)

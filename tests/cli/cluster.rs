@@ -184,7 +184,7 @@ fn any_settings_and_any_count_of_tasks_give_the_bytes_of_one_process() {
             "-t cl100k_base",
             "-t cl100k_base --loss-mask",
         ],
-        &["", "--dedup exact"],
+        &["", "--dedup exact", "--dedup near --similarity 0.6"],
         &["", "--val 0.1", "--val 3000", "--val-input held.jsonl"],
         &["", "", "", "--split-by tail", "--split-by numpy", "--split-by sequence"],
         &["", "--shuffle none", "--shuffle both", "--shuffle sequences"],
@@ -222,6 +222,35 @@ fn a_mix_with_dedup_and_a_count_held_out_is_the_same_through_relays() {
         17,
         false
     ));
+}
+
+#[test]
+fn curation_needs_neither_the_classifier_nor_the_benchmark_on_a_worker() {
+    let sandbox = Sandbox::new();
+    let texts = Vec::from_iter((0..40).flat_map(|seed| versions(seed % 30, 30)));
+    for (number, texts) in texts.chunks(100).enumerate() {
+        let tagged = texts.iter().zip(["yes", "yes", "ja", "yes {"].iter().cycle());
+        let tagged = Vec::from_iter(tagged.map(|(text, tag)| format!("{text} {tag}")));
+        sandbox.write(&format!("in/{number}.jsonl"), jsonl(&tagged));
+    }
+    sandbox.write("held.jsonl", jsonl(&[texts[400].clone() + " yes"]));
+    let arguments = "in --val-input held.jsonl --shard-tokens 9000 --dedup near --drop-matching \\{ \
+                     --classifier model.bin --keep-label en --decontaminate test.txt";
+    for (tasks, is_tiny) in [(3, false), (7, true)] {
+        sandbox.write("model.bin", fasttext_model());
+        sandbox.write("test.txt", [&*texts[70], &texts[1000]].join("\n"));
+        sandbox.run(&format!("build -o one {arguments}"));
+        let _ = fs::remove_dir_all(sandbox.path("out"));
+        let plan = Plan::new(&sandbox, &format!("{arguments} --tasks {tasks}"), is_tiny);
+        ["model.bin", "test.txt"]
+            .iter()
+            .for_each(|file| fs::remove_file(sandbox.path(file)).unwrap());
+        assert!(plan.run_up_to(""));
+        let mut out = sandbox.files("out");
+        out.retain(|path, _| !path.starts_with(".tokmill/cluster"));
+        assert!(out == sandbox.files("one"), "{tasks}");
+        assert_eq!(sandbox.manifest()["documents"]["dropped"].as_object().unwrap().len(), 4);
+    }
 }
 
 #[test]

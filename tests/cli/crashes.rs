@@ -10,6 +10,7 @@ use crate::support::*;
 fn sweep(job: &str, old: Option<&str>, fault: &str) {
     let step = std::env::var("SWEEP_STEP").map_or(11, |step| step.parse().unwrap());
     let sandbox = Sandbox::with_files(5, 40);
+    sandbox.write("test.txt", numbered(5)[2].split('é').next().unwrap());
     sandbox.run("build in -o source --val 0.2 --seq-len 64 --pack best-fit --loss-mask");
     sandbox.run(&format!("{job} -o whole"));
     let whole = sandbox.files("whole");
@@ -60,6 +61,8 @@ fn sweep(job: &str, old: Option<&str>, fault: &str) {
 
 const ONE_FILE: &str = "build in --val 0.2";
 const SHARDS: &str = "build in -f datatrove --shard-tokens 3000 --seq-len 50 --pack best-fit --shuffle both --loss-mask";
+const CURATION: &str =
+    "build in --dedup near --similarity 0.5 --min-words 4 --decontaminate test.txt";
 const CONVERSION: &str =
     "convert source -f mds --shard-tokens 4000 --shuffle sequences --work-dir work";
 
@@ -71,6 +74,11 @@ fn killed_while_it_builds_one_file() {
 #[test]
 fn killed_while_it_replaces_a_dataset_with_shards() {
     sweep(SHARDS, Some("build in/0.jsonl -f olmo"), "kill");
+}
+
+#[test]
+fn killed_while_it_curates() {
+    sweep(CURATION, None, "kill");
 }
 
 #[test]

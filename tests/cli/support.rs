@@ -162,6 +162,12 @@ impl Sandbox {
         serde_json::from_slice(&self.read("out/manifest.json")).unwrap()
     }
 
+    /// What `out` has dropped for a reason, or with an empty one for any.
+    pub fn dropped(&self, reason: &str) -> Vec<Value> {
+        let lines = self.run(&format!("inspect out --json --dropped {reason}")).stdout;
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub fn ids16(&self, name: &str) -> Vec<u32> {
         self.read(name).as_chunks().0.iter().map(|id| u16::from_le_bytes(*id).into()).collect()
     }
@@ -242,4 +248,44 @@ pub fn word_tokenizer(template: &[&str]) -> Value {
         "post_processor": {"type": "TemplateProcessing", "single": pieces, "pair": pieces, "special_tokens": special_tokens},
         "model": {"type": "WordLevel", "unk_token": "?", "vocab": {"<s>": 0, "</s>": 1, "<|endoftext|>": 2, "a": 3, "b": 4}},
     })
+}
+
+/// So many made-up words. Those of different seeds have no run in common.
+pub fn words(seed: usize, count: usize) -> Vec<String> {
+    let word = |at: usize| {
+        let number = twox_hash::XxHash3_64::oneshot(format!("{seed} {at}").as_bytes());
+        String::from_iter(number.to_le_bytes()[..5].iter().map(|byte| char::from(b'a' + byte % 26)))
+    };
+    (0..count).map(word).collect()
+}
+
+/// Versions of a text of 100 words. Each has one word more changed than the version before it.
+pub fn versions(seed: usize, count: usize) -> Vec<String> {
+    let mut text = words(seed, 100);
+    let edit = |(version, word): (usize, String)| {
+        text[version * 37 % 100] = word;
+        text.join(" ")
+    };
+    words(!seed, count).into_iter().enumerate().map(edit).collect()
+}
+
+/// A fastText classifier with the labels `en` and `de`. For each `yes` in a text it leans more to
+/// the first, and for each `ja` to the second.
+pub fn fasttext_model() -> Vec<u8> {
+    let (softmax, supervised) = (3, 3);
+    let header = [793_712_314, 12, 2, 5, 5, 1, 5, 1, softmax, supervised, 0, 0, 0, 100];
+    let mut file = Vec::from_iter(header.into_iter().flat_map(i32::to_le_bytes));
+    file.extend(1e-4_f64.to_le_bytes());
+    file.extend([5, 3, 2].map(i32::to_le_bytes).as_flattened());
+    file.extend([100, -1].map(i64::to_le_bytes).as_flattened());
+    for entry in ["</s>", "yes", "ja", "__label__en", "__label__de"] {
+        file.extend([entry.as_bytes(), &[0], &9_i64.to_le_bytes()].concat());
+        file.push(entry.starts_with("__label__").into());
+    }
+    for weights in [&[0.0, 0.0, 4.0, 0.0, 0.0, 4.0][..], &[1.0, 0.0, 0.0, 1.0]] {
+        file.push(0);
+        file.extend([weights.len() as i64 / 2, 2].map(i64::to_le_bytes).as_flattened());
+        file.extend(weights.iter().copied().flat_map(f32::to_le_bytes));
+    }
+    file
 }

@@ -1,5 +1,6 @@
 """The jobs that each kind of cluster must build as one process does."""
 
+import itertools
 import json
 import os
 import shutil
@@ -35,6 +36,8 @@ weight = 0.4
 JOBS = {
     "shuffled-and-split": "corpus --val 0.01 --shard-tokens 3M",
     "mix-with-dedup": "--recipe mix.toml",
+    "curated": "corpus --dedup near --similarity 0.5 --decontaminate test.jsonl --max-words 590 "
+    "--shard-tokens 3M",
     "packed": "corpus -f mds --seq-len 1024 --pack best-fit --shuffle both --shard-tokens 3M",
 }
 IN_STORE = "s3://corpus/text --val 0.01 -f megatron --shard-tokens 5M"
@@ -48,6 +51,8 @@ def corpus(tmp_path_factory):
     (folder / "small.jsonl.zst").write_bytes(zstandard.compress(jsonl_of_size(5, seed=1)))
     texts = [json.loads(line)["text"] for line in jsonl_of_size(25, seed=2).splitlines()]
     pq.write_table(pa.table({"text": texts[::2]}), folder / "rows.parquet", row_group_size=500)
+    shortened = (json.dumps({"text": text[:-30].upper()}) + "\n" for text in texts[::10])
+    (folder / "similar.jsonl").write_text("".join(shortened))
     with zipfile.ZipFile(folder / "texts.zip", "w") as archive:
         for number, text in enumerate(texts[1::2]):
             archive.writestr(f"{number}.txt", text)
@@ -61,6 +66,8 @@ class Jobs:
         self.folder, self.environment = folder, {**os.environ, **environment}
         (folder / "corpus").symlink_to(corpus)
         (folder / "mix.toml").write_text(MIX)
+        with (corpus / "large.jsonl").open("rb") as lines:
+            (folder / "test.jsonl").write_bytes(b"".join(itertools.islice(lines, 0, None, 1000)))
 
     def start(self, job, *arguments, program=(sys.executable, "-m", "tokmill")):
         command = [*program, "build", *job.split(), *arguments]
@@ -79,6 +86,9 @@ class Jobs:
         self.run(job, "-o", "alone", program=[TOKMILL])
         expected = digests_in(self.folder / "alone")
         assert len(expected) > 5
+        if "near" in job:
+            manifest = json.loads((self.folder / "alone/manifest.json").read_text())
+            assert manifest["documents"]["dropped"].keys() >= {"near_duplicate", "contaminated"}
         is_folder = isinstance(found, str)
         assert (digests_in(self.folder / found) if is_folder else digests(found)) == expected
 

@@ -30,7 +30,7 @@ mod vocabulary;
 mod width;
 
 pub use added::AddedToken;
-pub use cpu::{instruction_set, prefetch_start, push_unescaped};
+pub use cpu::{bound_nonzero_runs, instruction_set, prefetch_start, push_unescaped, vectorized};
 pub use error::Error;
 pub use load::BUILT_IN;
 pub use source::Source;

@@ -5,8 +5,9 @@ use bytemuck::{Pod, Zeroable};
 use super::{Ledger, add_drop};
 use crate::Result;
 use crate::arrange::report::Overview;
-use crate::filter::Reason;
-use crate::io::spill::{SpillVec, Values};
+use crate::filter::{Match, Reason};
+use crate::io::spill::{Scratch, SpillVec, Values};
+use crate::work::dropped::{DroppedList, DroppedRecord, FileName};
 use crate::work::layout::Item;
 use crate::work::segment::Record;
 
@@ -66,6 +67,7 @@ impl Ledger {
 /// Is told of a partition's own documents in input order, so that it reads their facts once.
 pub(in crate::arrange) struct Recounter<'a> {
     pub ledger: &'a mut Ledger,
+    pub dropped: DroppedList,
     overview: &'a Overview,
     facts: Values<'a, Facts>,
     /// The number of the document whose facts are next.
@@ -78,28 +80,36 @@ impl<'a> Recounter<'a> {
         facts: &'a SpillVec<Facts>,
         overview: &'a Overview,
         partition: usize,
-    ) -> Self {
+        scratch: &Scratch,
+    ) -> Result<Self> {
         let next_number = overview.starts[partition].first().map_or(0, |start| start.number);
-        Self { ledger, overview, facts: facts.all(), next_number }
+        let dropped = DroppedList::new(scratch)?;
+        Ok(Self { ledger, dropped, overview, facts: facts.all(), next_number })
     }
 
-    /// Says that a document is written `copies` times; or if that is 0, left out for `reason`.
-    pub fn recount(&mut self, item: &Item, copies: u64, reason: Reason) -> Result<()> {
-        if copies == 1 {
-            return Ok(());
+    /// Says that a document is written so many more times than once.
+    pub fn repeat(&mut self, item: &Item, further_copies: u64) -> Result<()> {
+        self.ledger.documents.repeated += further_copies;
+        if further_copies > 0 { self.count(item, further_copies as i64) } else { Ok(()) }
+    }
+
+    pub fn leave_out(&mut self, item: &Item, reason: Reason, matches: Vec<Match>) -> Result<()> {
+        self.count(item, -1)?;
+        add_drop(&mut self.ledger.documents.dropped, reason.key(), 1);
+        if let Some(source) = self.overview.numbering.source_of(item) {
+            add_drop(&mut self.ledger.source(source).dropped, reason.key(), 1);
         }
+        let (cause, file) =
+            (self.dropped.writer.cause(reason.key(), ""), FileName::Origin(item.origin));
+        self.dropped.push(DroppedRecord { cause, file, line: item.line, matches, excerpt: None })
+    }
+
+    fn count(&mut self, item: &Item, times: i64) -> Result<()> {
         let passed = item.number - std::mem::replace(&mut self.next_number, item.number + 1);
         let mut facts = self.facts.by_ref().take(passed as usize + 1);
         let facts =
             facts.try_fold(None, |_, next| next.map(Some))?.expect("all documents have facts");
-        self.ledger.count(facts, item.length, copies as i64 - 1);
-        self.ledger.documents.repeated += copies.saturating_sub(1);
-        if copies == 0 {
-            add_drop(&mut self.ledger.documents.dropped, reason.key(), 1);
-            if let Some(source) = self.overview.numbering.source_of(item) {
-                add_drop(&mut self.ledger.source(source).dropped, reason.key(), 1);
-            }
-        }
+        self.ledger.count(facts, item.length, times);
         Ok(())
     }
 }

@@ -68,6 +68,12 @@ impl Ledger {
             ("train", _) if self.documents.dropped.contains_key(Reason::InValidation.key()) => {
                 "every training text is in the validation input too; give other texts for one"
             }
+            ("train", _)
+                if self.documents.dropped.contains_key(Reason::NearDuplicate.key())
+                    && !settings.holds_out() =>
+            {
+                "every training text is a near copy of a validation text; give other texts for one"
+            }
             _ if !settings.holds_out() => "check that both kinds of input hold text",
             ("val", SplitBy::Document) => {
                 "raise --val, or use --split-by tail for a few long texts"
@@ -94,6 +100,8 @@ impl Ledger {
         let has_dropped = |reason: Reason| self.documents.dropped.contains_key(reason.key());
         let mut hint = if self.filtered > 0 {
             "loosen --min-words, --filter, --where or another filter; a record must pass all"
+        } else if has_dropped(Reason::Contaminated) {
+            "check that --decontaminate names a benchmark, and not the inputs themselves"
         } else if has_dropped(Reason::LongerThanRow) {
             "raise --context or --seq-len: a conversation is never cut"
         } else if has_dropped(Reason::WhereNull) {

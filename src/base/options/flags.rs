@@ -104,6 +104,7 @@ pub(crate) use flag_value;
 flag_value!(bool, |arg| arg.action(ArgAction::SetTrue));
 flag_value!(u16, |arg| arg.value_parser(value_parser!(u16)));
 flag_value!(u64, |arg| arg.value_parser(values::count));
+flag_value!(f64, |arg| arg.value_parser(values::share));
 flag_value!(usize, |arg| arg.value_parser(value_parser!(usize)));
 flag_value!(NonZeroUsize, |arg| arg.value_parser(value_parser!(NonZeroUsize)));
 flag_value!(String, |arg| arg);

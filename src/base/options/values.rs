@@ -63,6 +63,10 @@ pub(crate) fn fraction(text: &str) -> Result<f64, String> {
         .map_err(|_| "expected a fraction such as 0.005 or 0.5%, or a count such as 100M".into())
 }
 
+pub(crate) fn share(text: &str) -> Result<f64, String> {
+    fraction(text).map_err(|_| "expected a fraction such as 0.8 or 80%".into())
+}
+
 pub(crate) fn unescaped(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(crate::base::words::unescaped(text))
 }

@@ -124,6 +124,8 @@ impl Dataset {
             tokens: Default::default(),
             splits: splits.into_iter().map(|(name, paths)| (name, split(paths))).collect(),
             sources: Vec::new(),
+            benchmarks: Vec::new(),
+            classifiers: Default::default(),
             conversations: Vec::new(),
             has_bare_ids: false,
             side_files: Vec::new(),

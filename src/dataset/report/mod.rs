@@ -3,6 +3,7 @@
 //! The template escapes every value, so users' text stays text.
 
 mod documents;
+mod dropped;
 mod samples;
 mod tokens;
 
@@ -36,6 +37,7 @@ pub(crate) fn write(dataset: &Dataset, path: &Path, interrupt: &Interrupt) -> Re
         "name": dataset.name(), "manifest": dataset.manifest(), "is_foreign": dataset.is_foreign(),
         "has_mask": dataset.manifest().settings.has_mask(), "version": env!("CARGO_PKG_VERSION"),
         "documents": documents, "commonest": tokens, "samples": samples,
+        "dropped": dropped::samples(dataset, interrupt)?,
     });
     let page = format!("{MARK}\n{}\n", render(Serde(context).into()));
     let folder = path.parent().unwrap_or(path);

@@ -3,6 +3,7 @@
 use super::Build;
 use crate::base::progress::Phase;
 use crate::encode::collector::Collector;
+use crate::encode::document::DocumentEncoder;
 use crate::encode::load::TokenizedInput;
 use crate::encode::schedule::{self, Work};
 use crate::encode::segments::SegmentEncoder;
@@ -13,7 +14,7 @@ use crate::encode::{Remarks, SegmentSource, width_of};
 use crate::input::Input;
 use crate::job::{InputGroup, Job, TrainOn};
 use crate::work::Log;
-use crate::work::segment::Extent;
+use crate::work::segment::{Extent, Unit};
 use crate::{Dataset, Result, Split, Tokenizer};
 
 impl Build<'_> {
@@ -27,6 +28,24 @@ impl Build<'_> {
         let Job { budget, progress, .. } = self.job();
         let check = SelfCheck::new(self.tokenizer_for(is_chat)?, self.tasks, budget, progress, log);
         Some(Encoders::new(input_bytes, budget, check))
+    }
+
+    pub fn segment_encoder<'s>(
+        &'s self,
+        group: &InputGroup,
+        encoders: Option<&'s Encoders<'s>>,
+    ) -> SegmentEncoder<'s> {
+        let (settings, vocabulary) = (&self.setup.settings, self.vocabulary());
+        let width = width_of(vocabulary);
+        SegmentEncoder::new(DocumentEncoder {
+            source: self.source(group.source),
+            settings,
+            tokenizer: vocabulary.map(|used| used.tokenizer).zip(encoders),
+            benchmarks: self.benchmarks_for(group.split),
+            width,
+            unit: Unit::new(width, settings),
+            needs_tokens: settings.needs_tokens(),
+        })
     }
 
     fn tokenizer_for(&self, is_chat: bool) -> Option<&Tokenizer> {
@@ -117,9 +136,9 @@ impl Build<'_> {
         for (_, source, _) in &groups {
             source.reader.all_input_bytes.get_or_init(|| total_bytes.unwrap_or(0));
         }
-        let segment_encoders = Vec::from_iter(groups.iter().map(|(_, source, _)| {
-            SegmentEncoder::new(collector.job, source, self.vocabulary(), encoders.as_ref())
-        }));
+        let segment_encoders = Vec::from_iter(
+            groups.iter().map(|(group, ..)| self.segment_encoder(group, encoders.as_ref())),
+        );
         let work =
             groups.iter().zip(&segment_encoders).flat_map(|((group, _, inputs), encoder)| {
                 group.inputs.clone().zip(inputs.iter().map(|input| Work::Text(encoder, input)))
@@ -142,6 +161,7 @@ impl Build<'_> {
                     dataset,
                     split: *split,
                     tokenizer: used.tokenizer,
+                    benchmarks: self.benchmarks_for(*split),
                     first_origin,
                     padding_owed: 0,
                     keeps_mask: source.reading.train_on != TrainOn::All,

@@ -2,19 +2,25 @@
 
 mod fill;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::source::{PreparedSource, agree};
-use super::{Collector, Identity, IdleSettings, Remarks, SegmentSource, Setup, Vocabulary, idle};
+use super::source::{Classifiers, PreparedSource, agree};
+use super::supplier::{ByName, Supplier};
+use super::{
+    Collector, Identity, IdleSettings, Remarks, SegmentSource, Setup, Vocabulary, benchmarks, idle,
+};
 use crate::base::progress::Progress;
+use crate::base::url::without_credentials;
+use crate::filter::Model;
 use crate::input::{Input, Listing, Reader};
 use crate::io::stored::Stored;
 use crate::job::files::MANIFEST_PATH;
 use crate::job::manifest::TokenizerInfo;
 use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText, SplitBy};
 use crate::output::format::Target;
+use crate::overlap::Benchmarks;
 use crate::tokenizer::IDS_PREFIX;
 use crate::work::Log;
 use crate::{Dataset, Error, Result, Split, Tokenizer};
@@ -27,6 +33,8 @@ pub(crate) struct Build<'a> {
     tokenizer: Option<(Tokenizer, TokenizerInfo)>,
     /// A twin that takes the special tokens which a chat template writes, unless `tokenizer` does.
     for_chat: Option<Tokenizer>,
+    pub classifiers: Classifiers,
+    pub benchmarks: Option<Benchmarks>,
     /// The files of each input group. A group of tokenized inputs has none.
     pub inputs: Vec<Vec<Input>>,
     /// The commits that datasets on the hub are pinned to.
@@ -36,16 +44,14 @@ pub(crate) struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    /// Checks the settings, and loads the tokenizer.
+    /// Checks the settings, and loads the tokenizer and any classifiers and benchmarks.
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
-        let Settings { tokenizer, pattern, special_text, .. } = &config.settings;
-        let load = || Tokenizer::load_with(tokenizer, pattern.as_deref(), *special_text);
-        Self::with_tokenizer(config, load, progress)
+        Self::with_supplier(config, &ByName { config, progress }, progress)
     }
 
-    pub fn with_tokenizer(
+    pub fn with_supplier(
         config: &'a Config,
-        load: impl FnOnce() -> Result<Tokenizer>,
+        supplier: &dyn Supplier,
         progress: &'a Progress,
     ) -> Result<Self> {
         let (asked, setup) = (&config.settings, Setup::new(config, progress));
@@ -59,10 +65,12 @@ impl<'a> Build<'a> {
             );
             return Err(Error::usage(message, "give a real tokenizer, or use tokmill convert"));
         }
-        let mut sources = vec![PreparedSource::new(&asked.reading, &asked.cleaning, progress)?];
+        let classifiers = load_classifiers(asked, supplier)?;
+        let mut sources =
+            vec![PreparedSource::new(&asked.reading, &asked.cleaning, &classifiers, progress)?];
         sources[0].reader.feeds = &config.feeds;
         for (source, resolved) in asked.sources.iter().zip(&mut settings.sources) {
-            let prepared = PreparedSource::of_source(source, progress)
+            let prepared = PreparedSource::of_source(source, &classifiers, progress)
                 .map_err(|error| source.locate(error))?;
             if prepared.datasets.iter().any(|dataset| dataset.manifest().masks_prompts()) {
                 asked.check_mask_is_read(&source.reading).map_err(|error| source.locate(error))?;
@@ -82,7 +90,7 @@ impl<'a> Build<'a> {
             settings.keep_conversations_whole()?;
         }
         let load = || {
-            let tokenizer = load()?;
+            let tokenizer = supplier.tokenizer()?;
             let info = tokenizer.info(&settings, progress)?;
             Target::new(&settings, &info)?;
             Ok::<_, Error>((tokenizer, info))
@@ -111,7 +119,16 @@ impl<'a> Build<'a> {
             );
             return Err(Error::usage(message, "split by document, or leave out --val"));
         }
+        let files = (!asked.decontaminate.is_empty()).then(|| supplier.benchmarks()).transpose()?;
+        let benchmarks = files.map(|files| benchmarks::index(files, config)).transpose()?;
+        let infos =
+            benchmarks.as_ref().map(|all| benchmarks::describe(all, progress)).transpose()?;
         let outline = Outline {
+            benchmarks: infos.unwrap_or_default(),
+            classifiers: classifiers
+                .iter()
+                .map(|(name, model)| (without_credentials(name), model.checksum()))
+                .collect(),
             has_val: settings.has_val() || with_val.is_some(),
             may_leak: true,
             has_bare_ids: datasets().any(Dataset::has_bare_ids),
@@ -120,7 +137,17 @@ impl<'a> Build<'a> {
         };
         let revisions = datasets().flat_map(|data| data.manifest().revisions.clone()).collect();
         let setup = Setup { settings, outline, ..setup };
-        Ok(Self { setup, sources, tokenizer, for_chat, inputs: Vec::new(), revisions, tasks: 1 })
+        Ok(Self {
+            setup,
+            sources,
+            tokenizer,
+            for_chat,
+            classifiers,
+            benchmarks,
+            inputs: Vec::new(),
+            revisions,
+            tasks: 1,
+        })
     }
 
     /// Divides the memory that is left. It comes before any reading.
@@ -139,6 +166,11 @@ impl<'a> Build<'a> {
 
     pub fn datasets(&self) -> impl Iterator<Item = &Dataset> {
         self.sources.iter().flat_map(|source| &source.datasets)
+    }
+
+    /// What the documents that come for this split are searched for.
+    pub fn benchmarks_for(&self, split: Split) -> Option<&Benchmarks> {
+        self.benchmarks.as_ref().filter(|_| split == Split::Train)
     }
 
     /// Each input group, with its source and its files.
@@ -177,6 +209,14 @@ impl<'a> Build<'a> {
             self.inputs.push(inputs);
         }
     }
+}
+
+fn load_classifiers(settings: &Settings, supplier: &dyn Supplier) -> Result<Classifiers> {
+    let of_sources = settings.sources.iter().map(|source| &source.cleaning);
+    let names = of_sources.chain([&settings.cleaning]).filter_map(|one| one.classifier.as_ref());
+    let load =
+        |name: &String| Ok((name.clone(), Model::new(name, supplier.classifier(name)?)?.into()));
+    BTreeSet::from_iter(names).into_iter().map(load).collect()
 }
 
 impl SegmentSource for Build<'_> {
@@ -224,14 +264,17 @@ impl SegmentSource for Build<'_> {
         for chat in self.sources.iter().filter_map(|source| source.chat.as_ref()) {
             identity.add_shared(chat.identity());
         }
+        self.setup.outline.classifiers.values().for_each(|checksum| identity.add_shared(checksum));
+        self.benchmarks.iter().for_each(|all| identity.add_shared(&all.checksum()));
         if self.setup.outline.has_bare_ids {
             // The segments of the texts have other hashes then.
             identity.add_shared("bare ids");
         }
         for (group, source, inputs) in self.groups() {
+            let is_searched = self.benchmarks_for(group.split).is_some();
             for input in inputs {
                 identity.add_input(input.name(), &input.stored);
-                identity.tie_last_input(group.source);
+                identity.tie_last_input((group.source, is_searched));
             }
             for (dataset, first_origin) in source.datasets_with(group.split) {
                 let manifest =
@@ -245,7 +288,8 @@ impl SegmentSource for Build<'_> {
 
     fn paths(&self) -> Vec<PathBuf> {
         let texts = self.inputs.iter().flatten().filter_map(Input::path).map(PathBuf::from);
-        texts.chain(self.datasets().flat_map(Dataset::paths)).collect()
+        let benchmarks = self.setup.outline.benchmarks.iter().map(|info| PathBuf::from(&info.file));
+        texts.chain(benchmarks).chain(self.datasets().flat_map(Dataset::paths)).collect()
     }
 
     fn datasets_of(&self, group: usize) -> &[Dataset] {

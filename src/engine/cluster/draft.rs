@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::plan::{self, GIVEN, Plan, json, stands_for, template_key};
+use super::plan::{
+    self, BENCHMARKS_KEY, GIVEN, Plan, classifier_key, json, stands_for, template_key,
+};
 use super::planner::absolute;
 use super::shared::{SharedStore, TaskOutputWriter};
 use super::shares::{self, Share};
@@ -89,6 +91,12 @@ impl Draft<'_> {
         if let Some(used) = self.build.vocabulary() {
             keep("tokenizer", &json(&used.tokenizer.save()?)?)?;
             keep("tokenizer file", used.tokenizer.copy().map_or(&[], |(_, file)| file))?;
+        }
+        for (name, model) in &self.build.classifiers {
+            keep(&classifier_key(name), model.file())?;
+        }
+        if let Some(benchmarks) = &self.build.benchmarks {
+            keep(BENCHMARKS_KEY, &json(&benchmarks.files)?)?;
         }
         keep("protected", &json(&self.destination.folder.inputs)?)?;
         for (partition, own) in shares.iter().enumerate() {

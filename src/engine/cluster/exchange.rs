@@ -28,8 +28,9 @@ const FACTS_KEY: &str = "facts";
 const RANKED_KEY: &str = "ranked";
 pub(super) const ORIGINS_KEY: &str = "origins";
 pub(super) const SKIPPED_KEY: &str = "skipped";
-/// Mail is read in blocks of so many values.
-const BLOCK_VALUES: usize = 1024;
+pub(super) const DROPPED_KEY: &str = "dropped";
+/// Mail is read in blocks of about this size.
+const BLOCK_BYTES: usize = 64 << 10;
 
 /// What a task tells all tasks of the next step.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ impl Exchange for FileExchange<'_> {
         value_bytes: usize,
         visit: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut block = vec![0; BLOCK_VALUES * value_bytes];
+        let mut block = vec![0; BLOCK_BYTES.next_multiple_of(value_bytes)];
         self.inbox.mail(|mut mail| {
             while let bytes @ 1.. = mail.bytes_left().min(block.len() as u64) as usize {
                 mail.read(&mut block[..bytes])?;
@@ -208,6 +209,9 @@ fn save(
     if let Some(lists) = &outgoing.side_lists {
         output.keep_list(ORIGINS_KEY, &lists.origins)?;
         output.keep_list(SKIPPED_KEY, &lists.skipped)?;
+    }
+    if let Some(dropped) = &outgoing.dropped {
+        output.keep_list(DROPPED_KEY, dropped)?;
     }
     let Some(mail) = outgoing.mail else { return Ok(()) };
     let lengths = (0..partitions).map(|receiver| mail.bytes_for(receiver)).collect();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::exchange::{ORIGINS_KEY, SKIPPED_KEY, TaskReport, idle_notices};
+use super::exchange::{DROPPED_KEY, ORIGINS_KEY, SKIPPED_KEY, TaskReport, idle_notices};
 use super::plan::{PLAN_NAME, stands_for, written_root};
 use super::planner::open_destination;
 use super::shared::{SharedStore, TaskOutputWriter};
@@ -12,13 +12,14 @@ use super::task::Task;
 use super::write::written_path;
 use crate::arrange::partition::SideLists;
 use crate::arrange::report::Overview;
-use crate::arrange::steps::COUNT;
+use crate::arrange::steps::{COUNT, steps};
 use crate::base::parallel;
 use crate::base::words::counted;
 use crate::encode::build::Build;
 use crate::encode::characters::Characters;
 use crate::encode::{Remarks, SegmentSource};
 use crate::engine::destination::Destination;
+use crate::engine::dropped::JoinedDrops;
 use crate::engine::finish::{self, JoinedLists, Written};
 use crate::io::disk;
 use crate::io::spill::SpillVec;
@@ -48,6 +49,20 @@ fn joined_lists(task: &Task, build: &Build, job: &Job, overview: &Overview) -> R
         outputs[partition].kept(SKIPPED_KEY)?.into_list(&mut skipped)?;
         Ok(SideLists { origins, skipped })
     })
+}
+
+fn joined_drops(task: &Task, job: &Job, overview: &Overview) -> Result<JoinedDrops> {
+    let (scratch, partitions) = (&task.scratch(job), 0..task.plan.partitions.len());
+    let mut drops = JoinedDrops::new(job, overview, scratch)?;
+    for step in steps(job.settings, job.outline).iter().filter(|step| step.lists_drops) {
+        for output in parallel::map(partitions.clone(), |number| task.output_of(step.name, number))?
+        {
+            let mut list = SpillVec::new(scratch)?;
+            output.kept(DROPPED_KEY)?.into_list(&mut list)?;
+            drops.append(&list)?;
+        }
+    }
+    Ok(drops)
 }
 
 /// Saves the origins for a format whose shards name them.
@@ -179,7 +194,8 @@ fn stage(
         index_files: index_files(0).chain(index_files(1)).cloned().collect(),
         masked_tokens: reports.iter().map(|report| report.masked_tokens).sum(),
     };
-    finish::manifest(build, writer, vocabulary, overview.ledger, lists, written)
+    let drops = joined_drops(task, job, &overview)?;
+    finish::manifest(build, writer, vocabulary, overview.ledger, lists, drops, written)
 }
 
 /// Removes all that a job has kept beside its dataset.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! JOB/plan.json           the settings, and how the work is divided
-//! JOB/given               the tokenizer, any chat templates, and each partition's inputs
+//! JOB/given               the tokenizer, any templates, classifiers and benchmarks, and each partition's inputs
 //! JOB/STEP.N              what each task has left
 //! JOB/STEP.N.failed       or its error
 //! JOB/STEP.N.shown        an error that has been shown; it counts until the task is done
@@ -31,6 +31,7 @@ use crate::{Error, Manifest, Result};
 
 pub(super) const PLAN_NAME: &str = "plan.json";
 pub(super) const GIVEN: &str = "given";
+pub(super) const BENCHMARKS_KEY: &str = "benchmarks";
 /// What the name of an error ends with, before and after it has been shown.
 pub(super) const FAILED: &str = ".failed";
 pub(super) const SHOWN: &str = ".shown";
@@ -72,7 +73,7 @@ pub(super) fn version() -> String {
 pub(super) fn fractions(settings: &mut Settings) -> impl Iterator<Item = &mut f64> {
     let val = if let Val::Fraction(share) = &mut settings.val { Some(share) } else { None };
     let amounts = settings.sources.iter_mut().flat_map(|one| [&mut one.weight, &mut one.epochs]);
-    val.into_iter().chain(amounts.flatten())
+    val.into_iter().chain(&mut settings.similarity).chain(amounts.flatten())
 }
 
 impl Plan {
@@ -145,6 +146,10 @@ pub(super) fn encoded(key: &str) -> String {
 /// The key of the n-th source's chat template. Number 0 is that of the settings themselves.
 pub(super) fn template_key(number: usize) -> String {
     format!("template {number}")
+}
+
+pub(super) fn classifier_key(name: &str) -> String {
+    format!("classifier {name}")
 }
 
 pub(super) fn stands_for(manifest: &Manifest) -> String {

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 
 use super::exchange::{TaskReport, run_partition};
 use super::failure::Failure;
-use super::plan::{FAILED, GIVEN, Plan, stamp_of_datasets, template_key};
+use super::plan::{
+    BENCHMARKS_KEY, FAILED, GIVEN, Plan, classifier_key, stamp_of_datasets, template_key,
+};
 use super::shared::{SharedStore, TaskOutput, TaskOutputWriter};
 use super::steps::{self, Before, FINISH, Step, Work};
 use super::{encode, finish};
@@ -17,11 +19,13 @@ use crate::base::error::IoContext;
 use crate::base::progress::Progress;
 use crate::base::words::{counted, quoted};
 use crate::encode::build::Build;
+use crate::encode::supplier::Supplier;
 use crate::io::memory::{Budget, Process};
 use crate::io::spill::Scratch;
 use crate::job::Job;
+use crate::overlap::BenchmarkFile;
 use crate::tokenizer::SavedTokenizer;
-use crate::{Config, Error, Result};
+use crate::{Config, Error, Result, Tokenizer};
 
 /// The memory for each thread, unless `--memory` is given. Several tasks may share a machine, and none knows of the others.
 const THREAD_BYTES: u64 = 2 << 30;
@@ -151,19 +155,15 @@ impl<'a> Task<'a> {
         Scratch::new(self.folder, job.budget.free_bytes(0), &self.progress.interrupt)
     }
 
-    /// The job's build, with the plan's copy of the tokenizer. The planner has given its notices.
+    /// The job's build, with the plan's copies of the files that it names. The planner has given its notices.
     pub fn build(&self) -> Result<Build<'a>> {
-        let load = || {
-            let file = self.given_bytes("tokenizer file")?;
-            self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
-        };
         for (number, reading) in self.config.settings.all_readings().enumerate() {
             if let Some(path) = &reading.chat_template {
                 std::fs::write(path, self.given_bytes(&template_key(number))?)
                     .context("write it", path)?;
             }
         }
-        let mut build = Build::with_tokenizer(self.config, load, self.progress)?;
+        let mut build = Build::with_supplier(self.config, self, self.progress)?;
         if stamp_of_datasets(&build) != self.plan.datasets_stamp {
             let message = "a tokenized source has changed since the job was planned";
             return Err(Error::output(
@@ -217,5 +217,20 @@ impl<'a> Task<'a> {
         } else {
             output.send(&self.plan.output_name(self.step, self.number), reports)
         }
+    }
+}
+
+impl Supplier for Task<'_> {
+    fn tokenizer(&self) -> Result<Tokenizer> {
+        let file = self.given_bytes("tokenizer file")?;
+        self.given::<SavedTokenizer>("tokenizer")?.load(file, &self.plan.settings)
+    }
+
+    fn classifier(&self, name: &str) -> Result<Vec<u8>> {
+        self.given_bytes(&classifier_key(name))
+    }
+
+    fn benchmarks(&self) -> Result<Vec<BenchmarkFile>> {
+        self.given(BENCHMARKS_KEY)
     }
 }

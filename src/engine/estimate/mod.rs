@@ -4,6 +4,7 @@ mod padding;
 mod sample;
 mod totals;
 
+use std::collections::BTreeMap;
 use std::ops::Add;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -20,7 +21,6 @@ use crate::encode::SegmentSource;
 use crate::encode::build::Build;
 use crate::encode::collector::Collector;
 use crate::encode::convert::Convert;
-use crate::encode::segments::SegmentEncoder;
 use crate::input::{Listing, Task};
 use crate::job::files::TOKENIZER_PATHS;
 use crate::job::{Amount, Dedup, Format, Job, Outline, Settings, Shuffle, SplitBy, Tail, Val};
@@ -41,6 +41,8 @@ const SAMPLE_TOKENS: u64 = 1 << 24;
 pub(crate) struct Estimate {
     pub documents: u64,
     pub tokens: u64,
+    /// The records that are left out, by reason.
+    pub dropped: BTreeMap<String, u64>,
     pub output_bytes: u64,
     /// The most that temporary files take.
     pub work_bytes: u64,
@@ -83,7 +85,7 @@ fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> 
     (sample.val, sample.val_input, sample.split_by) =
         (Val::Fraction(0.0), Vec::new(), SplitBy::Document);
     sample.reading.loss_mask = settings.has_mask();
-    (sample.sources, sample.total_tokens, sample.dedup) = Default::default();
+    (sample.sources, sample.total_tokens, sample.dedup, sample.similarity) = Default::default();
     sample.shuffle =
         if settings.shuffle.has_documents() { Shuffle::Documents } else { Shuffle::None };
     if settings.format.has_full_chunks() {
@@ -127,7 +129,14 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
         };
         let time = encoding.div_f64(job.budget.threads() as f64) + (started.elapsed() - encoding);
         if is_whole {
-            return Ok(scaled(&manifest, &log, [1.0; 2], all_of(&manifest), time));
+            return Ok(scaled(
+                &manifest,
+                &log,
+                job.settings.dedup,
+                [1.0; 2],
+                all_of(&manifest),
+                time,
+            ));
         }
         let given = groups.iter().zip(&samples).filter(|(group, _)| group.split == Split::Val);
         let given_val_tokens = given.map(|(_, sample)| sample.all.units).sum();
@@ -135,9 +144,19 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
         let tokens = written_tokens(job.settings, written, given_val_tokens);
         let scales = [all, written].map(|totals| totals.units / read.units.max(1.0));
         let amount = Amount { documents: written.documents as u64, tokens };
-        let (needs, estimate) = scaled(&manifest, &log, scales, amount, time);
-        Ok((needs, Estimate { is_exact: false, ..estimate }))
+        let (needs, estimate) = scaled(&manifest, &log, job.settings.dedup, scales, amount, time);
+        Ok((needs, Estimate { is_exact: false, dropped: dropped_of(&samples), ..estimate }))
     })
+}
+
+fn dropped_of(samples: &[Sample]) -> BTreeMap<String, u64> {
+    let mut dropped = BTreeMap::new();
+    for (reason, count) in samples.iter().flat_map(|one| one.reasons.iter().zip(one.all.dropped.0))
+    {
+        *dropped.entry(reason.clone()).or_default() += count.round().max(0.0) as u64;
+    }
+    dropped.retain(|_, &mut count| count > 0);
+    dropped
 }
 
 /// Measures the files of a sample. Its notices would not hold for the job, so it gives none.
@@ -168,6 +187,8 @@ struct Sample {
     read: Totals,
     /// The log has all of the group's documents up to this limit.
     limit: Amount,
+    /// The reasons for which its totals count dropped records.
+    reasons: Vec<String>,
     is_whole: bool,
 }
 
@@ -181,13 +202,14 @@ fn sample(build: &Build, log: &Log, number: usize) -> Result<Sample> {
             build.encoders(source.chat.is_some(), None, None),
             Extent::of_inputs(group.inputs.clone()),
         );
-        let encoder = SegmentEncoder::new(&job, source, vocabulary, encoders.as_ref());
+        let encoder = build.segment_encoder(group, encoders.as_ref());
         let mut sampler = Sampler::new(&encoder, log, &extent, packing, job.progress);
         let tasks = build.inputs[number].iter().map(Task::from).collect();
         let all = sampler.sample(tasks, if is_slow { SLOW_PLACES } else { PLACES })?;
         sampler.finish()?;
         source.reader.report_passed_over();
-        Sample { all, read: sampler.read, limit: Amount::UNLIMITED, is_whole: sampler.is_whole }
+        let Sampler { read, reasons, is_whole, .. } = sampler;
+        Sample { all, read, limit: Amount::UNLIMITED, reasons, is_whole }
     } else {
         let limit = Amount { tokens: SAMPLE_TOKENS / 4, ..Amount::UNLIMITED };
         let mut outline = job.outline.clone();
@@ -202,7 +224,7 @@ fn sample(build: &Build, log: &Log, number: usize) -> Result<Sample> {
             all = all + split.packed_unless_shuffled(packing)?;
         }
         let share = (limit.tokens as f64 / all.tokens).min(1.0);
-        Sample { all, read: all * share, limit, is_whole: share == 1.0 }
+        Sample { all, read: all * share, limit, reasons: Vec::new(), is_whole: share == 1.0 }
     };
     let Totals { documents, tokens, .. } = sample.all;
     let shares = [group.limit.documents as f64 / documents, group.limit.tokens as f64 / tokens];
@@ -241,7 +263,14 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
             load_sample(job, job.outline, &log, |collector| convert.load(collector))?;
             let manifest =
                 arrange_and_write(&convert, &job, &log, Encoded::default(), None)?.manifest;
-            return Ok(scaled(&manifest, &log, [1.0; 2], all_of(&manifest), started.elapsed()));
+            return Ok(scaled(
+                &manifest,
+                &log,
+                job.settings.dedup,
+                [1.0; 2],
+                all_of(&manifest),
+                started.elapsed(),
+            ));
         }
         let mut outline = Outline { has_val: false, ..job.outline.clone() };
         outline.groups.truncate(1);
@@ -258,7 +287,7 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
         let (written, given_val_tokens) = converted(&convert)?;
         let tokens = written_tokens(job.settings, written, given_val_tokens);
         let amount = Amount { documents: written.documents as u64, tokens };
-        Ok(scaled(&manifest, &log, [scale; 2], amount, time))
+        Ok(scaled(&manifest, &log, job.settings.dedup, [scale; 2], amount, time))
     })
 }
 
@@ -313,6 +342,7 @@ fn all_of(manifest: &Manifest) -> Amount {
 fn scaled(
     sample: &Manifest,
     log: &Log,
+    dedup: Dedup,
     [read, kept]: [f64; 2],
     written: Amount,
     time: Duration,
@@ -331,10 +361,12 @@ fn scaled(
         output: side_bytes.chain(data_bytes).sum::<f64>().round() as u64,
         log: (log.bytes() as f64 * read) as u64,
         documents,
+        dedup,
     };
     let estimate = Estimate {
         documents,
         tokens,
+        dropped: if read == 1.0 { sample.documents.dropped.clone() } else { BTreeMap::new() },
         output_bytes: needs.output,
         work_bytes: needs.work(),
         time: time.mul_f64(read.max((read + kept) / 2.0)),

@@ -6,7 +6,7 @@ use crate::base::progress::Progress;
 use crate::encode::segments::SegmentEncoder;
 use crate::input::{Piece, Stop, Task};
 use crate::work::Log;
-use crate::work::segment::{Extent, Segment};
+use crate::work::segment::{Dropped, Extent, Segment};
 use crate::{Error, Result};
 
 /// The text that is read at each of the places.
@@ -22,6 +22,8 @@ pub(crate) struct Sampler<'a> {
     segments: u32,
     text_bytes: u64,
     pub read: Totals,
+    /// The reasons for which its totals count dropped records.
+    pub reasons: Vec<String>,
     /// Whether nothing was left out.
     pub is_whole: bool,
 }
@@ -43,6 +45,7 @@ impl<'a> Sampler<'a> {
             segments: 0,
             text_bytes: 0,
             read: Totals::default(),
+            reasons: Vec::new(),
             is_whole: true,
         }
     }
@@ -136,6 +139,11 @@ impl<'a> Sampler<'a> {
         self.encoder.encode(vec![piece], &mut |mut segment, _| {
             for record in &segment.records {
                 self.read.count(record.length, self.packing);
+            }
+            for Dropped { reason, count, .. } in &segment.drops {
+                let known = self.reasons.iter().position(|known| known == reason);
+                self.read.dropped.0[known.unwrap_or(self.reasons.len())] += *count as f64;
+                self.reasons.extend(known.is_none().then(|| reason.to_string()));
             }
             self.read.tokens += segment.amount().tokens as f64;
             let positions = self.extent.part(self.segments, false).positions;

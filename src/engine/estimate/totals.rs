@@ -18,6 +18,20 @@ pub(crate) struct Totals {
     pub padding: f64,
     /// The lengths of the other documents, if rows are padded.
     pub rests: Rests,
+    pub dropped: Drops,
+}
+
+/// How many records are dropped for each reason, in the order in which a sampler has met those.
+#[derive(Clone, Copy)]
+pub(crate) struct Drops(pub [f64; MAX_REASONS]);
+
+/// All filters together have fewer keys.
+const MAX_REASONS: usize = 64;
+
+impl Default for Drops {
+    fn default() -> Self {
+        Self([0.0; _])
+    }
 }
 
 impl Totals {
@@ -80,6 +94,7 @@ impl Add for Totals {
             units: self.units + other.units,
             padding: self.padding + other.padding,
             rests: self.rests + other.rests,
+            dropped: Drops(std::array::from_fn(|at| self.dropped.0[at] + other.dropped.0[at])),
         }
     }
 }
@@ -94,6 +109,7 @@ impl Mul<f64> for Totals {
             units: self.units * factor,
             padding: self.padding * factor,
             rests: self.rests * factor,
+            dropped: Drops(self.dropped.0.map(|count| count * factor)),
         }
     }
 }

@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Comparison, SIGNS, Test, unquoted};
-
-const QUOTES: [char; 2] = ['"', '\''];
+use super::{Comparison, QUOTES, SIGNS, Test, unquoted};
 
 /// The field, the test and the values. Returns `None` if `text` is no such condition, which may be so
 /// although the name of its field holds the word.

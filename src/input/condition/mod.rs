@@ -20,6 +20,8 @@ use crate::Error;
 use crate::base::words::quoted;
 use crate::filter::Reason;
 
+const QUOTES: [char; 2] = ['"', '\''];
+
 type Test = fn(Ordering) -> bool;
 /// A field, a test and the values, as they are written.
 type Comparison<'a> = (&'a str, Test, Vec<&'a str>);
@@ -82,7 +84,7 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 fn unquoted(text: &str) -> Option<&str> {
-    ['"', '\''].into_iter().find_map(|quote| {
+    QUOTES.into_iter().find_map(|quote| {
         text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote))
     })
 }

@@ -1,6 +1,8 @@
 //! Finds the row that names the columns, and with it the delimiter: it is the first row in which
 //! some delimiter gives a cell that is the text column's name.
 
+use std::cmp::Reverse;
+
 use super::row::{Cell, Dialect};
 use super::{HEAD_BYTES, Header};
 use crate::base::words::counted;
@@ -32,6 +34,21 @@ struct Candidate {
     /// Whether the row right above fills as many cells. If so, both rows are data.
     is_like_row_above: bool,
     end: usize,
+}
+
+impl Candidate {
+    fn has_prose(&self) -> bool {
+        self.names.iter().any(|name| name.split_whitespace().count() > 3)
+    }
+
+    /// Whether any cell could hardly be the name of a column, also in a script with no spaces.
+    fn has_data(&self) -> bool {
+        let is_data = |cell: &String| {
+            cell.ends_with(['?', '.', '？', '。'])
+                || cell.chars().filter(|c| !c.is_ascii()).count() > 6
+        };
+        self.has_prose() || self.names.iter().any(is_data)
+    }
 }
 
 /// Finds the header in `head`. Returns `None` if `head` is the whole file and holds nothing.
@@ -75,7 +92,11 @@ pub(super) fn find(
         .filter(names_text)
         .min_by_key(|row| (row.end, usize::MAX - row.names.len()))
         .filter(|row| !row.is_like_row_above);
-    let Some(Candidate { dialect, names, is_quoted, rows_above, end, .. }) = chosen else {
+    let takes_all = chosen.is_none() && reader.mapping.takes_all_fields();
+    let made_up = takes_all.then(|| for_all_columns(&candidates, start)).flatten();
+    let Some(Candidate { dialect, names, is_quoted, rows_above, end, .. }) =
+        chosen.or(made_up.as_ref())
+    else {
         let is_blank =
             head[start..].iter().all(|byte| b" \r\"".contains(byte) || DELIMITERS.contains(byte));
         return if is_blank && is_whole {
@@ -121,6 +142,23 @@ pub(super) fn find(
         end: *end,
         title: title.map(|row| row.names.join(" ").trim().into()),
     }))
+}
+
+/// The header of a table whose columns are all read, and have no known names. Its delimiter is one
+/// that gives most of the rows as many cells. If the first such row has data, it is a record itself.
+fn for_all_columns(candidates: &[Candidate], start: usize) -> Option<Candidate> {
+    let first = candidates.iter().max_by_key(|row| {
+        let rows =
+            candidates.iter().filter(|other| other.dialect.delimiter == row.dialect.delimiter);
+        let rows_alike = rows.clone().filter(|other| other.names.len() == row.names.len()).count();
+        let is_divided = row.names.len() > 1 && 2 * rows_alike > rows.count();
+        let is_one_column = row.dialect.delimiter == b'\n';
+        (is_divided, is_one_column, rows_alike, row.names.len(), Reverse(row.end))
+    })?;
+    let names = (1..=first.names.len()).map(|number| number.to_string()).collect();
+    let (rows_above, end) =
+        if first.has_data() { (0, start) } else { (first.rows_above, first.end) };
+    Some(Candidate { names, rows_above, end, ..*first })
 }
 
 fn first_rows(head: &[u8], mut at: usize, is_whole: bool, dialect: Dialect) -> Vec<Candidate> {
@@ -211,8 +249,7 @@ fn no_header(
     reader: &Reader,
 ) -> Problem {
     let likeliest = candidates.iter().min_by_key(|row| {
-        let is_prose = row.names.iter().any(|name| name.split_whitespace().count() > 3);
-        (is_prose, filled(&row.names) < 2, row.end, usize::MAX - filled(&row.names))
+        (row.has_prose(), filled(&row.names) < 2, row.end, usize::MAX - filled(&row.names))
     });
     let fields = Vec::from_iter(likeliest.into_iter().flat_map(|row| &row.names).map(Field::text));
     let hint = reader

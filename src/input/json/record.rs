@@ -7,11 +7,10 @@ use super::scanner::{Kind, MAX_DEPTH, Scanner, Syntax};
 use super::tree;
 use crate::base::words::quoted;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, FieldKind, FieldList, locate};
+use crate::input::fields::{Field, FieldKind, FieldList, MAX_FIELDS, locate};
 use crate::input::record::{FieldValue, Lookup, Record};
 
-/// These limits keep an index small, whatever the record holds.
-const MAX_FIELDS: usize = 1000;
+/// This and [`MAX_FIELDS`] keep an index small, whatever the record holds.
 const MAX_NAME_BYTES: usize = 1000;
 
 pub(super) struct JsonRecord<'a> {

@@ -11,6 +11,7 @@ use crate::input::stream::framed::{self, Frame, Framed, Framing};
 use crate::input::stream::{Stream, UnifiedNewlines};
 use crate::input::{Fault, FileReader, Outcome, Stop, Text};
 use crate::job::InputFormat;
+use crate::overlap::BenchmarkItem;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest word or escape that can look wrong only because its end is not read yet.
@@ -159,17 +160,22 @@ impl Records for JsonValues {
 /// Visits an element of a list, where a bare string is a text too.
 fn visit_element(json: &str, line: u64, visitor: &mut Visitor) -> Result<()> {
     let is_bare = json.starts_with('"') || json == "null";
-    if !is_bare || visitor.reader.mapping.lone_field().is_none() {
+    let mapping = &visitor.reader.mapping;
+    if !is_bare || (mapping.lone_field().is_none() && !mapping.takes_all_fields()) {
         return visit_line(json, line, visitor);
     }
     if !visitor.reader.conditions.is_empty() {
-        return visitor.sink.record(line, Ok(Outcome::Dropped(Reason::WhereNull)));
+        return visitor.sink.record(line, Ok(Outcome::Dropped(Reason::WhereNull, 0)));
     }
     let text = &mut visitor.buffers.unescaped;
     text.clear();
     let read = if json == "null" { Ok(false) } else { Scanner::new(json).string(text) };
-    let outcome = read.map_err(|syntax| record::invalid(json, syntax)).map(|has_lone_surrogates| {
-        Outcome::Text(Text { text, has_lone_surrogates, ..Text::default() })
-    });
+    let outcome =
+        read.map_err(|syntax| record::invalid(json, syntax)).map(
+            |has_lone_surrogates| match mapping.takes_all_fields() {
+                true => Outcome::Items(vec![BenchmarkItem::from(&**text)]),
+                false => Outcome::Text(Text { text, has_lone_surrogates, ..Text::default() }),
+            },
+        );
     visitor.sink.record(line, outcome)
 }

@@ -3,6 +3,7 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
+use super::benchmark::BenchmarkFields;
 use super::dialogue::{self, Dialogue};
 use super::row::{Row, is_missing};
 use super::template::FieldTemplate;
@@ -22,6 +23,8 @@ pub(in crate::input) struct Mapping {
     pub(super) finds_dialogue: bool,
     /// The names that may lead through a list of records.
     pub(super) dotted_names: Vec<String>,
+    /// If records are the items of benchmarks, these take the place of `text`.
+    pub benchmark_fields: Option<BenchmarkFields>,
 }
 
 /// The text of a document, or its prompt.
@@ -45,21 +48,32 @@ impl Mapping {
             finds_dialogue: reading.is_chat() && !reading.names_text() && !reading.has_prompt(),
             prompt: reading.has_prompt().then_some(prompt),
             text,
+            benchmark_fields: None,
         })
+    }
+
+    pub fn for_benchmarks(self, names: &[String]) -> Self {
+        Self { benchmark_fields: Some(BenchmarkFields::new(names)), ..self }
+    }
+
+    /// Whether every column of a table is read, whatever it is called.
+    pub fn takes_all_fields(&self) -> bool {
+        self.benchmark_fields.as_ref().is_some_and(BenchmarkFields::takes_all)
     }
 
     /// The field that is the whole document, if nothing is joined or rendered.
     pub fn lone_field(&self) -> Option<&str> {
         let is_plain = !self.is_chat && self.prompt.is_none() && self.text.template.is_none();
         let [name] = &self.text.fields[..] else { return None };
-        is_plain.then_some(name)
+        (is_plain && self.benchmark_fields.is_none()).then_some(name)
     }
 
     /// Names by any of which a record is known from what stands around it, such as a title.
     pub fn main_fields(&self) -> Vec<&str> {
-        match self.finds_dialogue {
-            true => dialogue::main_fields().collect(),
-            false => self.text.fields.iter().map(String::as_str).collect(),
+        match &self.benchmark_fields {
+            Some(fields) => fields.main_fields(),
+            None if self.finds_dialogue => dialogue::main_fields().collect(),
+            None => self.text.fields.iter().map(String::as_str).collect(),
         }
     }
 
@@ -82,7 +96,13 @@ impl Mapping {
 
     /// The names that a table with these columns is asked for: first those that it must have, and
     /// then those that it may have.
-    pub fn columns_to_read(&self, columns: &[Field]) -> Result<[Vec<&str>; 2], Problem> {
+    pub fn columns_to_read<'a>(
+        &'a self,
+        columns: &'a [Field],
+    ) -> Result<[Vec<&'a str>; 2], Problem> {
+        if let Some(fields) = &self.benchmark_fields {
+            return fields.names_in("column", columns).map(|names| [Vec::new(), names]);
+        }
         let (mut needed, mut optional) = (Vec::new(), Vec::new());
         let has = |name: &str| locate(columns, name).is_some();
         for part in self.parts() {

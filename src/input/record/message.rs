@@ -78,6 +78,17 @@ impl Message {
         under_keys.filter_map(|(_, value)| value.as_str()).find(|text| !text.is_empty())
     }
 
+    pub fn is_system(&self) -> bool {
+        self.is(Role::SYSTEM) || self.is(Role::DEVELOPER)
+    }
+
+    /// What is thought, said and called in it.
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        let said = self.reasoning().into_iter().chain(self.content.as_str()).map(String::from);
+        let calls = self.calls.iter();
+        said.chain(calls.flat_map(|call| [call.name.clone(), jinja::json_text(&call.arguments)]))
+    }
+
     /// Whether it is a reply, and no mere context.
     pub fn is_trained(&self) -> bool {
         self.is(Role::ASSISTANT) && !self.is_context

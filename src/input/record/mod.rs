@@ -3,6 +3,7 @@
 //! A format implements [`Record`], which finds one field. The usual job asks for one string, and
 //! that passes through with no allocation. Lists and nested records become template values.
 
+mod benchmark;
 mod dialogue;
 mod mapping;
 mod message;
@@ -117,7 +118,10 @@ impl Visitor<'_> {
 
 impl Reader<'_> {
     /// The names of the columns that are read from a table that has these `columns`.
-    pub(super) fn columns_to_read(&self, columns: &[Field]) -> Result<ColumnNames<'_>, Problem> {
+    pub(super) fn columns_to_read<'a>(
+        &'a self,
+        columns: &'a [Field],
+    ) -> Result<ColumnNames<'a>, Problem> {
         let [needed, mut others] = self.mapping.columns_to_read(columns)?;
         for Condition { field, .. } in &self.conditions {
             if locate(columns, field).is_none() {
@@ -172,8 +176,11 @@ impl Reader<'_> {
                 }
             };
             if let Some(reason) = found {
-                return Ok(Outcome::Dropped(reason));
+                return Ok(Outcome::Dropped(reason, number));
             }
+        }
+        if let Some(fields) = &self.mapping.benchmark_fields {
+            return fields.items(row).map(Outcome::Items);
         }
         let no_loss_ranges = if self.reading.loss_mask { ranges(row)? } else { Vec::new() };
         let mut text = self.mapping.document(row, buffers)?;

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 const MAX_HEAP_BYTES: usize = 1 << 20;
 /// A slab on the heap is zeroed so many words ahead of its values.
-const GROWTH_WORDS: usize = 512;
+const GROWTH_WORDS: usize = 256;
 
 pub(crate) struct Slab<T> {
     memory: Memory,
@@ -25,8 +25,8 @@ pub(crate) struct Slab<T> {
 enum Memory {
     /// Its pages are taken only as they are written to.
     Mapped(MmapMut),
-    /// It grows as it is written to.
-    Heap(Vec<u64>),
+    /// It grows as it is written to. Its words are aligned for any value.
+    Heap(Vec<u128>),
 }
 
 impl<T: Pod> Slab<T> {
@@ -90,8 +90,9 @@ impl<T: Pod> Slab<T> {
     }
 
     #[cold]
-    fn grow(words: &mut Vec<u64>, len: usize, capacity: usize) {
-        let [wanted, most] = [len, capacity].map(|values| (values * size_of::<T>()).div_ceil(8));
+    fn grow(words: &mut Vec<u128>, len: usize, capacity: usize) {
+        let [wanted, most] =
+            [len, capacity].map(|values| (values * size_of::<T>()).div_ceil(size_of::<u128>()));
         words.reserve_exact(most - words.len());
         words.resize((wanted + GROWTH_WORDS).min(most), 0);
     }

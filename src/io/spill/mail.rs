@@ -40,9 +40,15 @@ impl<T: Pod> Outbox<T> {
 
     #[inline]
     pub fn push(&mut self, receiver: usize, value: T) -> Result<()> {
+        self.append(receiver, bytemuck::bytes_of(&value))
+    }
+
+    /// `bytes` must fit in the receiver's open block.
+    #[inline]
+    fn append(&mut self, receiver: usize, bytes: &[u8]) -> Result<()> {
         let Mail { block_bytes, full_blocks, receivers } = &mut self.0;
         let Receiver { block_numbers, open_block } = &mut receivers[receiver];
-        open_block.extend_from_slice(bytemuck::bytes_of(&value));
+        open_block.extend_from_slice(bytes);
         if open_block.len() == *block_bytes {
             block_numbers.push((full_blocks.len() / *block_bytes as u64) as u32);
             full_blocks.extend(open_block)?;
@@ -54,6 +60,53 @@ impl<T: Pod> Outbox<T> {
     pub fn into_mail(self) -> Mail {
         self.0
     }
+}
+
+/// Stands before each message: the count of its numbers, and of the bytes that follow those.
+type MessageHeader = [u32; 2];
+
+impl Outbox<u8> {
+    /// Sends something of any length, for [`each_message`] to read.
+    pub fn push_message(&mut self, receiver: usize, numbers: &[u64], bytes: &[u8]) -> Result<()> {
+        let header: MessageHeader = [numbers.len() as u32, bytes.len() as u32];
+        for mut part in [bytemuck::bytes_of(&header), bytemuck::cast_slice(numbers), bytes] {
+            while !part.is_empty() {
+                let space = self.0.block_bytes - self.0.receivers[receiver].open_block.len();
+                let fitting;
+                (fitting, part) = part.split_at(space.min(part.len()));
+                self.append(receiver, fitting)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Calls `visit` with the numbers and the bytes of each message in the blocks that `each_block` gives.
+pub(crate) fn each_message(
+    each_block: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>,
+    mut visit: impl FnMut(&[u64], &[u8]) -> Result<()>,
+) -> Result<()> {
+    let (mut unread, mut numbers) = (Vec::new(), Vec::new());
+    each_block(&mut |block| {
+        unread.extend_from_slice(block);
+        let mut rest = &unread[..];
+        while let Some((header, body)) = rest.split_at_checked(size_of::<MessageHeader>()) {
+            let [count, bytes] = bytemuck::pod_read_unaligned::<MessageHeader>(header);
+            let number_bytes = count as usize * size_of::<u64>();
+            let Some((message, after)) = body.split_at_checked(number_bytes + bytes as usize)
+            else {
+                break;
+            };
+            numbers.clear();
+            numbers.extend(
+                message[..number_bytes].as_chunks().0.iter().copied().map(u64::from_ne_bytes),
+            );
+            visit(&numbers, &message[number_bytes..])?;
+            rest = after;
+        }
+        unread.drain(..unread.len() - rest.len());
+        Ok(())
+    })
 }
 
 impl Mail {

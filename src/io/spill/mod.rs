@@ -10,7 +10,7 @@ mod vec;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use mail::{Mail, Outbox, sorted_mail};
+pub(crate) use mail::{Mail, Outbox, each_message, sorted_mail};
 pub(crate) use sort::Sorter;
 pub(crate) use vec::{SpillVec, Values};
 

@@ -82,6 +82,16 @@ impl<T: Pod + Ord + Send> Sorter<T> {
         Ok(count)
     }
 
+    /// The values in order, each of them once.
+    pub fn into_distinct(self) -> Result<SpillVec<T>> {
+        let (mut distinct, mut last) = (SpillVec::new(&self.scratch)?, None);
+        self.each(|value| match last.replace(value) == Some(value) {
+            true => Ok(()),
+            false => distinct.push(value),
+        })?;
+        Ok(distinct)
+    }
+
     pub fn into_list(self) -> Result<SpillVec<T>> {
         let mut sorted = SpillVec::new(&self.scratch)?;
         self.each(|value| sorted.push(value)).map(|()| sorted)

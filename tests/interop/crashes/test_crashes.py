@@ -21,6 +21,7 @@ JOBS = {
     "one file": "build in --val 0.01",
     "shards": "build in -f megatron --shard-tokens 2M --seq-len 512 --pack best-fit "
     "--shuffle both --loss-mask",
+    "curation": "build in in/b.jsonl.gz --dedup near --decontaminate test.jsonl --max-words 500",
     "conversion": "convert source -f mds --shard-tokens 3M --shuffle documents --work-dir work",
 }
 
@@ -29,6 +30,7 @@ JOBS = {
 def inputs(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.jsonl").write_bytes(jsonl_of_size(40, seed=1))
+    (tmp_path / "test.jsonl").write_bytes(jsonl_of_size(1, seed=1).partition(b"\n")[0])
     (tmp_path / "in/b.jsonl.gz").write_bytes(gzip.compress(jsonl_of_size(20, seed=2), 1))
 
 

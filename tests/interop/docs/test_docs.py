@@ -8,6 +8,7 @@ Those for Ray and Slurm are run by their own suites.
 import http.server
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
+import language_model
 import reference
 from documented import PAGES, blocks, commands, engine_of
 from seaweed import store  # noqa: F401
@@ -28,6 +30,7 @@ TEXTS = [f"{n} " + STORIES[n % 30] * (200 if n % 100 == 0 else 1 + n % 5) for n 
 EXTRA = {"score": 4, "meta": {"language": "en"}}
 LINES = "".join(json.dumps({"text": text, **EXTRA}) + "\n" for text in TEXTS).encode()
 TURNS = [{"role": "user", "content": "A story?"}, {"role": "assistant", "content": STORIES[0]}]
+QUESTION = "How many legs do two hens and two goats have together?"
 # What a page takes for granted.
 PYTHON = """
 import functools, numpy as np, tokmill, torch.utils.data
@@ -45,7 +48,9 @@ transformers.AutoModelForCausalLM.from_pretrained = lambda _: transformers.Llama
 
 
 def wet_record(number):
-    body = "\n".join([f"This is the page with the number {number}.", *STORIES[:12]]).encode()
+    body = "\n".join(
+        [f"This is the page with the number {number}.", *random.Random(number).sample(STORIES, 12)]
+    ).encode()
     headers = "WARC-Type: conversion\r\nWARC-Identified-Content-Language: eng"
     return (
         f"WARC/1.0\r\n{headers}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
@@ -91,6 +96,10 @@ def inputs(tmp_path_factory):
         "mix.toml": recipe.encode(),
         "fineweb.toml": blocks(page("quality.md"), "toml")[0].encode(),
         "commoncrawl/a.warc.wet": b"".join(map(wet_record, range(5000))),
+        "lid.176.bin": language_model.path().read_bytes(),
+        "gsm8k/test.jsonl": json.dumps({"question": QUESTION, "answer": "12"}).encode(),
+        "humaneval.jsonl": json.dumps({"prompt": QUESTION}).encode(),
+        "mmlu/test.csv": f"question,answer\n{QUESTION},C\n".encode(),
         "tokenizer/tokenizer.json": reference.tokenizer_json("openai-community/gpt2").read_bytes(),
         "tokenizer/tokenizer_config.json": b'{"bos_token_id": 50256, "eos_token_id": 50256}',
     }

@@ -76,8 +76,18 @@ def test_users_text_stays_text(show):
     assert page.locator("script, img, h1 b, bdi *, .text span *").count() == 0
     shown = MARKUP.replace("\u202e", "\\u{202e}")
     assert page.locator("#sources tbody th").all_text_contents() == ["stories", shown]
-    assert page.locator(".text").last.text_content().startswith(f"Q: {shown}")
-    assert "".join(page.locator(".text").last.locator(".masked").all_text_contents())[:2] == "Q:"
+    sample = page.locator(".text:has(.masked)").last
+    assert sample.text_content().startswith(f"Q: {shown}")
+    assert "".join(sample.locator(".masked").all_text_contents())[:2] == "Q:"
+    assert any(shown in text for text in page.locator("#dropped .text").all_text_contents())
+
+
+def test_a_near_copy_stands_beside_its_original(show):
+    page, _ = show("--dedup", "near", "--similarity", "0.5", viewport={"width": 900, "height": 700})
+    own, original = page.locator("#dropped details[open] .pair").first.locator(".text").all()
+    assert own.bounding_box()["y"] == original.bounding_box()["y"]
+    assert own.bounding_box()["x"] < original.bounding_box()["x"]
+    assert page.locator("#dropped :is(script, img)").count() == 0
 
 
 def test_the_ledger_adds_up_to_the_manifests_counts(show):

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 
+import language_model
 from reference import ROOT
 from runs import TOKMILL, jsonl_of_size
 
@@ -51,6 +52,51 @@ def test_fifty_million_documents_of_one_token(capped, tmp_path):
     assert manifest["documents"]["written"] == 50_000_000
     letters, ends = np.fromfile(tmp_path / "out/train.bin", np.uint16).reshape(-1, 2).T
     assert (ends == EOS).all() and list(np.bincount(letters)[64:]) == [10_000_000] * 5
+
+
+def test_fifty_million_short_documents_with_near_copies(capped, tmp_path):
+    """Each has eight words. Every hundredth is the one before it, with a ninth word."""
+    rng, letters = np.random.default_rng(0), np.frombuffer(b"etaoinshrdlucmfw", np.uint8)
+    words = np.full((20_000, 5), ord(" "), np.uint8)
+    words[:, :4] = rng.choice(letters, (20_000, 4))
+    with (tmp_path / "a.txt").open("wb") as out:
+        for _ in range(50):
+            lines = words[rng.integers(0, len(words), (1_000_000, 9))]
+            lines[1::100, :8] = lines[::100, :8]
+            lines[np.arange(len(lines)) % 100 != 1, 8] = ord(" ")
+            lines[:, 8, 4] = ord("\n")
+            lines.tofile(out)
+    manifest = capped("build", "a.txt", "--input-format", "lines", "--dedup", "near")
+    # Their similarity is just 0.8, so a few are no candidates.
+    assert 490_000 < manifest["documents"]["dropped"]["near_duplicate"] <= 500_000
+    assert manifest["documents"]["read"] == 50_000_000
+
+
+@pytest.mark.parametrize("ending", ["", " {}"], ids=["exact", "near"])
+def test_a_million_copies_of_one_text(capped, tmp_path, ending):
+    text = " ".join(f"word{number}" for number in range(60)) + ending
+    for count in [250_000, 1_000_000]:
+        (tmp_path / "a.txt").write_text("\n".join(map(text.format, range(count))))
+        manifest = capped("build", "a.txt", "--input-format", "lines", "--dedup", "near")
+        assert manifest["documents"]["dropped"] == {"near_duplicate": count - 1}
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_long_documents_are_curated(capped, tmp_path, threads):
+    lines = jsonl_of_size(30).splitlines(keepends=True)
+    texts = [json.loads(line)["text"] for line in lines]
+    long = ("\n".join(texts[start : start + 3000]) for start in range(0, len(texts), 300))
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": one}) + "\n" for one in long))
+    (tmp_path / "b.jsonl").write_bytes(b"".join(lines))
+    (tmp_path / "test.jsonl").write_bytes(jsonl_of_size(4, seed=1) + lines[5])
+    flags = ["--dedup", "near", "--decontaminate", "test.jsonl", "-j", threads]
+    flags += ["--classifier", language_model.path(), "--keep-label", "de<0.9"]
+    manifest = capped("build", "a.jsonl", "b.jsonl", *flags)
+    assert manifest["documents"]["dropped"].keys() >= {"near_duplicate", "contaminated"}
+    manifest = capped(
+        "build", "a.jsonl", "b.jsonl", "--filter", "c4,gopher-repetition,fineweb", *flags
+    )
+    assert 0 < manifest["documents"]["written"] < manifest["documents"]["read"]
 
 
 @pytest.mark.parametrize("name", ["megatron", "olmo", "litdata", "arrayrecord", "mds", "parquet"])

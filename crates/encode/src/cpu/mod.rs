@@ -9,12 +9,14 @@ mod atomic_words;
 mod keys;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 mod neon;
+mod runs;
 mod unescape;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(crate) use atomic_words::AtomicWords;
 pub(crate) use keys::{Key, Keys, Plain};
+pub use runs::bound_nonzero_runs;
 pub use unescape::push_unescaped;
 
 /// Compares 64 bytes at once. Bit `i` of each result is about byte `i`.
@@ -119,6 +121,28 @@ impl Cpu {
             Self::Neon(proof) => job.with_simd(proof),
         }
     }
+}
+
+/// Runs plain code as the compiler makes it for the chosen instruction set. Mark `work` and what it
+/// calls `#[inline(always)]`.
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    struct Work<F>(F);
+
+    impl<T, F: FnOnce() -> T> Job for Work<F> {
+        type Output = T;
+
+        #[inline(always)]
+        fn with_simd(self, _: impl Simd) -> T {
+            self.0()
+        }
+
+        #[inline(always)]
+        fn plain(self) -> T {
+            self.0()
+        }
+    }
+
+    Cpu::chosen().run(Work(work))
 }
 
 /// Starts loading `value` into the processor's cache. It has no effect on results.

@@ -182,7 +182,7 @@ impl Section<'_> {
     }
 
     pub fn into_bytes(mut self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(self.bytes_left() as usize);
         self.append(self.bytes_left(), &mut bytes).map(|()| bytes)
     }
 

@@ -9,7 +9,7 @@ use std::{env, fs};
 use reqwest::Url;
 
 pub(crate) use dataset::Repository;
-pub(crate) use model::Model;
+pub(crate) use model::{Model, Wanted};
 
 use super::http::Request;
 use crate::{Error, Result};

@@ -1,0 +1,55 @@
+//! Keys that similar sketches are likely to share, so that only those need comparing.
+//!
+//! Each key stands for a *band* of slots, and each slot holds one shingle. Two texts have the same
+//! shingle in a slot about as often as their similarity says. The slots are filled as in "Fast
+//! Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017): in each round every shingle draws a
+//! slot, and an empty slot takes the lowest shingle that has drawn it.
+
+use super::Sketch;
+use crate::base::hash::mixed;
+
+pub(crate) const BANDS: usize = 16;
+const MAX_BAND_SLOTS: usize = 10;
+/// Two texts that are just similar enough share each key with at least this chance, and so some key
+/// with a chance of 99%.
+const KEY_CHANCE: f64 = 0.25;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Banding {
+    band_slots: usize,
+}
+
+impl Banding {
+    /// For pairs that have at least this similarity.
+    pub fn new(similarity: f64) -> Self {
+        let chances = std::iter::successors(Some(similarity), |chance| Some(chance * similarity));
+        let likely = chances.take(MAX_BAND_SLOTS).take_while(|&chance| chance >= KEY_CHANCE);
+        Self { band_slots: likely.count().max(1) }
+    }
+
+    /// A sketch with fewer than two shingles has no keys, since only its letters can match.
+    pub fn keys(self, sketch: Sketch) -> Option<[u64; BANDS]> {
+        const EMPTY: u64 = u64::MAX;
+        let shingles = Some(sketch.shingles()).filter(|all| all.len() > 1)?;
+        let slots = &mut [EMPTY; BANDS * MAX_BAND_SLOTS][..BANDS * self.band_slots];
+        let (mut round, mut filled) = (0, 0);
+        // Shingles are in ascending order, so the first to draw a slot is the lowest.
+        'rounds: loop {
+            for &shingle in shingles {
+                let drawn = round << 32 | u64::from(u32::from_le_bytes(shingle));
+                let place = ((mixed(drawn, drawn) >> 32) * slots.len() as u64) >> 32;
+                let slot = &mut slots[place as usize];
+                filled += usize::from(*slot == EMPTY);
+                *slot = drawn.min(*slot);
+                if filled == slots.len() {
+                    break 'rounds;
+                }
+            }
+            round += 1;
+        }
+        Some(std::array::from_fn(|band| {
+            let own = &slots[band * self.band_slots..][..self.band_slots];
+            own.iter().copied().fold(band as u64, mixed)
+        }))
+    }
+}

@@ -14,6 +14,7 @@ use super::words::{each_piece, ngram};
 use crate::Result;
 use crate::base::hash::Checksum;
 use crate::filter::{Match, Score};
+use crate::io::memory::Slab;
 
 /// So many covered words are enough, however long the text is.
 const MAX_NEEDED_WORDS: usize = 100;
@@ -37,11 +38,11 @@ impl Benchmarks {
     pub fn new(files: Vec<BenchmarkFile>, claim: impl FnOnce(u64) -> Result<()>) -> Result<Self> {
         let spellings = Spellings::of(&files);
         claim(spellings.words.len() as u64 * WORD_BYTES)?;
-        let mut postings = Vec::with_capacity(spellings.words.len());
+        let mut postings = Slab::for_list(spellings.words.len())?;
         for (Spelling { words, .. }, spelling) in spellings.all.iter().zip(0..) {
             let hashes = spellings.words[words.clone()].array_windows::<NGRAM_WORDS>().map(ngram);
             let posting = |(hash, word)| Posting { hash, spelling, word };
-            postings.extend(hashes.zip(words.start as u32..).map(posting));
+            postings.extend(&Vec::from_iter(hashes.zip(words.start as u32..).map(posting)));
         }
         postings.par_sort_unstable_by_key(|one| u128::from(one.hash) << 32 | u128::from(one.word));
         let worths = boilerplate::rate(&files, &spellings, &postings);
@@ -60,11 +61,16 @@ impl Benchmarks {
             unsearchable[of_item[0].file as usize] -= u64::from(counts.iter().any(|&own| own > 0));
             own_words.extend(counts);
         }
-        postings.retain(|posting| {
-            worths[posting.word as usize] == Worth::Telling
-                && own_words[posting.spelling as usize] > 0
-        });
-        let index = NgramIndex::new(postings, &words);
+        let (all, mut kept) = (&mut postings[..], 0);
+        for at in 0..all.len() {
+            all[kept] = all[at];
+            let Posting { word, spelling, .. } = all[at];
+            kept += usize::from(
+                worths[word as usize] == Worth::Telling && own_words[spelling as usize] > 0,
+            );
+        }
+        postings.set_len(kept);
+        let index = NgramIndex::new(postings, &words)?;
         Ok(Self { files, unsearchable, spellings, own_words, is_own, index })
     }
 
@@ -119,6 +125,10 @@ impl Benchmarks {
 
 /// Marks the own words of a spelling whose 8-grams have these `worths`, and returns their count.
 fn mark_own_words(worths: &[Worth], is_own: &mut [bool]) -> usize {
+    if worths.iter().all(|&worth| worth == Worth::Telling) {
+        is_own.fill(true);
+        return is_own.len();
+    }
     let mark = |is_own: &mut [bool], wanted: Worth| {
         for first in (0..worths.len()).filter(|&first| worths[first] == wanted) {
             is_own[first..first + NGRAM_WORDS].fill(wanted == Worth::Telling);

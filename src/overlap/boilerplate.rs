@@ -64,6 +64,11 @@ pub(super) fn rate(
 }
 
 fn has_few_different(words: &[u64; NGRAM_WORDS]) -> bool {
+    // This settles nearly all, and takes no branch for each word.
+    let [a, b, c, d, ..] = words;
+    if (a != b) & (a != c) & (a != d) & (b != c) & (b != d) & (c != d) {
+        return false;
+    }
     let firsts = (0..NGRAM_WORDS).filter(|&at| !words[..at].contains(&words[at]));
     firsts.take(LEAST_DIFFERENT_WORDS).count() < LEAST_DIFFERENT_WORDS
 }

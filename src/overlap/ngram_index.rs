@@ -3,18 +3,24 @@
 //! Three 8-grams in a row have six words in common, their *core*. A Bloom filter knows all runs of
 //! six words in the index, so one look at it turns three 8-grams away.
 
+use bytemuck::{Pod, Zeroable};
 use tokmill_encode::vectorized;
 
 use super::words::ngram;
+use crate::Result;
+use crate::io::memory::Slab;
 
 pub(crate) const NGRAM_WORDS: usize = 8;
 const CORE_WORDS: usize = 6;
 const STRIDE: usize = NGRAM_WORDS - CORE_WORDS + 1;
 /// A slot has a range of hashes, and about so many postings or cores.
-const SLOT_HASHES: usize = 3;
+const SLOT_HASHES: usize = 4;
+/// So many cores are looked up together.
+const BATCH: usize = 64;
 
 /// One place of an n-gram.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Posting {
     pub hash: u64,
     pub spelling: u32,
@@ -22,50 +28,67 @@ pub(super) struct Posting {
     pub word: u32,
 }
 
+/// Its lists are read at random, which is quicker with the huge pages of a slab.
 pub(super) struct NgramIndex {
     /// These are sorted.
-    postings: Vec<Posting>,
+    postings: Slab<Posting>,
     /// For each slot, where its postings begin.
-    starts: Vec<u32>,
+    starts: Slab<u32>,
     /// For each slot, a Bloom filter of its cores. It lets about one in 500 others pass.
-    filters: Vec<u64>,
+    filters: Slab<u64>,
 }
 
 impl NgramIndex {
     /// `postings` must be sorted, and `words` must have the words of all of them.
-    pub fn new(mut postings: Vec<Posting>, words: &[u64]) -> Self {
-        postings.shrink_to_fit();
+    pub fn new(postings: Slab<Posting>, words: &[u64]) -> Result<Self> {
         let slots = words.len() / SLOT_HASHES + 1;
-        let (mut starts, mut filters) = (vec![postings.len() as u32; slots], vec![0; slots]);
-        for (place, Posting { hash, .. }) in postings.iter().enumerate().rev() {
-            starts[slot_of(*hash, slots)] = place as u32;
-        }
-        for core in words.array_windows::<CORE_WORDS>().map(ngram) {
-            filters[slot_of(core, slots)] |= filter_bits(core);
-        }
-        Self { postings, starts, filters }
+        let (mut starts, mut filters) = (Slab::for_list(slots)?, Slab::for_list(slots)?);
+        starts.set_len(slots);
+        filters.set_len(slots);
+        let (all_starts, all_filters) = (&mut starts[..], &mut filters[..]);
+        all_starts.fill(postings.len() as u32);
+        let find_starts = || {
+            for (place, Posting { hash, .. }) in postings.iter().enumerate().rev() {
+                all_starts[slot_of(*hash, slots)] = place as u32;
+            }
+        };
+        let fill_filters = || {
+            for core in words.array_windows::<CORE_WORDS>().map(ngram) {
+                all_filters[slot_of(core, slots)] |= filter_bits(core);
+            }
+        };
+        rayon::join(find_starts, fill_filters);
+        Ok(Self { postings, starts, filters })
     }
 
     /// For each 8-gram of `words` that is in the index, appends the place of its first posting.
     pub fn find_all(&self, words: &[u64], places: &mut Vec<u32>) {
+        let (filters, mut cores, mut slots) = (&self.filters[..], [0; BATCH], [0; BATCH]);
         let ngrams = words.len().saturating_sub(NGRAM_WORDS - 1);
-        let (mut passed, mut count) = (vec![0; ngrams / STRIDE + 1], 0);
-        // With no branch in this loop, many slots are fetched from memory at once.
-        vectorized(
-            #[inline(always)]
-            || {
-                for first in (0..ngrams).step_by(STRIDE) {
-                    let core = &words[first + STRIDE - 1..first + NGRAM_WORDS];
-                    let core = ngram::<CORE_WORDS>(core.try_into().expect("it has that length"));
-                    let filter = self.filters[slot_of(core, self.filters.len())];
-                    passed[count] = first;
-                    count += usize::from(filter_bits(core) & !filter == 0);
-                }
-            },
-        );
-        for &first in &passed[..count] {
-            let around_core = words[first..].array_windows::<NGRAM_WORDS>().take(STRIDE);
-            places.extend(around_core.filter_map(|words| self.find(ngram(words))));
+        for first in (0..ngrams).step_by(BATCH * STRIDE) {
+            let (words, count) = (&words[first..], (ngrams - first).div_ceil(STRIDE).min(BATCH));
+            // Fetching has a loop of its own, so that many slots are on their way from memory at once.
+            let passed = vectorized(
+                #[inline(always)]
+                || {
+                    for (at, core) in cores[..count].iter_mut().enumerate() {
+                        let own = &words[at * STRIDE + STRIDE - 1..at * STRIDE + NGRAM_WORDS];
+                        *core = ngram::<CORE_WORDS>(own.try_into().expect("it has that length"));
+                    }
+                    for (slot, &core) in slots.iter_mut().zip(&cores[..count]) {
+                        *slot = filters[slot_of(core, filters.len())];
+                    }
+                    let lacking =
+                        cores.iter().zip(&slots).map(|(&core, slot)| filter_bits(core) & !slot);
+                    lacking.take(count).fold(false, |passed, bits| passed | (bits == 0))
+                },
+            );
+            for at in (0..if passed { count } else { 0 })
+                .filter(|&at| filter_bits(cores[at]) & !slots[at] == 0)
+            {
+                let around_core = words[at * STRIDE..].array_windows::<NGRAM_WORDS>().take(STRIDE);
+                places.extend(around_core.filter_map(|words| self.find(ngram(words))));
+            }
         }
     }
 

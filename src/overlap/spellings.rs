@@ -116,7 +116,8 @@ impl Spellings {
     /// Returns how many words it has as it is written.
     fn add_text(&mut self, text: &str, role: Role, [file, item]: [u32; 2]) -> usize {
         // Whoever removes punctuation may join the parts of a word, as in "dont".
-        let joined = text.replace(|c: char| c.is_ascii_punctuation() || "‘’–—".contains(c), "");
+        let mut joined = text.to_owned();
+        joined.retain(|c| !c.is_ascii_punctuation() && !matches!(c, '‘' | '’' | '–' | '—'));
         let [as_written, joined] = [text, &joined].map(words_of);
         let text_hash = as_written.iter().copied().fold(0, mixed);
         let ways = [Some(&as_written), (joined != as_written).then_some(&joined)];

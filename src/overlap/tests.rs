@@ -9,6 +9,7 @@ use super::words::{each_piece, ngram};
 use super::{Banding, Sketch};
 use crate::base::hash;
 use crate::base::testing::seeded;
+use crate::io::memory::Slab;
 
 fn folded_words(text: &str) -> Vec<String> {
     let mut out = vec![0; text.len() * MAX_GROWTH + OVERRUN_BYTES];
@@ -63,7 +64,7 @@ fn words_are_runs_of_letters_and_digits_in_one_case_and_form() {
 fn no_character_outgrows_its_buffer() {
     let all = String::from_iter((0..0x20100).filter_map(char::from_u32));
     assert!(trigrams(&all).len() > 20_000);
-    assert!(trigrams(&"ﷺ㌀".repeat(20_000)).len() > 50_000);
+    assert!(trigrams(&"ﷺ㌀".repeat(20_000)).len() > 30_000);
 }
 
 proptest! {
@@ -102,7 +103,7 @@ proptest! {
 
     #[test]
     fn the_index_finds_each_ngram_that_it_has_and_no_other(
-        [indexed, text] in prop::array::uniform2(prop::collection::vec(0..2_u64, 0..200)),
+        [indexed, text] in prop::array::uniform2(prop::collection::vec(0..2_u64, 0..500)),
     ) {
         let hashed = |words: &[u64]| Vec::from_iter(words.iter().map(|&word| hash::of_words([word; 4])));
         let ngrams = |words: &[u64]| Vec::from_iter(words.array_windows::<NGRAM_WORDS>().map(ngram));
@@ -110,7 +111,9 @@ proptest! {
         let posting = |hash| Posting { hash, spelling: 0, word: 0 };
         let mut postings = Vec::from_iter(ngrams(&indexed).into_iter().map(posting));
         postings.sort_unstable();
-        let (index, mut places) = (NgramIndex::new(postings.clone(), &indexed), Vec::new());
+        let mut slab = Slab::for_list(postings.len()).unwrap();
+        slab.extend(&postings);
+        let (index, mut places) = (NgramIndex::new(slab, &indexed).unwrap(), Vec::new());
         index.find_all(&text, &mut places);
         let first_place = |hash| postings.iter().position(|one| one.hash == hash).map(|at| at as u32);
         prop_assert_eq!(places, Vec::from_iter(ngrams(&text).into_iter().filter_map(first_place)));

@@ -83,7 +83,7 @@ impl<T: Pod> Slab<T> {
         assert!(len <= self.capacity, "a slab does not grow");
         self.len = len;
         if let Memory::Heap(words) = &mut self.memory
-            && 8 * words.len() < len * size_of::<T>()
+            && size_of_val(&words[..]) < len * size_of::<T>()
         {
             Self::grow(words, len, self.capacity);
         }

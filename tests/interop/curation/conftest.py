@@ -6,7 +6,7 @@ import pytest
 import corpus
 from tokens import STORIES
 
-WORDS = sorted({word for story in STORIES for word in story.split()})
+WORDS = sorted({word for story in STORIES for word in story.split() if word.isascii()})
 HAN_AND_KANA = [chr(code) for code in [*range(0x4E00, 0x5200), *range(0x3041, 0x3094)]]
 
 

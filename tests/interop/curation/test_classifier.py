@@ -64,7 +64,8 @@ def test_each_kind_of_model_scores_as_in_fasttext(texts, dropped, tmp_path, kind
         *rng.choices(range(labels), [1 / (1 + n) for n in range(labels)], k=6000),
     ]
     (tmp_path / "train.txt").write_text("".join(f"__label__{n} {about(n)[:400]}\n" for n in chosen))
-    usual = {"dim": 10, "bucket": 5000, "lr": 0.5, "thread": 1, "verbose": 0}
+    # Each thread gives a tenth of the weights their first values, and the rest would be garbage.
+    usual = {"dim": 10, "bucket": 5000, "lr": 0.5, "thread": 11, "verbose": 0}
     model = fasttext.train_supervised(str(tmp_path / "train.txt"), **usual, **settings)
     if quantizing:
         model.quantize(**quantizing)

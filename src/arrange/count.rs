@@ -31,7 +31,7 @@ pub(super) fn enter_documents(partition: &mut Partition) -> Result<()> {
         }
         let (group, mut counts) = (&job.outline.groups[survey.group], Ledger::default());
         exchange.each_segment(share, &mut |logged| {
-            let LoggedSegment { mut segment, input, mut address, is_from_earlier_run } = logged;
+            let LoggedSegment { mut segment, input, mut address, is_from_earlier_run, .. } = logged;
             let lines_before = position.advance(input, &mut segment);
             let offsets = segment
                 .origins
@@ -61,16 +61,20 @@ pub(super) fn enter_documents(partition: &mut Partition) -> Result<()> {
         ledger.add_share(&counts, group);
     }
     partition.outgoing.side_lists = Some(lists);
-    partition.outgoing.dropped = Some(dropped.bytes);
+    partition.outgoing.dropped = Some(dropped.into_bytes()?);
     Ok(())
 }
 
 /// Appends the dropped records of a segment, as far as a limit has left them in it.
 fn list_drops(segment: &Segment, lines_before: u64, list: &mut DroppedList) -> Result<()> {
-    let mut counted = 0..segment.drops.iter().map(|run| run.count).sum();
-    ListReader::default().read(&segment.dropped_list, |mut record| {
+    let mut left: u64 = segment.drops.iter().map(|run| run.count).sum();
+    ListReader::default().read(&segment.dropped_list, |record| {
+        if left == 0 {
+            return Ok(());
+        }
+        left -= 1;
         record.line += if record.line > 0 { lines_before } else { 0 };
-        if counted.next().is_some() { list.push(record) } else { Ok(()) }
+        list.push(record)
     })
 }
 

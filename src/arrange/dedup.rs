@@ -153,6 +153,6 @@ pub(super) fn drop_duplicates(
             )
         })?;
     }
-    partition.outgoing.dropped = Some(recounter.dropped.bytes);
+    partition.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
     Ok(())
 }

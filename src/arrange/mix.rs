@@ -154,7 +154,7 @@ pub(super) fn send_copies(partition: &mut Partition) -> Result<()> {
             outbox.push(range_of(key, end, count), keyed)
         })
     })?;
-    partition.outgoing.dropped = Some(recounter.dropped.bytes);
+    partition.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
     if shuffle.has_documents() {
         val.each(|Placed { item, .. }| {
             let key = numbering.sort_key(*seed, &item, 0);

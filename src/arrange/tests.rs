@@ -61,7 +61,14 @@ impl Exchange for OnePartition {
         visit: &mut dyn FnMut(LoggedSegment) -> Result<bool>,
     ) -> Result<()> {
         let segment = Segment { records: self.records.clone(), ..Segment::default() };
-        visit(LoggedSegment { segment, input: 0, address: 0, is_from_earlier_run: false }).map(drop)
+        visit(LoggedSegment {
+            segment,
+            sketch_bytes: &[],
+            input: 0,
+            address: 0,
+            is_from_earlier_run: false,
+        })
+        .map(drop)
     }
 
     fn mail_bytes(&self) -> u64 {

@@ -10,8 +10,21 @@ use crate::dataset::dropped::Namer;
 use crate::filter::Reason;
 use crate::{Dataset, Error, Result};
 
-/// Each of these stands for all rules whose keys begin with it.
-const FAMILIES: [&str; 3] = ["gopher", "c4", "fineweb"];
+/// Each name of a quality filter, and `gopher` for both of its kind.
+const FILTERS: [&str; 6] =
+    ["gopher", "gopher_quality", "gopher_repetition", "c4", "c4_fineweb", "fineweb"];
+
+/// Whether `reason` is the key of a rule of this filter.
+fn is_rule_of(filter: &str, reason: &str) -> bool {
+    let is_of_repetition =
+        reason.starts_with("gopher_repeated") || reason.starts_with("gopher_top");
+    match filter {
+        "gopher_quality" => reason.starts_with("gopher") && !is_of_repetition,
+        "gopher_repetition" => is_of_repetition,
+        "c4_fineweb" => reason.starts_with("c4"),
+        _ => FILTERS.contains(&filter) && reason.starts_with(filter),
+    }
+}
 
 /// Prints the records of one reason, or with `None` of all.
 pub(super) fn print(
@@ -26,13 +39,12 @@ pub(super) fn print(
     }
     let wanted = typed.map(|typed| typed.trim().to_lowercase().replace(['-', ' '], "_"));
     let is_wanted = |reason: &str| {
-        let is_of_family = |wanted: &str| FAMILIES.contains(&wanted) && reason.starts_with(wanted);
-        wanted.as_deref().is_none_or(|wanted| reason == wanted || is_of_family(wanted))
+        wanted.as_deref().is_none_or(|wanted| reason == wanted || is_rule_of(wanted, reason))
     };
     let counts = &dataset.manifest().documents.dropped;
     if let Some((typed, wanted)) = typed.zip(wanted.as_deref())
         && !counts.keys().any(|reason| is_wanted(reason))
-        && !(Reason::is_key(wanted) || FAMILIES.contains(&wanted))
+        && !(Reason::is_key(wanted) || FILTERS.contains(&wanted))
     {
         let hint = match Vec::from_iter(counts.keys().cloned()).join(", ") {
             none if none.is_empty() => "leave the reason out; this dataset has no drops".into(),
@@ -50,7 +62,7 @@ pub(super) fn print(
         if !is_wanted(&record.cause.reason) {
             return Ok(());
         }
-        let shown = namer.show(record)?;
+        let shown = namer.show(record.clone())?;
         let line = match as_json {
             true => terminal::json_line(&shown),
             false => {

@@ -19,6 +19,8 @@ use crate::{Dataset, Manifest, Summary};
 
 /// A benchmark such as MMLU has dozens of files.
 const SHOWN_BENCHMARKS: usize = 8;
+/// With more reasons for drops, each gets a row of its own.
+const REASONS_IN_A_ROW: usize = 3;
 
 pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String {
     let Summary { manifest, already_built, resumed_documents, slow_engine_reason, elapsed, .. } =
@@ -133,22 +135,17 @@ fn render(
             format!("{name}: {amount}, {:.2}% of train, {epochs:.2} epochs", 100.0 * share),
         );
     }
-    let benchmarks = manifest.benchmarks.iter().filter(|info| info.found > 0);
-    for BenchmarkInfo { file, items, found, documents, .. } in
-        benchmarks.clone().take(SHOWN_BENCHMARKS)
-    {
+    let mut benchmarks = Vec::from_iter(&manifest.benchmarks);
+    benchmarks.sort_by_key(|info| info.found == 0);
+    let (shown, others) = benchmarks.split_at(SHOWN_BENCHMARKS.min(benchmarks.len()));
+    for BenchmarkInfo { file, items, found, documents, .. } in shown {
         let (items, documents) = (counted(*items, "item"), counted(*documents, "document"));
         add("benchmark", format!("{file}: {} of {items} found, in {documents}", grouped(*found)));
     }
-    let others = manifest.benchmarks.len() - benchmarks.clone().count();
-    if let more @ 1.. = benchmarks.count().saturating_sub(SHOWN_BENCHMARKS) {
-        add(
-            "benchmark",
-            format!("{} with finds, which the manifest lists", counted(more as u64, "more file")),
-        );
-    }
-    if others > 0 {
-        add("benchmark", format!("nothing was found of {}", counted(others as u64, "file")));
+    if !others.is_empty() {
+        let (files, found) = (others.len() as u64, others.iter().map(|info| info.found).sum());
+        let (files, found) = (counted(files, "more file"), counted(found, "item"));
+        add("benchmark", format!("{files}, which the manifest lists: {found} found"));
     }
     for (dataset, commit) in revisions {
         add("revision", format!("{dataset} is {commit}"));
@@ -199,8 +196,11 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
         (counts.repeated > 0).then(|| format!(", {} copies added", grouped(counts.repeated)));
     let [read, written] = [counts.read, counts.written].map(grouped);
     let mut ledger = format!("{read} read{}, {written} written", repeated.unwrap_or_default());
-    for (reason, &count) in &counts.dropped {
-        ledger += &format!(", {} dropped ({})", grouped(count), reason.replace('_', " "));
+    let mut drops = Vec::from_iter(counts.dropped.iter().map(|(reason, &count)| {
+        format!("{} dropped ({})", grouped(count), reason.replace('_', " "))
+    }));
+    if drops.len() <= REASONS_IN_A_ROW {
+        ledger.extend(drops.drain(..).map(|drop| format!(", {drop}")));
     }
     let special = match manifest.settings.special_text {
         SpecialText::Text => "with a special token's text, which stays text (see --special-text)",
@@ -226,9 +226,9 @@ fn document_rows(manifest: &Manifest) -> Vec<(String, String)> {
         (counts.divided, "more in the splits, since some are cut into parts"),
     ];
     let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
-    let remarks =
-        remarks.map(|(count, remark)| (String::new(), format!("{} {remark}", grouped(count))));
-    std::iter::once(("documents".into(), ledger)).chain(remarks).collect()
+    let remarks = remarks.map(|(count, remark)| format!("{} {remark}", grouped(count)));
+    let further_rows = drops.into_iter().chain(remarks).map(|row| (String::new(), row));
+    std::iter::once(("documents".into(), ledger)).chain(further_rows).collect()
 }
 
 fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {

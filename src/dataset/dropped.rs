@@ -72,7 +72,7 @@ impl Dataset {
     pub(crate) fn each_dropped(
         &self,
         progress: &Progress,
-        mut visit: impl FnMut(DroppedRecord) -> Result<()>,
+        mut visit: impl FnMut(&mut DroppedRecord) -> Result<()>,
     ) -> Result<()> {
         let Some(file) = self.manifest.side_files.iter().find(|file| file.path == DROPPED_PATH)
         else {
@@ -82,7 +82,7 @@ impl Dataset {
         let (path, mut reader) = (self.root.join(DROPPED_PATH), ListReader::default());
         let read = |block: &[u8]| progress.interrupt.check().and(reader.read(block, &mut visit));
         stored::each_block(&path, read).reading(&path)?;
-        if reader.is_damaged { Err(Error::damaged(&path, "is no list of records")) } else { Ok(()) }
+        if reader.is_whole() { Ok(()) } else { Err(Error::damaged(&path, "is no list of records")) }
     }
 }
 

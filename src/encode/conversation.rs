@@ -26,12 +26,21 @@ pub(crate) struct Encoded {
 /// Many conversations share a system prompt, so the sketch is of their other messages. But a prompt
 /// that is longer than those may hold the task, and a copy must then have the same one.
 pub(super) fn sketch(messages: &[Message]) -> Box<[u8]> {
-    let [system, others] = [true, false].map(|is_system| {
-        let chosen = messages.iter().filter(|message| message.is_system() == is_system);
-        Vec::from_iter(chosen.flat_map(Message::texts)).join("\n")
-    });
+    let joined = |is_chosen: fn(&Message) -> bool| {
+        Vec::from_iter(messages.iter().filter(|one| is_chosen(one)).flat_map(Message::texts))
+            .join("\n")
+    };
+    let (system, others) = (joined(Message::is_system), joined(|message| !message.is_system()));
     let salt = if system.len() > others.len() { hash::of_bytes(system.as_bytes()) } else { 0 };
-    Sketch::encode(&others, salt, excerpt(&others))
+    sketch_of_example(&others, joined(Message::is_trained).len(), salt)
+}
+
+/// Different questions about one passage have most of their words in common. So if the answer is the
+/// smaller part of an example, a copy must have all the same letters.
+pub(super) fn sketch_of_example(text: &str, answer_bytes: usize, salt: u64) -> Box<[u8]> {
+    let encode =
+        if 2 * answer_bytes < text.len() { Sketch::encode_letters } else { Sketch::encode };
+    encode(text, salt, excerpt(text))
 }
 
 impl DocumentEncoder<'_> {

@@ -10,12 +10,12 @@ use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
-use crate::filter::{Reason, Rejection, clean, excerpt};
+use crate::filter::{Reason, Rejection, clean};
 use crate::input::{Fault, Text};
 use crate::io::memory::Claim;
 use crate::job::{Dedup, Settings, TrainOn};
 use crate::output::format::Kind;
-use crate::overlap::{Benchmarks, Sketch};
+use crate::overlap::Benchmarks;
 use crate::work::dropped::ListWriter;
 use crate::work::segment::{Record, Unit};
 use crate::{Error, Tokenizer};
@@ -170,7 +170,7 @@ impl DocumentEncoder<'_> {
         if self.settings.dedup == Dedup::Near {
             record.sketch = match rendered {
                 Some(_) => conversation::sketch(messages),
-                None => Sketch::encode(&text, 0, excerpt(&text)),
+                None => conversation::sketch_of_example(&text, text.len() - raw.prompt.len(), 0),
             };
         }
         let length = ((payload.len() - start) / self.unit.bytes()) as u64;

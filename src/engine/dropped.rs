@@ -36,7 +36,7 @@ impl JoinedDrops {
         list.each_block(|block| reader.read(block, |record| self.push(record)), |error| error)
     }
 
-    fn push(&mut self, mut record: DroppedRecord) -> Result<()> {
+    fn push(&mut self, record: &mut DroppedRecord) -> Result<()> {
         let mut last_benchmark = None;
         for found in &mut record.matches {
             match found {

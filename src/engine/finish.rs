@@ -110,7 +110,7 @@ pub(super) fn manifest(
         Ok((split, writer.close_split(ledger.placed[split as usize], shards)?))
     });
     let splits = splits.collect::<Result<_>>()?;
-    index_files.extend(write_side_files(writer, vocabulary, &lists, &drops)?);
+    index_files.extend(write_side_files(writer, vocabulary, &lists, &drops.list.into_bytes()?)?);
     let is_recorded =
         writer.target.is_some() || (settings.needs_tokens() && info.name != CHAR_NAME);
     Ok(Manifest {
@@ -136,7 +136,7 @@ fn write_side_files(
     writer: Writer,
     Vocabulary { tokenizer, info }: Vocabulary,
     lists: &JoinedLists,
-    drops: &JoinedDrops,
+    dropped: &SpillVec<u8>,
 ) -> Result<Vec<FileInfo>> {
     let (folder, format) = (writer.folder, writer.job.settings.format);
     let write = |path, bytes: &[u8]| folder::stage(folder, path, |out| out.write_all(bytes));
@@ -148,7 +148,7 @@ fn write_side_files(
     if info.name == CHAR_NAME && format == Format::Bin {
         files.push(write(META_PATH, &tokenizer.meta_pickle())?);
     }
-    for (path, list) in [(SKIPPED_PATH, &lists.skipped), (DROPPED_PATH, &drops.list.bytes)] {
+    for (path, list) in [(SKIPPED_PATH, &lists.skipped), (DROPPED_PATH, dropped)] {
         if list.len() > 0 {
             files.push(folder::stage(folder, path, |out| list.write_to(out))?);
         }

@@ -116,6 +116,10 @@ impl Settings {
         self.check_comparisons()?;
         self.check_rows()?;
         self.check_reading(&self.reading, &self.cleaning)?;
+        // A recipe may name the model at its top, and leave the rules to its sources.
+        if self.sources.is_empty() || !self.val_input.is_empty() {
+            Self::check_classifier(&self.cleaning)?;
+        }
         require(
             self.has_chat() || self.readings().all(|reading| reading.template_arg.is_empty()),
             "--template-arg is for a chat template, but none is used",
@@ -146,7 +150,7 @@ impl Settings {
         self.similarity.unwrap_or(USUAL_SIMILARITY)
     }
 
-    pub(super) fn check_reading(&self, reading: &Reading, cleaning: &Cleaning) -> Result<()> {
+    pub(super) fn check_classifier(cleaning: &Cleaning) -> Result<()> {
         require(
             cleaning.classifier.is_none() || !cleaning.keep_label.is_empty(),
             "--classifier scores each text, but nothing says which to keep",
@@ -156,7 +160,10 @@ impl Settings {
             cleaning.classifier.is_some() || cleaning.keep_label.is_empty(),
             "--keep-label needs a model that gives labels",
             "name a fastText model with --classifier",
-        )?;
+        )
+    }
+
+    pub(super) fn check_reading(&self, reading: &Reading, cleaning: &Cleaning) -> Result<()> {
         require(
             cleaning.max_documents != Some(0) && cleaning.max_tokens != Some(0),
             "a limit of 0 leaves nothing to write",

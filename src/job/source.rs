@@ -64,7 +64,10 @@ impl Source {
             (Some(_), _) if !settings.format.is_tokenized() => {
                 ("a weight is about tokens, but the format holds text", "give it epochs")
             }
-            _ => return settings.check_reading(&self.reading, &self.cleaning),
+            _ => {
+                Settings::check_classifier(&self.cleaning)?;
+                return settings.check_reading(&self.reading, &self.cleaning);
+            }
         };
         Err(Error::usage(message, hint))
     }

@@ -5,10 +5,13 @@
 //! Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017): in each round every shingle draws a
 //! slot, and an empty slot takes the lowest shingle that has drawn it.
 
+use std::hint::select_unpredictable;
+
 use super::Sketch;
 use crate::base::hash::mixed;
 
 pub(crate) const BANDS: usize = 16;
+/// With so many, one byte tells any slot.
 const MAX_BAND_SLOTS: usize = 10;
 /// Two texts that are just similar enough share each key with at least this chance, and so some key
 /// with a chance of 99%.
@@ -29,23 +32,24 @@ impl Banding {
 
     /// A sketch with fewer than two shingles has no keys, since only its letters can match.
     pub fn keys(self, sketch: Sketch) -> Option<[u64; BANDS]> {
-        const EMPTY: u64 = u64::MAX;
         let shingles = Some(sketch.shingles()).filter(|all| all.len() > 1)?;
-        let slots = &mut [EMPTY; BANDS * MAX_BAND_SLOTS][..BANDS * self.band_slots];
-        let (mut round, mut filled) = (0, 0);
+        let (count, mut slots) = ((BANDS * self.band_slots) as u64, [0; 256]);
+        let (mut filled, mut round) = (0, 0);
         // Shingles are in ascending order, so the first to draw a slot is the lowest.
         'rounds: loop {
+            round += 1;
+            let factor = mixed(round, round) | 1;
             for &shingle in shingles {
                 let drawn = round << 32 | u64::from(u32::from_le_bytes(shingle));
-                let place = ((mixed(drawn, drawn) >> 32) * slots.len() as u64) >> 32;
-                let slot = &mut slots[place as usize];
-                filled += usize::from(*slot == EMPTY);
-                *slot = drawn.min(*slot);
-                if filled == slots.len() {
+                let slot = &mut slots
+                    [usize::from((((drawn.wrapping_mul(factor) >> 32) * count) >> 32) as u8)];
+                let is_empty = *slot == 0;
+                *slot = select_unpredictable(is_empty, drawn, *slot);
+                filled += u64::from(is_empty);
+                if filled == count {
                     break 'rounds;
                 }
             }
-            round += 1;
         }
         Some(std::array::from_fn(|band| {
             let own = &slots[band * self.band_slots..][..self.band_slots];

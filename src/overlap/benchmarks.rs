@@ -89,7 +89,7 @@ impl Benchmarks {
                 distinct_hits = hits.len();
             }
         };
-        each_piece(document, NGRAM_WORDS, |piece| {
+        each_piece::<false>(document, NGRAM_WORDS, |piece| {
             self.index.find_all(piece.words, &mut hits);
             keep_distinct(&mut hits, false);
         });

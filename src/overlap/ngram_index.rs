@@ -17,6 +17,7 @@ const STRIDE: usize = NGRAM_WORDS - CORE_WORDS + 1;
 const SLOT_HASHES: usize = 4;
 /// So many cores are looked up together.
 const BATCH: usize = 64;
+const HUGE_PAGE_SLOTS: usize = (2 << 20) / size_of::<u64>();
 
 /// One place of an n-gram.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -34,15 +35,22 @@ pub(super) struct NgramIndex {
     postings: Slab<Posting>,
     /// For each slot, where its postings begin.
     starts: Slab<u32>,
-    /// For each slot, a Bloom filter of its cores. It lets about one in 500 others pass.
+    /// For each slot, a Bloom filter of its cores. It lets about one in 200 others pass.
     filters: Slab<u64>,
 }
 
 impl NgramIndex {
     /// `postings` must be sorted, and `words` must have the words of all of them.
     pub fn new(postings: Slab<Posting>, words: &[u64]) -> Result<Self> {
-        let slots = words.len() / SLOT_HASHES + 1;
-        let (mut starts, mut filters) = (Slab::for_list(slots)?, Slab::for_list(slots)?);
+        // Spellings have most of their cores in common, and a small filter stays in the processor's cache.
+        let distinct = postings.array_windows().filter(|[one, next]| one.hash != next.hash).count();
+        let slots = distinct.max(words.len() / 4) / SLOT_HASHES + 1;
+        let room = if slots < HUGE_PAGE_SLOTS / 2 {
+            slots
+        } else {
+            slots.next_multiple_of(HUGE_PAGE_SLOTS)
+        };
+        let (mut starts, mut filters) = (Slab::for_list(slots)?, Slab::for_list(room)?);
         starts.set_len(slots);
         filters.set_len(slots);
         let (all_starts, all_filters) = (&mut starts[..], &mut filters[..]);

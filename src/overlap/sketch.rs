@@ -29,10 +29,21 @@ pub(crate) struct Sketch<'a>(&'a [u8]);
 impl<'a> Sketch<'a> {
     /// The bytes of the sketch of `text`, which end with `excerpt`. It matches none that has another `salt`.
     pub fn encode(text: &str, salt: u64, excerpt: &str) -> Box<[u8]> {
+        Self::encode_with(text, salt, excerpt, true)
+    }
+
+    /// The same for a sketch that matches only by its letters.
+    pub fn encode_letters(text: &str, salt: u64, excerpt: &str) -> Box<[u8]> {
+        Self::encode_with(text, salt, excerpt, false)
+    }
+
+    fn encode_with(text: &str, salt: u64, excerpt: &str, has_shingles: bool) -> Box<[u8]> {
+        let salt = salt ^ hash_of_operators(text);
         let (mut shingles, mut letters) = (Lowest::new(MAX_SHINGLES), Checksum::default());
         let (mut letter_bytes, mut has_digit, mut all_words) = (0, false, 0);
-        each_piece(text, SHINGLE_WORDS, |piece| {
-            let ngrams = piece.words.array_windows::<SHINGLE_WORDS>();
+        each_piece::<true>(text, SHINGLE_WORDS, |piece| {
+            let ngrams =
+                if has_shingles { piece.words } else { &[] }.array_windows::<SHINGLE_WORDS>();
             shingles.add(ngrams.map(|words| ((ngram(words) ^ salt) >> 32) as u32));
             letters.add(piece.letters);
             letter_bytes += piece.letters.len();
@@ -98,4 +109,13 @@ impl<'a> Sketch<'a> {
         // Among millions of texts, some have one shingle's 32 bits in common by chance.
         (shared > 1 && similarity >= least).then(|| Score::of(similarity))
     }
+}
+
+/// In a short text with a digit, the signs of arithmetic matter: "3 < 4" is not "3 > 4".
+fn hash_of_operators(text: &str) -> u64 {
+    if text.len() >= SHORT_TEXT_BYTES || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+        return 0;
+    }
+    let operators = text.chars().filter(|&character| "<>=+-*/^×÷−≤≥≠".contains(character));
+    operators.map(u64::from).fold(0, hash::mixed)
 }

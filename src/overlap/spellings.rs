@@ -14,6 +14,8 @@ use crate::base::parallel;
 pub(super) const TELLING_WORDS: usize = 13;
 /// A list with more entries is no list of choices.
 const MAX_CHOICES: usize = 26;
+/// A longer question is found without its answer, and whether or not its blank is filled in.
+const LONG_QUESTION_BYTES: usize = 300;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct BenchmarkFile {
@@ -95,9 +97,22 @@ impl Spellings {
         place: [u32; 2],
     ) {
         let first = self.all.len();
-        if self.add_text(question, Role::Question, place) < NGRAM_WORDS {
-            for answer in answers(others) {
-                self.add_text(&format!("{question}\n{answer}"), Role::Question, place);
+        let answers = if needs_answer(question, others) { answers(others) } else { Vec::new() };
+        if answers.is_empty() {
+            self.add_text(question, Role::Question, place);
+        }
+        for answer in answers {
+            self.add_text(&format!("{question}\n{answer}"), Role::Question, place);
+        }
+        if question.len() < LONG_QUESTION_BYTES
+            && let Some((before, after)) = question.split_once('_')
+        {
+            let after = after.trim_start_matches('_');
+            let is_blank = !before.ends_with(char::is_alphanumeric)
+                && !after.starts_with(char::is_alphanumeric);
+            let fillers = others.iter().flatten().filter(|text| is_blank && is_short(text));
+            for filler in fillers.take(MAX_CHOICES) {
+                self.add_text(&[before, filler, after].concat(), Role::Question, place);
             }
         }
         for texts in others {
@@ -130,7 +145,28 @@ impl Spellings {
     }
 }
 
-/// What may follow a short question: any short field, or the choices with and without letters.
+/// Whether a question is so short, or so general, that other texts than its item may have it.
+fn needs_answer(question: &str, others: &[Vec<String>]) -> bool {
+    /// About eleven Chinese characters, and thirteen English words.
+    const SHORT_BYTES: usize = 32;
+    const GENERAL_BYTES: usize = 70;
+    let points_at_choices = || {
+        let question = question.to_lowercase();
+        ["following", "of these", "下列", "以下"].iter().any(|cue| question.contains(cue))
+    };
+    let has_choices =
+        others.iter().flatten().count() > 2 || others.iter().any(|list| list.len() > 1);
+    let is_general =
+        || question.len() < SHORT_BYTES || (question.len() < GENERAL_BYTES && points_at_choices());
+    (has_choices && is_general())
+        || (question.len() < LONG_QUESTION_BYTES && words_of(question).len() < NGRAM_WORDS)
+}
+
+fn is_short(text: &str) -> bool {
+    words_of(text).len() < TELLING_WORDS
+}
+
+/// What may follow a question: any short field, or the choices, as a page would mark them.
 fn answers(others: &[Vec<String>]) -> Vec<String> {
     let (single, lists): (Vec<_>, Vec<_>) = others.iter().partition(|texts| texts.len() == 1);
     let single = Vec::from_iter(single.into_iter().flatten().cloned());
@@ -141,17 +177,22 @@ fn answers(others: &[Vec<String>]) -> Vec<String> {
     };
     let lists = lists.into_iter().map(Vec::as_slice).chain([columns]);
     let in_a_row = lists.filter(|list| (2..=MAX_CHOICES).contains(&list.len())).flat_map(|list| {
-        let lettered =
-            list.iter().zip('A'..).map(|(choice, letter)| format!("{letter} {choice}\n"));
-        [list.join("\n"), lettered.collect()]
+        let marked = |first: char| {
+            String::from_iter(
+                list.iter().zip(first..).map(|(choice, mark)| format!("{mark} {choice}\n")),
+            )
+        };
+        [list.join("\n"), marked('A'), marked('1')]
     });
-    let short = single.iter().filter(|text| words_of(text).len() < TELLING_WORDS);
-    short.cloned().chain(in_a_row).collect()
+    let short = single.iter().filter(|text| is_short(text)).take(MAX_CHOICES);
+    let labelled =
+        short.flat_map(|answer| ["", "A ", "Answer "].map(|label| label.to_owned() + answer));
+    labelled.chain(in_a_row).collect()
 }
 
 fn words_of(text: &str) -> Vec<u64> {
     let mut words = Vec::new();
-    each_piece(text, 1, |piece| words.extend(piece.words));
+    each_piece::<false>(text, 1, |piece| words.extend(piece.words));
     words
 }
 

@@ -20,7 +20,7 @@ fn folded_words(text: &str) -> Vec<String> {
 
 fn trigrams(text: &str) -> Vec<u64> {
     let mut all = Vec::new();
-    each_piece(text, 3, |piece| all.extend(piece.words.array_windows::<3>().map(ngram)));
+    each_piece::<false>(text, 3, |piece| all.extend(piece.words.array_windows::<3>().map(ngram)));
     all
 }
 
@@ -139,8 +139,13 @@ fn the_same_letters_are_a_copy_however_they_are_divided() {
     assert_eq!(similarity(&long, &long.replace(|c: char| c.is_ascii_punctuation(), "")), 1.0);
     assert_eq!(similarity("Don't stop!", "dont  STOP"), 1.0);
     assert_eq!(similarity("Room 12.", "room 12"), 1.0);
-    for (one, other) in [("1+23", "12+3"), ("!!!", "???"), ("Fine 😀", "Fine 😡"), ("yes", "no")]
-    {
+    for (one, other) in [
+        ("1+23", "12+3"),
+        ("Is it so that 3 < 4 here?", "Is it so that 3 > 4 here?"),
+        ("!!!", "???"),
+        ("Fine 😀", "Fine 😡"),
+        ("yes", "no"),
+    ] {
         assert_eq!(similarity(one, other), 0.0, "{one}");
     }
 }

@@ -1,10 +1,8 @@
 //! The list of dropped records, as segments, partitions and `.tokmill/dropped` hold it.
 //!
-//! It is a run of [entries](Entry) in postcard's wire format, each framed by COBS and so ended by a
-//! zero byte. An entry says only what has changed since the record before, so most records take
-//! five bytes. Datasets store this list, so a new kind of entry goes last.
+//! It is a run of [entries](Entry) in postcard's wire format, back to back. An entry says only what has
+//! changed since the record before, so most records take three bytes. Datasets store this list, so a new kind of entry goes last.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -58,69 +56,79 @@ enum Entry {
     },
 }
 
-/// What the entries so far have said, as a writer and a reader both know it.
-#[derive(Default)]
-struct Context {
-    causes: Vec<Arc<Cause>>,
-    file: Option<FileName>,
-    line: u64,
-}
-
 #[derive(Default)]
 pub(crate) struct ListWriter {
-    context: Context,
-    /// How many records of each reason have got an excerpt, or have been passed over for one.
-    samples: HashMap<String, usize, foldhash::fast::RandomState>,
+    /// The causes so far, each with the place of its reason in `samples`.
+    causes: Vec<(Arc<Cause>, usize)>,
+    /// For each reason, how many of its records have been samples, with or without an excerpt.
+    samples: Vec<usize>,
+    file: Option<FileName>,
+    line: u64,
 }
 
 impl ListWriter {
     /// The cause with this reason and rule. It is made only once.
     pub fn cause(&self, reason: &str, rule: &str) -> Arc<Cause> {
-        let known = self.context.causes.iter().find(|one| one.reason == reason && one.rule == rule);
-        known.cloned().unwrap_or_else(|| Cause { reason: reason.into(), rule: rule.into() }.into())
+        let known = self.causes.iter().find(|(one, _)| one.reason == reason && one.rule == rule);
+        match known {
+            Some((cause, _)) => cause.clone(),
+            None => Cause { reason: reason.into(), rule: rule.into() }.into(),
+        }
     }
 
     /// Whether the next record of this reason is one of its samples.
     pub fn is_sample(&self, reason: &str) -> bool {
-        self.samples.get(reason).is_none_or(|&count| count < SAMPLES)
+        self.place_of(reason).is_none_or(|place| self.samples[place] < SAMPLES)
     }
 
-    /// Appends the entries of a record. Unless it is a sample, its excerpt is left out.
-    pub fn write(&mut self, record: DroppedRecord, out: &mut Vec<u8>) {
-        let DroppedRecord { cause, file, line, matches, mut excerpt } = record;
-        match self.is_sample(&cause.reason) {
-            true => *self.samples.entry(cause.reason.clone()).or_default() += 1,
-            false => excerpt = None,
+    fn place_of(&self, reason: &str) -> Option<usize> {
+        self.causes.iter().find(|(cause, _)| cause.reason == reason).map(|&(_, place)| place)
+    }
+
+    /// Appends the entries of a record, and takes its matches and its excerpt. Unless it is a sample,
+    /// the excerpt is left out.
+    pub fn write(&mut self, record: &mut DroppedRecord, out: &mut Vec<u8>) {
+        let number = self.number_of(&record.cause, out);
+        let samples = &mut self.samples[self.causes[number].1];
+        let excerpt = record.excerpt.take().filter(|_| *samples < SAMPLES);
+        *samples = SAMPLES.min(*samples + 1);
+        if self.file.as_ref() != Some(&record.file) {
+            append(&Entry::File(record.file.clone()), out);
+            (self.file, self.line) = (Some(record.file.clone()), 0);
         }
-        let context = &mut self.context;
-        let number = context.causes.iter().position(|known| *known == cause).unwrap_or_else(|| {
-            append(&Entry::Cause(cause.clone()), out);
-            context.causes.push(cause);
-            context.causes.len() - 1
-        });
-        if context.file.as_ref() != Some(&file) {
-            append(&Entry::File(file.clone()), out);
-            (context.file, context.line) = (Some(file), 0);
+        if !record.matches.is_empty() || excerpt.is_some() {
+            append(&Entry::Details { matches: std::mem::take(&mut record.matches), excerpt }, out);
         }
-        if !matches.is_empty() || excerpt.is_some() {
-            append(&Entry::Details { matches, excerpt }, out);
+        let line_step = record.line.wrapping_sub(std::mem::replace(&mut self.line, record.line));
+        append(&Entry::Record { cause: number as u32, line_step: line_step as i64 }, out);
+    }
+
+    /// Appends an entry for the cause if it is new.
+    fn number_of(&mut self, cause: &Arc<Cause>, out: &mut Vec<u8>) -> usize {
+        if let Some(number) = self.causes.iter().position(|(known, _)| Arc::ptr_eq(known, cause)) {
+            return number;
+        } else if let Some(number) = self.causes.iter().position(|(known, _)| known == cause) {
+            // The next records of this list are then known by their pointer.
+            self.causes[number].0 = cause.clone();
+            return number;
         }
-        let line_step = line.wrapping_sub(std::mem::replace(&mut context.line, line)) as i64;
-        append(&Entry::Record { cause: number as u32, line_step }, out);
+        append(&Entry::Cause(cause.clone()), out);
+        let place = self.place_of(&cause.reason).unwrap_or(self.samples.len());
+        self.samples.resize(self.samples.len().max(place + 1), 0);
+        self.causes.push((cause.clone(), place));
+        self.causes.len() - 1
     }
 }
 
 fn append(entry: &Entry, out: &mut Vec<u8>) {
-    match postcard::to_slice_cobs(entry, &mut [0; 32]) {
-        Ok(short) => out.extend_from_slice(short),
-        Err(_) => out.extend(postcard::to_stdvec_cobs(entry).expect("it has only plain values")),
-    }
+    *out = postcard::to_extend(entry, std::mem::take(out)).expect("it has only plain values");
 }
 
 /// A list that may outgrow the memory.
 pub(crate) struct DroppedList {
     pub writer: ListWriter,
-    pub bytes: SpillVec<u8>,
+    bytes: SpillVec<u8>,
+    /// The last entries, which are not in `bytes` yet.
     entries: Vec<u8>,
 }
 
@@ -131,62 +139,94 @@ impl DroppedList {
         Ok(Self { writer: ListWriter::default(), bytes, entries: Vec::new() })
     }
 
-    pub fn push(&mut self, record: DroppedRecord) -> Result<()> {
-        self.entries.clear();
+    pub fn push(&mut self, record: &mut DroppedRecord) -> Result<()> {
         self.writer.write(record, &mut self.entries);
-        self.bytes.extend(&self.entries)
+        if self.entries.len() >= 4096 {
+            self.bytes.extend(&self.entries)?;
+            self.entries.clear();
+        }
+        Ok(())
+    }
+
+    pub fn into_bytes(mut self) -> Result<SpillVec<u8>> {
+        self.bytes.extend(&self.entries).map(|()| self.bytes)
     }
 }
 
 /// Is given the bytes of one list, in blocks of any size.
 #[derive(Default)]
 pub(crate) struct ListReader {
-    context: Context,
-    /// The bytes so far of the entry that is being read.
-    entry: Vec<u8>,
-    details: (Vec<Match>, Option<String>),
-    pub is_damaged: bool,
+    causes: Vec<Arc<Cause>>,
+    /// The record is changed in place, since most differ from the last only in their line.
+    record: Option<DroppedRecord>,
+    line: u64,
+    /// The bytes of an entry that a block has ended in.
+    unread: Vec<u8>,
+    is_damaged: bool,
 }
 
 impl ListReader {
-    /// Calls `visit` with each record that ends in `block`. It reads no further once it has met damage.
+    /// Calls `visit` with each record that ends in `block`. It may change all of it but the cause
+    /// and the file. The reader goes no further once it has met damage.
     pub fn read(
         &mut self,
         block: &[u8],
-        mut visit: impl FnMut(DroppedRecord) -> Result<()>,
+        mut visit: impl FnMut(&mut DroppedRecord) -> Result<()>,
     ) -> Result<()> {
-        for part in block.split_inclusive(|&byte| byte == 0) {
-            if self.is_damaged {
-                break;
-            }
-            self.entry.extend_from_slice(part);
-            if part.ends_with(&[0]) {
-                let entry = postcard::from_bytes_cobs(&mut self.entry);
-                self.entry.clear();
-                self.is_damaged = entry.is_err();
-                if let Some(record) = entry.ok().and_then(|entry| self.take(entry)) {
-                    visit(record)?;
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.extend_from_slice(block);
+        let mut rest = &unread[..];
+        while !self.is_damaged {
+            match postcard::take_from_bytes(rest) {
+                Ok((entry, after)) => {
+                    rest = after;
+                    self.take(entry, &mut visit)?;
                 }
+                Err(postcard::Error::DeserializeUnexpectedEnd) => {
+                    self.unread = rest.into();
+                    break;
+                }
+                Err(_) => self.is_damaged = true,
             }
         }
         Ok(())
     }
 
-    fn take(&mut self, entry: Entry) -> Option<DroppedRecord> {
-        let context = &mut self.context;
-        match entry {
-            Entry::Cause(cause) => context.causes.push(cause),
-            Entry::File(file) => (context.file, context.line) = (Some(file), 0),
-            Entry::Details { matches, excerpt } => self.details = (matches, excerpt),
-            Entry::Record { cause, line_step } => {
-                let known = context.causes.get(cause as usize).cloned().zip(context.file.clone());
-                self.is_damaged = known.is_none();
-                let ((cause, file), (matches, excerpt)) =
-                    (known?, std::mem::take(&mut self.details));
-                context.line = context.line.wrapping_add_signed(line_step);
-                return Some(DroppedRecord { cause, file, line: context.line, matches, excerpt });
+    /// Whether all blocks so far have made a list that is whole.
+    pub fn is_whole(&self) -> bool {
+        !self.is_damaged && self.unread.is_empty()
+    }
+
+    #[inline]
+    fn take(
+        &mut self,
+        entry: Entry,
+        visit: &mut impl FnMut(&mut DroppedRecord) -> Result<()>,
+    ) -> Result<()> {
+        match (entry, &mut self.record) {
+            (Entry::Record { cause, line_step }, Some(record))
+                if (cause as usize) < self.causes.len() =>
+            {
+                if !Arc::ptr_eq(&record.cause, &self.causes[cause as usize]) {
+                    record.cause = self.causes[cause as usize].clone();
+                }
+                self.line = self.line.wrapping_add_signed(line_step);
+                record.line = self.line;
+                visit(record)?;
+                record.matches.clear();
+                record.excerpt = None;
             }
+            (Entry::Details { matches, excerpt }, Some(record)) => {
+                (record.matches, record.excerpt) = (matches, excerpt)
+            }
+            (Entry::Cause(cause), _) => self.causes.push(cause),
+            (Entry::File(file), record) if !self.causes.is_empty() => {
+                let (cause, matches) = (self.causes[0].clone(), Vec::new());
+                (*record, self.line) =
+                    (Some(DroppedRecord { cause, file, line: 0, matches, excerpt: None }), 0);
+            }
+            _ => self.is_damaged = true,
         }
-        None
+        Ok(())
     }
 }

@@ -221,8 +221,7 @@ impl Log {
     }
 
     pub fn append(&self, positions: Range<Position>, segment: &Segment) -> Result<()> {
-        let mut record = postcard::to_extend(segment, vec![0; Header::BYTES])
-            .expect("a segment has only plain values");
+        let mut record = segment.to_bytes(vec![0; Header::BYTES]);
         let (ids, Amount { documents, tokens }) = (&segment.payload[..], segment.amount());
         let mut header = Header {
             start: positions.start,

@@ -22,12 +22,26 @@ pub(crate) struct SealedLog<'a> {
 }
 
 /// A segment as it comes back, with its payload left in the log.
-pub(crate) struct LoggedSegment {
+pub(crate) struct LoggedSegment<'a> {
     pub segment: Segment,
+    /// What [`Segment::to_bytes`] has put after the rest.
+    pub sketch_bytes: &'a [u8],
     /// The number of its input, counted from the first of the segments that are being read.
     pub input: u32,
     pub address: u64,
     pub is_from_earlier_run: bool,
+}
+
+impl LoggedSegment<'_> {
+    /// The sketch of each record, which may be empty; or none at all.
+    pub fn sketches(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = self.sketch_bytes;
+        std::iter::from_fn(move || {
+            let (length, after) = rest.split_first_chunk()?;
+            rest = after;
+            rest.split_off(..usize::from(u16::from_le_bytes(*length)))
+        })
+    }
 }
 
 /// A segment's place in the log.
@@ -141,8 +155,11 @@ impl SealedLog<'_> {
             let SegmentRef { chunk, offset, input, .. } = place?;
             let damaged = || self.log.folder.damaged();
             let (header, body) = self.chunk(chunk).record_at(offset)?.ok_or_else(damaged)?;
+            let (segment, sketch_bytes) =
+                postcard::take_from_bytes(&body).map_err(|_| damaged())?;
             let wants_more = visit(LoggedSegment {
-                segment: postcard::from_bytes(&body).map_err(|_| damaged())?,
+                segment,
+                sketch_bytes,
                 input: (input - *first_input.get_or_insert(input)) as u32,
                 address: chunk << OFFSET_BITS | (header.ids_at / self.log.unit.bytes() as u64),
                 is_from_earlier_run: self

@@ -139,8 +139,9 @@ pub(crate) struct Record {
     pub is_trimmed: bool,
     /// Whether the chat template has left out the reasoning of its last reply.
     pub lacks_reasoning: bool,
-    /// For `--dedup near`: the bytes of its [sketch](crate::overlap::Sketch), if it has one.
-    #[serde(with = "serde_bytes")]
+    /// For `--dedup near`: the bytes of its [sketch](crate::overlap::Sketch), if it has one. It is
+    /// [stored apart](Segment::to_bytes), since few steps need it.
+    #[serde(skip)]
     pub sketch: Box<[u8]>,
 }
 
@@ -177,6 +178,21 @@ impl Segment {
         Amount { documents: self.records.len() as u64, tokens }
     }
 
+    /// Appends all but the payload. If any record has a sketch, the rest is followed by that of
+    /// each record, with its length in two bytes before it.
+    pub fn to_bytes(&self, out: Vec<u8>) -> Vec<u8> {
+        let mut out = postcard::to_extend(self, out).expect("a segment has only plain values");
+        let sketch_bytes: usize = self.records.iter().map(|record| record.sketch.len()).sum();
+        if sketch_bytes > 0 {
+            out.reserve_exact(sketch_bytes + 2 * self.records.len());
+            for Record { sketch, .. } in &self.records {
+                out.extend((sketch.len() as u16).to_le_bytes());
+                out.extend_from_slice(sketch);
+            }
+        }
+        out
+    }
+
     /// Whether it takes no more. Tiny records would else make it far larger than their text.
     pub fn is_full(&self) -> bool {
         self.records.len() + 8 * self.drops.len() >= 8192
@@ -192,22 +208,22 @@ impl Segment {
     ) {
         let (writer, file) = (&mut self.list_writer, FileName::Name(file.clone()));
         let excerpt = Some(excerpt).filter(|text| !text.is_empty());
-        let record =
+        let mut record =
             DroppedRecord { cause: writer.cause(reason.key(), rule), file, line, matches, excerpt };
-        writer.write(record, &mut self.dropped_list);
+        writer.write(&mut record, &mut self.dropped_list);
         self.count_drop(reason, None);
     }
 
     /// Leaves out a record or a file that has an error.
     pub fn skip(&mut self, reason: Reason, skipped: Skipped) {
-        let record = DroppedRecord {
+        let mut record = DroppedRecord {
             cause: self.list_writer.cause(reason.key(), ""),
             file: FileName::Name(skipped.path.as_str().into()),
             line: skipped.line.unwrap_or(0),
             matches: vec![Match::Error(skipped.message.clone())],
             excerpt: None,
         };
-        self.list_writer.write(record, &mut self.dropped_list);
+        self.list_writer.write(&mut record, &mut self.dropped_list);
         self.count_drop(reason, Some(skipped));
     }
 

@@ -35,6 +35,20 @@ fn a_text_is_kept_if_any_rule_holds() {
 }
 
 #[test]
+fn the_sources_of_a_recipe_share_its_model_and_have_their_own_rules() {
+    let sandbox = sandbox();
+    let source = |rule: &str| format!("[[source]]\ninputs = 'in.jsonl'\n{rule}\n");
+    let recipe = |last| {
+        ["classifier = 'model.bin'\n", &source("keep-label = 'de>0.8'"), &source(last)].concat()
+    };
+    sandbox.write("mix.toml", recipe("keep-label = 'en>0.8'"));
+    assert_eq!(sandbox.built("--recipe mix.toml"), ["ja", "yes"]);
+    assert_eq!(sandbox.manifest()["classifiers"]["model.bin"].as_str().unwrap().len(), 32);
+    sandbox.write("mix.toml", recipe(""));
+    sandbox.build_fails("--recipe mix.toml", 2, &["nothing says which to keep"]);
+}
+
+#[test]
 fn a_rule_must_fit_the_model() {
     let sandbox = sandbox();
     let job = "in.jsonl --classifier model.bin";

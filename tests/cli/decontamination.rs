@@ -166,6 +166,55 @@ fn a_short_question_is_found_beside_its_solution_or_its_lettered_choices() {
 }
 
 #[test]
+fn an_item_is_found_as_a_page_would_print_it_in_each_usual_layout() {
+    let asked = "How many legs do two hens and two goats have?";
+    let turns =
+        json!([{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": asked}]);
+    let choices = json!([{"text": "oil", "label": "A"}, {"text": "old trees", "label": "B"}]);
+    let stem = "Which one of the following statements is not correct?";
+    let cloze = "The big cup did not fit because the _ was far too small.";
+    for (item, inside, elsewhere) in [
+        (json!({"input": turns, "ideal": "12"}), asked, "How many legs do two hens have?"),
+        (json!({"category": "a b", "turns": [asked, "Why?"]}), asked, "Why?"),
+        (
+            json!({"question": {"stem": "Which one can grow?", "choices": choices}}),
+            "Which one can grow? (A) oil (B) old trees",
+            "old trees",
+        ),
+        (
+            json!({"input": "Which is true?", "target_scores": {"Cats can fly": 0, "Most birds can": 1}}),
+            "Which is true? 1. Cats can fly 2. Most birds can",
+            "Cats can fly",
+        ),
+        (
+            json!({"question": "Where was the last game played?", "answer": "Santa Clara"}),
+            "Q: Where was the last game played? Answer: Santa Clara",
+            "Where was the last game played?",
+        ),
+        (
+            json!({"question": stem, "choices": ["Ice is hot", "Snow is white"]}),
+            &format!("{stem} A. Ice is hot B. Snow is white"),
+            stem,
+        ),
+        (
+            json!({"question": "下列说法正确的是", "A": "水是金属", "B": "铁是金属", "answer": "B"}),
+            "下列说法正确的是 A. 水是金属 B. 铁是金属",
+            "下列说法正确的是",
+        ),
+        (
+            json!({"sentence": cloze, "option1": "cup", "option2": "box"}),
+            &cloze.replace('_', "box"),
+            "The big cup did not fit.",
+        ),
+    ] {
+        let sandbox = Sandbox::with(&[page(0, inside), page(1, elsewhere)]);
+        sandbox.write("test.jsonl", lines([item]));
+        sandbox.build("in.jsonl --decontaminate test.jsonl");
+        assert_eq!(found(&sandbox), [(1, vec![1])], "{inside}");
+    }
+}
+
+#[test]
 fn a_passage_with_several_questions_is_found_in_flat_and_in_nested_form() {
     let passage = |number: usize| words(300 + number, 90).join(" ");
     let sandbox =

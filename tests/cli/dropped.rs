@@ -68,6 +68,16 @@ fn no_sample_shows_what_an_expression_has_matched_in_an_answer_or_a_rewritten_te
 }
 
 #[test]
+fn the_name_of_a_filter_stands_for_its_rules() {
+    let page = format!("It is the end of {}.", words(1, 80).join(" "));
+    let sandbox = Sandbox::with(&[page, "again\n".repeat(9), words(2, 30).join(" ")]);
+    sandbox.build("in.jsonl --filter gopher-repetition,gopher-quality");
+    let counts = ["gopher-repetition", "gopher-quality", "gopher", "c4"]
+        .map(|name| sandbox.dropped(name).len());
+    assert_eq!(counts, [1, 1, 2, 0]);
+}
+
+#[test]
 fn the_list_has_what_the_manifest_counts_in_long_files_and_under_limits() {
     let text = |number: usize| {
         if number.is_multiple_of(3) { "short".into() } else { format!("text {}", number % 5000) }

@@ -140,6 +140,20 @@ fn a_system_prompt_makes_no_copies_and_a_long_one_tells_conversations_apart() {
 }
 
 #[test]
+fn questions_about_one_passage_are_no_copies() {
+    let (sandbox, passage) = (Sandbox::new(), words(1, 300).join(" "));
+    let prompts = ["Who?", "When?", "WHO"].map(|question| format!("{passage} {question}"));
+    let records =
+        prompts.iter().map(|prompt| format!("{}\n", json!({"q": prompt, "text": " No."})));
+    sandbox.write("in.jsonl", String::from_iter(records));
+    sandbox.write("chat.jinja", TEMPLATE);
+    for flags in ["", "--chat-template chat.jinja"] {
+        sandbox.build(&format!("in.jsonl --prompt-field q --loss-mask --dedup near {flags}"));
+        assert_eq!(pairs(&sandbox), [(3, 1, 1.0)], "{flags}");
+    }
+}
+
+#[test]
 fn a_trimmed_conversation_is_compared_as_it_is_written() {
     let [one, other] = [1, 2].map(|seed| words(seed, 500).join(" "));
     let sandbox = Sandbox::new();

@@ -101,7 +101,13 @@ impl<'a> Recounter<'a> {
         }
         let (cause, file) =
             (self.dropped.writer.cause(reason.key(), ""), FileName::Origin(item.origin));
-        self.dropped.push(DroppedRecord { cause, file, line: item.line, matches, excerpt: None })
+        self.dropped.push(&mut DroppedRecord {
+            cause,
+            file,
+            line: item.line,
+            matches,
+            excerpt: None,
+        })
     }
 
     fn count(&mut self, item: &Item, times: i64) -> Result<()> {

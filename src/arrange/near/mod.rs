@@ -72,9 +72,12 @@ fn each_sketch(
         }
         exchange.each_segment(share, &mut |logged| {
             job.progress.interrupt.check()?;
-            for (record, number) in logged.segment.records.iter().zip(numbers.by_ref()) {
-                if wants_more && !record.sketch.is_empty() {
-                    wants_more = visit(turn_of(number, split), Sketch::new(&record.sketch))?;
+            let own_numbers =
+                numbers.start..numbers.end.min(numbers.start + logged.segment.records.len() as u64);
+            numbers.start = own_numbers.end;
+            for (sketch, number) in logged.sketches().zip(own_numbers) {
+                if wants_more && !sketch.is_empty() {
+                    wants_more = visit(turn_of(number, split), Sketch::new(sketch))?;
                 }
             }
             Ok(wants_more && !numbers.is_empty())

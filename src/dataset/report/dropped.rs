@@ -32,7 +32,7 @@ pub(super) fn samples(
     let mut firsts = BTreeMap::<String, Vec<DroppedRecord>>::new();
     dataset.each_dropped(&Progress::stopped_by(interrupt), |record| {
         if firsts.get(&record.cause.reason).is_none_or(|own| own.len() < SAMPLES) {
-            firsts.entry(record.cause.reason.clone()).or_default().push(record);
+            firsts.entry(record.cause.reason.clone()).or_default().push(record.clone());
         }
         Ok(())
     })?;

@@ -79,8 +79,7 @@ fn save_shares(
             ReadPosition::new(group.limit),
             |survey| {
                 log.each_segment(&order, numbers, &mut |logged| {
-                    let body = postcard::to_stdvec(&logged.segment)
-                        .expect("a segment has only plain values");
+                    let body = [&logged.segment.to_bytes(Vec::new()), logged.sketch_bytes].concat();
                     segments.extend(bytemuck::bytes_of::<SegmentHeader>(&[
                         logged.input.into(),
                         address,
@@ -125,10 +124,11 @@ pub(super) fn each_segment(
     while let Some([input, address, bytes]) = section.value::<SegmentHeader>()? {
         body.clear();
         section.append(bytes, &mut body)?;
-        let segment =
-            postcard::from_bytes(&body).expect("this version wrote it, and it is unchanged");
+        let (segment, sketch_bytes) =
+            postcard::take_from_bytes(&body).expect("this version wrote it, and it is unchanged");
         if !visit(LoggedSegment {
             segment,
+            sketch_bytes,
             input: input as u32,
             address,
             is_from_earlier_run: false,

@@ -256,6 +256,9 @@ fn no_header(
         .columns_to_read(&fields)
         .err()
         .map_or("name a column".into(), |problem| problem.hint);
+    if reader.mapping.benchmark_fields.is_some() {
+        return Problem::new(FieldList::of_table(&fields).absence(field), hint);
+    }
     let hint = format!(
         "{hint}; a {format} file needs a header row, and one with nothing but a text on each line reads with --input-format lines"
     );

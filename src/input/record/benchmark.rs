@@ -1,38 +1,14 @@
-//! Makes items of a benchmark's record: from the named fields, or else from all that it has.
+//! Chooses the fields of a benchmark's record: the named ones, or else all that may hold text.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use minijinja::Value;
-use minijinja::value::ValueKind;
-
+use super::items::{self, QUESTION_FIELDS, strings};
 use super::row::Row;
 use crate::input::fault::Problem;
-use crate::input::fields::{Field, FieldKind, FieldList, MAX_FIELDS, is_alike, locate};
-use crate::input::jinja;
-use crate::overlap::{BenchmarkItem, is_label};
+use crate::input::fields::{Field, FieldKind, FieldList, MAX_FIELDS, locate};
+use crate::overlap::BenchmarkItem;
 
-/// With no field named, a record is known by any of these, and the first that it has is its question.
-const QUESTION_FIELDS: [&str; 18] = [
-    "question",
-    "questions",
-    "problem",
-    "query",
-    "input",
-    "prompt",
-    "instruction",
-    "sentence",
-    "premise",
-    "goal",
-    "ctx",
-    "context",
-    "passage",
-    "story",
-    "article",
-    "question.stem",
-    "messages",
-    "text",
-];
-const HINT: &str = "name one of them with --benchmark-field, or leave that out to take all";
+const HINT: &str = "name one of them with --benchmark-field, with dots for what is inside it; or leave that out to take all";
 
 pub(in crate::input) struct BenchmarkFields {
     /// Each name, and whether any record has had text there. Benchmarks differ in their fields, so
@@ -98,79 +74,16 @@ impl BenchmarkFields {
             }
             values.push((name.into(), value));
         }
-        let mut items = Vec::new();
-        let question = match self.takes_all() {
-            true => usual_question(&values),
-            false => values.iter().position(|(_, value)| holds_questions(value)),
-        };
-        append_items(values, question, &mut items);
-        Ok(items)
-    }
-}
-
-type NamedValues = Vec<(String, Value)>;
-
-/// Whether `value` is a text, or has nothing but texts in its lists.
-fn holds_questions(value: &Value) -> bool {
-    fn has_map(value: &Value) -> bool {
-        value.kind() == ValueKind::Map
-            || (is_list(value) && jinja::elements(value).any(|one| has_map(&one)))
-    }
-    !has_map(value) && !strings(value).is_empty()
-}
-
-fn usual_question(values: &[(String, Value)]) -> Option<usize> {
-    QUESTION_FIELDS.iter().find_map(|usual| {
-        values.iter().position(|(name, value)| is_alike(name, usual) && holds_questions(value))
-    })
-}
-
-/// Appends the items of an object whose `question` has this place among its `values`. Each question
-/// of a list is an item, and so is each object within it that has a question.
-fn append_items(mut values: NamedValues, question: Option<usize>, items: &mut Vec<BenchmarkItem>) {
-    let (place, mut others) = (items.len(), Vec::new());
-    let mut questions = question.map(|at| strings(&values.remove(at).1)).unwrap_or_default();
-    values.iter().for_each(|(_, value)| append_others(value, &mut others, items));
-    if questions.is_empty() {
-        // What stands before the question in a table is its number or the like.
-        let first_text = others.iter().position(|texts| texts.len() == 1 && !is_label(&texts[0]));
-        others.rotate_left(first_text.unwrap_or(0));
-        questions.extend((!others.is_empty()).then(|| others.remove(0).join("\n")));
-    }
-    let item = |question| BenchmarkItem { line: 0, question, others: std::mem::take(&mut others) };
-    items.splice(place..place, questions.into_iter().map(item));
-}
-
-fn append_others(value: &Value, others: &mut Vec<Vec<String>>, items: &mut Vec<BenchmarkItem>) {
-    if value.kind() == ValueKind::Map {
-        let values = jinja::members(value).map(|(name, member)| (name.to_string(), member));
-        let values = Vec::from_iter(values);
-        // An answer or a choice often has its words under "text".
-        match usual_question(&values).filter(|&at| !is_alike(&values[at].0, "text")) {
-            Some(question) => append_items(values, Some(question), items),
-            None => values.iter().for_each(|(_, member)| append_others(member, others, items)),
+        // A table of scores is listed as the numbers in it, so it has not been read yet.
+        for Field { name, .. } in
+            fields.iter().filter(|field| self.takes_all() && field.kind == FieldKind::Record)
+        {
+            values.extend(
+                row.value(name)?
+                    .filter(items::is_table_of_scores)
+                    .map(|table| (name.clone(), table)),
+            );
         }
-    } else if is_list(value)
-        && jinja::elements(value).any(|one| is_list(&one) || one.kind() == ValueKind::Map)
-    {
-        jinja::elements(value).for_each(|element| append_others(&element, others, items));
-    } else {
-        others.extend(Some(strings(value)).filter(|texts| !texts.is_empty()));
+        Ok(items::of_record(values, !self.takes_all()))
     }
-}
-
-/// All texts within `value` that are not blank.
-fn strings(value: &Value) -> Vec<String> {
-    match value.as_str() {
-        Some(text) => Vec::from_iter((!text.trim().is_empty()).then(|| text.into())),
-        None if is_list(value) => jinja::elements(value).flat_map(|one| strings(&one)).collect(),
-        None if value.kind() == ValueKind::Map => {
-            jinja::members(value).flat_map(|(_, one)| strings(&one)).collect()
-        }
-        None => Vec::new(),
-    }
-}
-
-fn is_list(value: &Value) -> bool {
-    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
 }

@@ -5,6 +5,7 @@
 
 mod benchmark;
 mod dialogue;
+mod items;
 mod mapping;
 mod message;
 mod row;

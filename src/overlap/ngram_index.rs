@@ -14,7 +14,7 @@ pub(crate) const NGRAM_WORDS: usize = 8;
 const CORE_WORDS: usize = 6;
 const STRIDE: usize = NGRAM_WORDS - CORE_WORDS + 1;
 /// A slot has a range of hashes, and about so many postings or cores.
-const SLOT_HASHES: usize = 4;
+const SLOT_HASHES: usize = 6;
 /// So many cores are looked up together.
 const BATCH: usize = 64;
 const HUGE_PAGE_SLOTS: usize = (2 << 20) / size_of::<u64>();
@@ -35,7 +35,7 @@ pub(super) struct NgramIndex {
     postings: Slab<Posting>,
     /// For each slot, where its postings begin.
     starts: Slab<u32>,
-    /// For each slot, a Bloom filter of its cores. It lets about one in 200 others pass.
+    /// For each slot, a Bloom filter of its cores. It lets about one in fifty others pass.
     filters: Slab<u64>,
 }
 
@@ -95,9 +95,16 @@ impl NgramIndex {
                 .filter(|&at| filter_bits(cores[at]) & !slots[at] == 0)
             {
                 let around_core = words[at * STRIDE..].array_windows::<NGRAM_WORDS>().take(STRIDE);
-                places.extend(around_core.filter_map(|words| self.find(ngram(words))));
+                let likely = around_core
+                    .filter(|words| words.array_windows().all(|core| self.may_have(core)));
+                places.extend(likely.filter_map(|words| self.find(ngram(words))));
             }
         }
+    }
+
+    fn may_have(&self, core: &[u64; CORE_WORDS]) -> bool {
+        let core = ngram(core);
+        filter_bits(core) & !self.filters[slot_of(core, self.filters.len())] == 0
     }
 
     fn find(&self, hash: u64) -> Option<u32> {

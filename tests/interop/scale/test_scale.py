@@ -85,8 +85,8 @@ def test_a_million_copies_of_one_text(capped, tmp_path, ending):
 def test_long_documents_are_curated(capped, tmp_path, threads):
     lines = jsonl_of_size(30).splitlines(keepends=True)
     texts = [json.loads(line)["text"] for line in lines]
-    long = ("\n".join(texts[start : start + 3000]) for start in range(0, len(texts), 300))
-    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": one}) + "\n" for one in long))
+    long = ("\n".join(texts[start : start + 1200]) for start in range(0, len(texts), 600))
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": one}) + "\n" for one in long) * 2)
     (tmp_path / "b.jsonl").write_bytes(b"".join(lines))
     (tmp_path / "test.jsonl").write_bytes(jsonl_of_size(4, seed=1) + lines[5])
     flags = ["--dedup", "near", "--decontaminate", "test.jsonl", "-j", threads]

@@ -22,6 +22,7 @@ from encoders import ENCODERS
 from features import compare_chat, compare_formats, compare_mixing, compare_python, compare_scale
 from filters import compare_filters
 from peers import PEERS
+from serving import compare_serving
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -48,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mixing", action="store_true", help="time dedup, a mix and a report")
     parser.add_argument("--filters", action="store_true", help="time the quality filters")
     parser.add_argument("--curation", action="store_true", help="time the other ways to curate")
+    parser.add_argument("--serving", action="store_true", help="time --after, search and batches")
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
@@ -84,6 +86,9 @@ def main() -> None:
         print(HEADING)
         return compare_chat(args)
     text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
+    if args.serving:
+        print(HEADING)
+        return compare_serving(args, text_bytes * args.copies)
     one_copy = exactness.expected_documents(corpus.texts(args.corpus), args.tokenizer)
     text_bytes *= args.copies
     expected = Counter({digest: count * args.copies for digest, count in one_copy.items()})

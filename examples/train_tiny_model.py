@@ -4,11 +4,12 @@ Usage: python examples/train_tiny_model.py DATASET [STEPS]
 Build the dataset with -t char, since a token for each character keeps the model small.
 """
 
+import itertools
 import sys
+from collections.abc import Iterator
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, RandomSampler
 
 import tokmill
 
@@ -34,10 +35,11 @@ class Model(nn.Module):  # type: ignore[misc]
         return nn.functional.cross_entropy(self(rows[:, :-1]).flatten(0, 1), rows[:, 1:].flatten())
 
 
-def batches(dataset: tokmill.Dataset, count: int) -> DataLoader:
-    # A window has one token more than the context, which is the last label.
-    windows = dataset.windows(CONTEXT + 1, stride=1)
-    return DataLoader(windows, BATCH, sampler=RandomSampler(windows, True, count * BATCH))
+def batches(dataset: tokmill.Dataset, count: int) -> Iterator[torch.Tensor]:
+    # A window has one token more than the context, which is the last label. With several
+    # processes, also pass rank and world_size; and to resume, the step as start.
+    all_batches = dataset.windows(CONTEXT + 1, stride=1).batches(BATCH, epochs=count)
+    return map(torch.from_numpy, itertools.islice(all_batches, count))
 
 
 folder, steps = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 1000

@@ -23,6 +23,7 @@ from tokmill._results import Estimate, Plan, Step, Summary, Verified
 
 __version__ = _VERSION
 __all__ = [
+    "Batches",
     "Dataset",
     "DatasetError",
     "EmptyError",
@@ -51,12 +52,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from tokmill._batches import Batches
     from tokmill._dataset import Dataset, Source, open
     from tokmill._tokenizer import Tokenizer
     from tokmill._windows import Windows
 else:
     # Importing NumPy takes longer than a small job, and the command has no use for it.
     _NEED_NUMPY = {
+        "Batches": "_batches",
         "Dataset": "_dataset",
         "Source": "_dataset",
         "open": "_dataset",

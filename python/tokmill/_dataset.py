@@ -11,11 +11,14 @@ import numpy as np
 import numpy.typing as npt
 
 from tokmill import _native
+from tokmill._batches import Indices
+from tokmill._checks import checked_count, checked_index
 from tokmill._display import Display
-from tokmill._errors import UsageError
+from tokmill._errors import UsageError, wrong_type
 from tokmill._options import Keywords, Path, keywords, path_text
 from tokmill._stream import Ids, Mask, Stream, replaced
-from tokmill._windows import Windows, checked_count, checked_index
+from tokmill._subset import Subset
+from tokmill._windows import Fields, Windows
 
 
 class Source(NamedTuple):
@@ -29,6 +32,7 @@ def open(
     path: Path,
     split: str = "train",
     *,
+    source: str | None = None,
     tokenizer: Path | None = None,
     pattern: str | None = None,
     dtype: object = None,
@@ -38,6 +42,7 @@ def open(
     Args:
         path: The dataset's folder or URL; or token files that another program wrote.
         split: "train" or "val".
+        source: The name of one source of a mix, to get only its documents.
         tokenizer: For files with no manifest. They are read once in full, to find their documents.
         pattern: Its split pattern, if it is a rank file that tokmill does not know.
         dtype: The type of the ids, if nothing records it.
@@ -46,7 +51,9 @@ def open(
     options = {"split": split, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
     # So that it holds in a worker, and after a change of folder.
     place = name if "://" in name else os.path.abspath(name)  # noqa: PTH100 - links stay links
-    return Dataset(place, keywords(options))
+    if not isinstance(source, str | None):
+        raise wrong_type("source", source, "the name of a source")
+    return Dataset(place, keywords(options), source)
 
 
 class Dataset:
@@ -62,8 +69,10 @@ class Dataset:
         seq_len: The tokens in each row, or `None` if it has no rows.
     """
 
-    def __init__(self, path: str, options: Keywords, identity: str | None = None) -> None:
-        self._path, self._options = path, options
+    def __init__(
+        self, path: str, options: Keywords, source: str | None, identity: str | None = None
+    ) -> None:
+        self._path, self._options, self._source_name = path, options, source
         self._view = _native.open(path, options, Display(quiet=True))
         self.manifest: dict[str, Any] = json.loads(self._view.manifest())
         self.split = self._view.split()
@@ -72,12 +81,17 @@ class Dataset:
         self.seq_len: int | None = self.manifest["settings"]["seq-len"] if info["rows"] else None
         self._length: int = info["rows"] or info["documents"]
         self._stream = Stream(self._view, info, path)
-        self._identity = hashlib.blake2b(json.dumps(info).encode(), digest_size=8).hexdigest()
+        self._subset = None if source is None else Subset(self._view, source)
+        if self._subset:
+            self._length, self.seq_len = len(self._subset.numbers), None
+            self.tokens = self._subset.tokens if self.manifest["dtype"] else 0
+        described = json.dumps(info) + (source or "")
+        self._identity = hashlib.blake2b(described.encode(), digest_size=8).hexdigest()
         if identity not in (None, self._identity):
             raise replaced(path)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._path, self._options, self._identity)
+        return type(self), (self._path, self._options, self._source_name, self._identity)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it has no address and no path.
@@ -102,7 +116,7 @@ class Dataset:
     def text(self, index: SupportsIndex, *, frame: bool = True) -> str:
         """A document or row, decoded. With `frame=False`, without the BOS and EOS at its ends."""
         if self.manifest["dtype"] is None:
-            return self._view.text(checked_index(index, len(self)))
+            return self._view.text(self._number(index))
         ids = self[index].tolist()
         if not frame:
             ends = (self.manifest["tokenizer"][end] for end in ("before", "after"))
@@ -124,10 +138,9 @@ class Dataset:
 
     def sources(self, index: SupportsIndex) -> list[Source]:
         """The same for each document in a row."""
-        numbers = [checked_index(index, len(self))]
         if self.seq_len:
-            numbers = [number for number, _, _ in self._view.places_in(*self._place(index))]
-        return [Source(*self._view.source(number)) for number in numbers]
+            return self._sources_in(*self._place(index))
+        return [Source(*self._view.source(self._number(index)))]
 
     @overload
     def windows(
@@ -137,6 +150,7 @@ class Dataset:
         stride: int | None = None,
         loss_mask: Literal[False] = False,
         position_ids: Literal[False] = False,
+        labels: Literal[False] = False,
     ) -> Windows[npt.NDArray[np.int64]]: ...
     @overload
     def windows(
@@ -146,6 +160,7 @@ class Dataset:
         stride: int | None = None,
         loss_mask: bool = False,
         position_ids: bool = False,
+        labels: bool = False,
     ) -> Windows[dict[str, npt.NDArray[Any]]]: ...
     def windows(
         self,
@@ -154,6 +169,7 @@ class Dataset:
         stride: int | None = None,
         loss_mask: bool = False,
         position_ids: bool = False,
+        labels: bool = False,
     ) -> Windows[Any]:
         """The split's tokens, cut into rows of `length` as int64. A last, short one is left out.
 
@@ -164,10 +180,15 @@ class Dataset:
             loss_mask: Make each window a dict of `input_ids` and `loss_mask`, which is false for
                 padding and for what the dataset's own mask leaves out.
             position_ids: The same with `position_ids`, which count from 0 in each document.
+            labels: The same with `labels`: the ids, but -100 where `loss_mask` is false. They are
+                not shifted, as transformers wants them.
         """
         if self.manifest["dtype"] is None:
             message = f"format {self.manifest['format']} holds no tokens to make windows of"
             raise UsageError(message, "tokenize it with tokmill.build")
+        if self._subset and self._keeps_conversations_whole():
+            message = "windows of one source would cut its conversations apart"
+            raise UsageError(message, "take its documents one by one, or open it with no source")
         if length is None and self.seq_len is None:
             raise UsageError("the dataset has no rows, so windows need a length", "give one")
         length = checked_count("length", self.seq_len if length is None else length)
@@ -181,25 +202,56 @@ class Dataset:
         if length > self.tokens:
             message = f"length is {length:,}, but {self.split} has only {self.tokens:,} tokens"
             raise UsageError(message, "lower it, or build a larger split")
-        return Windows(self, length, stride, bool(loss_mask), bool(position_ids))
+        return Windows(
+            self, length, stride, Fields(bool(loss_mask), bool(position_ids), bool(labels))
+        )
 
     def _keeps_conversations_whole(self) -> bool:
         tokens, pack = self.manifest["tokens"], self.manifest["settings"]["pack"]
         masks_prompts = tokens["masked"] > tokens["padding"]
         return "conversations" in self.manifest and (masks_prompts or pack not in (None, "concat"))
 
-    def _place(self, index: SupportsIndex) -> tuple[int, int]:
+    def _number(self, index: SupportsIndex) -> int:
+        """The number of a row or document among all of the split's."""
         at = checked_index(index, len(self))
+        return int(self._subset.numbers[at]) if self._subset else at
+
+    def _place(self, index: SupportsIndex) -> tuple[int, int]:
+        """Among all tokens of the split."""
+        at = self._number(index)
         return (
             (at * self.seq_len, (at + 1) * self.seq_len) if self.seq_len else self._view.place(at)
         )
 
     def _read(self, start: int, end: int) -> tuple[Ids, Mask | None]:
-        return self._stream.read(start, end, np.int64)
+        if not self._subset:
+            return self._stream.read(start, end, np.int64)
+        ids, masks = np.empty(end - start, np.int64), np.ones(end - start, np.uint8)
+        for _, place, first in self._subset.parts(start, end):
+            ids[place], mask = self._stream.read(first, first + place.stop - place.start, np.int64)
+            masks[place] = 1 if mask is None else mask
+        return ids, masks
 
-    def _documents_in(self, start: int, end: int) -> list[slice]:
-        """Counted from `start`."""
-        places = self._view.places_in(start, end)
+    def _read_rows(self, indices: Indices, length: int, stride: int) -> tuple[Ids, Mask | None]:
+        """These windows, stacked."""
+        if not self._subset and (rows := self._stream.mapped_rows(length, stride)):
+            return rows[0][indices].astype(np.int64), None if rows[1] is None else rows[1][indices]
+        ids, masks = np.empty((len(indices), length), np.int64), None
+        for row, start in enumerate((indices * stride).tolist()):
+            ids[row], mask = self._read(start, start + length)
+            if mask is not None:
+                masks = np.ones(ids.shape, np.uint8) if masks is None else masks
+                masks[row] = mask
+        return ids, masks
+
+    def _documents_in(self, start: int, end: int) -> list[tuple[int, slice]]:
+        """The number of each, and what it has of these tokens as counted from `start`."""
+        if self._subset:
+            return [(number, place) for number, place, _ in self._subset.parts(start, end)]
         return [
-            slice(max(first, start) - start, min(last, end) - start) for _, first, last in places
+            (number, slice(max(first, start) - start, min(last, end) - start))
+            for number, first, last in self._view.places_in(start, end)
         ]
+
+    def _sources_in(self, start: int, end: int) -> list[Source]:
+        return [Source(*self._view.source(number)) for number, _ in self._documents_in(start, end)]

@@ -53,6 +53,7 @@ class BuildOptions(ConvertOptions, total=False):
     total_tokens: _Amount
     decontaminate: Path | Sequence[Path] | None
     benchmark_field: _Words
+    after: Path | Sequence[Path] | None
     chat: bool | None
     chat_template: Path | None
     template_arg: _Words | Mapping[str, object]
@@ -105,7 +106,7 @@ def _value(key: str, value: object) -> bool | str | list[str]:
         return str(getattr(value, "__name__", value)).removeprefix("torch.")
     if key == "template_arg" and isinstance(value, Mapping):
         return [f"{name}={json.dumps(element)}" for name, element in value.items()]
-    if key == "decontaminate":
+    if key in ("after", "decontaminate"):
         paths = value if isinstance(value, list | tuple) else [value]
         return [path_text(key, path) for path in paths]
     if key in _PATH_OPTIONS:

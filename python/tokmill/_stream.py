@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tokmill._errors import DatasetError
 from tokmill._native import View
@@ -30,6 +31,7 @@ class Stream:
         self._mapped = functools.lru_cache(_MAPPED_FILES)(
             functools.partial(_map_file, view, self._check)
         )
+        self._rows: dict[tuple[int, int], tuple[Ids, Mask | None] | None] = {}
         self._block: tuple[int, Ids, Mask | None] = (0, np.empty(0, "<u4"), None)
 
     def read(self, start: int, end: int, dtype: npt.DTypeLike) -> tuple[Ids, Mask | None]:
@@ -46,6 +48,18 @@ class Stream:
                 masks[place] = mask[wanted]
             at = first + wanted.stop
         return ids, masks
+
+    def mapped_rows(self, length: int, stride: int) -> tuple[Ids, Mask | None] | None:
+        """All windows as the rows of a view, if the split is one file that can be mapped."""
+        if (length, stride) not in self._rows:
+            is_one_file = self._ends[0] == self._ends[-1]
+            found = self._mapped(0) if is_one_file else None
+            if found:
+                ids, mask = found
+                rows = None if mask is None else sliding_window_view(mask, length)[::stride]
+                found = sliding_window_view(ids, length)[::stride], rows
+            self._rows[length, stride] = found
+        return self._rows[length, stride]
 
     def _run_at(self, at: int, end: int) -> tuple[int, Ids, Mask | None]:
         """Some tokens that include this one, and the position of the first."""

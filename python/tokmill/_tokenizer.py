@@ -8,11 +8,11 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 import numpy.typing as npt
 
+from tokmill._checks import checked_count
 from tokmill._errors import TokenizerError, UsageError, wrong_type
 from tokmill._native import Codec
 from tokmill._options import Path, path_text
 from tokmill._stream import Ids
-from tokmill._windows import checked_count
 
 # Ctrl-C is answered between so many texts.
 _BATCH_TEXTS = 10_000

@@ -7,7 +7,6 @@ use super::report::Overview;
 use super::survey::ShareStart;
 use crate::Result;
 use crate::io::spill::SpillVec;
-use crate::job::Dedup;
 use crate::work::LoggedSegment;
 use crate::work::dropped::{DroppedList, ListReader};
 use crate::work::layout::{Item, Layout, Placed};
@@ -20,7 +19,7 @@ pub(super) fn enter_documents(partition: &mut Partition) -> Result<()> {
         SideLists { origins: SpillVec::new(scratch)?, skipped: SpillVec::new(scratch)? };
     let mut dropped = DroppedList::new(scratch)?;
     let keeps_facts = job.outline.compares_texts(job.settings)
-        || job.settings.dedup == Dedup::Near
+        || !job.settings.after.is_empty()
         || job.settings.has_amounts();
     let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
     let shares = overview.reports[number].surveys.iter().zip(&overview.starts[number]);
@@ -98,6 +97,7 @@ pub(super) fn each_source(
 /// Notes the size of each split before packing. No document is recounted from here on.
 pub(super) fn note_arranged(partition: &mut Partition) -> Result<()> {
     partition.state.facts = SpillVec::new(partition.scratch)?;
+    partition.state.known = SpillVec::new(partition.scratch)?;
     partition.report.ledger.arranged = partition.state.splits.each_ref().map(|split| split.size);
     Ok(())
 }

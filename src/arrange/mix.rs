@@ -22,7 +22,7 @@ const SAMPLING: u64 = u64::MAX;
 pub(crate) fn targets(settings: &Settings, available: &[u64]) -> Result<Vec<u64>> {
     let sources = || settings.sources.iter().zip(available.iter().map(|&tokens| tokens as f64));
     if let Some((source, _)) = sources().find(|&(_, tokens)| tokens == 0.0) {
-        let hint = "check its inputs and filters, and that --dedup, --val and --seq-len leave some";
+        let hint = "check its inputs and filters, and that --dedup, --after, --val and --seq-len leave some";
         let message = format!("source {} has nothing to train on", quoted(&source.name));
         return Err(Error::Empty { message, hint: hint.into() });
     }

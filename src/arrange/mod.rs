@@ -11,6 +11,7 @@
 
 pub(crate) mod count;
 mod dedup;
+pub(crate) mod earlier;
 pub(crate) mod ledger;
 pub(crate) mod mix;
 pub(crate) mod near;

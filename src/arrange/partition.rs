@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::earlier::Known;
 use super::ledger::Facts;
 use super::ranking::RankedItem;
 use super::report::{Overview, Report, Stretch};
@@ -48,12 +49,18 @@ pub(crate) struct State {
     pub splits: [Layout; 2],
     /// One for each of its own documents, for as long as any may yet be left out or repeated.
     pub facts: SpillVec<Facts>,
+    /// For `--after`, and for as long as `facts`.
+    pub known: SpillVec<Known>,
 }
 
 impl State {
     pub fn new(scratch: &Scratch) -> Result<Self> {
         let splits = [Layout::new(scratch)?, Layout::new(scratch)?];
-        Ok(Self { splits, facts: SpillVec::new(&scratch.divided_by(4))? })
+        Ok(Self {
+            splits,
+            facts: SpillVec::new(&scratch.divided_by(4))?,
+            known: SpillVec::new(&scratch.divided_by(4))?,
+        })
     }
 }
 

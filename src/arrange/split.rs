@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::count::each_source;
-use super::numpy;
 use super::partition::{KeyedItem, Partition};
 use super::ranking::{self, RankedItem};
+use super::{earlier, numpy};
 use crate::Result;
 use crate::base::ranges::HASH_END;
 use crate::base::words::counted;
@@ -20,6 +20,11 @@ pub(super) fn holds_out_documents(settings: &Settings) -> bool {
     settings.holds_out() && settings.split_by != SplitBy::Sequence
 }
 
+/// Whether a document can be made validation, whatever its draw would be.
+pub(super) fn can_hold_out_more(settings: &Settings) -> bool {
+    settings.holds_out() && settings.split_by == SplitBy::Document
+}
+
 /// What is held out.
 #[derive(Clone, Copy)]
 enum Rule {
@@ -31,7 +36,7 @@ enum Rule {
 
 /// Calls `visit` with each document of a split that is in input order, its sort key, and its
 /// *draw*, which decides whether it is held out. The draw is the top of its text's hash, in which
-/// the seed has no part. With `--split-by numpy`, both are its rank in NumPy's permutation.
+/// the seed has no part; or 0 if it was validation in an earlier dataset. With `--split-by numpy`, both are its rank in NumPy's permutation.
 fn each_document(
     partition: &Partition,
     split: usize,
@@ -41,7 +46,11 @@ fn each_document(
     let Settings { split_by, seed, .. } = *partition.job.settings;
     if split_by != SplitBy::Numpy {
         let key = |item: &Item| partition.overview.numbering.sort_key(seed, item, 0);
-        return layout.each(|placed| visit(placed, key(&placed.item), placed.item.hash[1]));
+        let mut known = earlier::lookup(&partition.state.known);
+        return layout.each(|placed| {
+            let draw = known(placed.item.number)?.map_or(placed.item.hash[1], |_| 0);
+            visit(placed, key(&placed.item), draw)
+        });
     }
     let all_ranks = numpy_ranks(partition, split)?;
     let ranks = all_ranks.values(partition.earlier[split].size.parts..all_ranks.len());

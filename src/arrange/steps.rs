@@ -3,7 +3,7 @@
 
 use super::near::{candidates, chains, samples, verify};
 use super::partition::{Partition, receive_in_order};
-use super::{count, dedup, mix, ranking, rows, split, survey};
+use super::{count, dedup, earlier, mix, ranking, rows, split, survey};
 use crate::Result;
 use crate::job::{Dedup, InputGroup, Outline, Pack, Settings, SplitBy, Val};
 
@@ -33,7 +33,9 @@ impl Step {
 pub(crate) fn steps(settings: &Settings, outline: &Outline) -> Vec<Step> {
     let mut steps = Steps { settings, outline, all: Vec::new() };
     steps.count();
+    steps.mark_earlier();
     steps.dedup();
+    steps.leave_out_earlier();
     steps.split();
     steps.mix();
     steps.shuffle();
@@ -78,6 +80,19 @@ impl Steps<'_> {
             self.after_reports(LIMIT).then(survey::apply_limits);
         }
         self.after_reports(COUNT).then_dropping(count::enter_documents);
+    }
+
+    fn mark_earlier(&mut self) {
+        if !self.settings.after.is_empty() {
+            self.then(earlier::send_hashes).after_mail("after-compare").then(earlier::compare);
+            self.after_mail("after-mark").then(earlier::mark);
+        }
+    }
+
+    fn leave_out_earlier(&mut self) {
+        if !self.settings.after.is_empty() {
+            self.after_reports("after-drop").then_dropping(earlier::leave_out);
+        }
     }
 
     fn dedup(&mut self) {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::{Dataset, Document, Result, Split};
+use crate::base::words::{quoted, some_of};
+use crate::{Dataset, Document, Error, Result, Split};
 
 /// A split, which is known to exist.
 pub struct View {
@@ -64,6 +65,32 @@ impl View {
     /// The number and positions of each document that has some of these tokens.
     pub fn places_in(&self, tokens: Range<u64>) -> Result<Vec<(u64, Range<u64>)>> {
         self.dataset.places_in(self.split, tokens)?.collect()
+    }
+
+    /// The same for each document of the source that has this name.
+    pub fn places_of_source(&self, name: &str) -> Result<Vec<(u64, Range<u64>)>> {
+        let sources = &self.dataset.manifest().sources;
+        let Some(source) = sources.iter().find(|source| source.name == name) else {
+            let names = Vec::from_iter(sources.iter().map(|source| quoted(&source.name)));
+            let hint = match names.is_empty() {
+                true => "only a mix has sources; leave the name out".into(),
+                false => format!("its sources are {}", some_of(&names, 20)),
+            };
+            return Err(Error::usage(
+                format!("{} has no source {}", self.dataset.name(), quoted(name)),
+                hint,
+            ));
+        };
+        let mut places = Vec::new();
+        for (entry, number) in self.dataset.entries(self.split)?.zip(0..) {
+            let (place, entry) = entry?;
+            places.extend(
+                (source.origins[0]..source.origins[1])
+                    .contains(&entry.origin)
+                    .then_some((number, place)),
+            );
+        }
+        Ok(places)
     }
 
     /// The document of this number, with its source.

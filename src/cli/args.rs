@@ -1,5 +1,7 @@
 //! The flags. Help, the manual page and completions all come from here.
 
+use std::num::NonZeroU16;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,7 @@ const EXAMPLES: &str = "Examples:
   tokmill convert data -o data-mds -f mds --seq-len 2048
   tokmill inspect data --document 0
   tokmill inspect data --dropped near_duplicate
+  tokmill search data 'to be or not'
   tokmill verify data
   tokmill report data -o report.html";
 
@@ -78,6 +81,8 @@ pub(crate) enum Command {
     Convert(Box<ConvertArgs>),
     /// Show what a dataset holds, a document or token of it, or what was dropped
     Inspect(InspectArgs),
+    /// Find the documents of a dataset that have a text
+    Search(SearchArgs),
     /// Check every file of a dataset against its manifest
     Verify(VerifyArgs),
     /// Write an HTML page that shows what a dataset holds
@@ -121,18 +126,42 @@ pub(crate) struct InspectArgs {
     #[arg(long, value_parser = choice::<Split>(), ignore_case = true)]
     pub split: Option<Split>,
     /// Decode the document at this place, from 0, and show where it came from
-    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "token")]
+    #[arg(long, value_name = "N", value_parser = count, group = "shown")]
     pub document: Option<u64>,
     /// Decode the token at this position, from 0, with its surroundings and source
-    #[arg(long, value_name = "N", value_parser = count)]
+    #[arg(long, value_name = "N", value_parser = count, group = "shown")]
     pub token: Option<u64>,
+    /// Decode the documents in the row at this place, from 0, and show where each came from
+    #[arg(long, value_name = "N", value_parser = count, group = "shown")]
+    pub row: Option<u64>,
+    /// The same for the tokens from position A up to B, without B
+    #[arg(long, value_name = "A..B", value_parser = super::span::parse, group = "shown")]
+    pub tokens: Option<Range<u64>>,
     /// List the dropped records, or those of one reason, with file, line and what each matched
-    #[arg(long, value_name = "REASON", conflicts_with_all = ["document", "token", "split"])]
+    #[arg(long, value_name = "REASON", group = "shown", conflicts_with = "split")]
     pub dropped: Option<Option<String>>,
     /// Whether --document shows its tokens and masked spans in colour
     #[arg(long, value_name = "WHEN", default_value = "auto", ignore_case = true)]
     pub color: clap::ColorChoice,
     /// Print JSON, with the exact text; for --dropped, JSON Lines
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SearchArgs {
+    #[command(flatten)]
+    pub dataset: DatasetArgs,
+    /// The exact text, which may begin and end inside tokens. Put -- before one that begins with a dash
+    #[arg(value_name = "TEXT")]
+    pub text: String,
+    /// The split to look in [default: all]
+    #[arg(long, value_parser = choice::<Split>(), ignore_case = true)]
+    pub split: Option<Split>,
+    /// How many threads search [default: all cores]
+    #[arg(short = 'j', long, value_name = "N")]
+    pub threads: Option<NonZeroU16>,
+    /// Print JSON Lines
     #[arg(long)]
     pub json: bool,
 }

@@ -72,9 +72,7 @@ pub(super) fn print(
         };
         writeln!(out, "{line}").context("write to it", "standard output")
     });
-    match listed.and_then(|()| out.flush().context("write to it", "standard output")) {
-        // The reader has seen enough, as `head` does.
-        Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
+    super::unless_pipe_is_closed(
+        listed.and_then(|()| out.flush().context("write to it", "standard output")),
+    )
 }

@@ -6,7 +6,7 @@ use clap::ColorChoice;
 use serde_json::json;
 
 use super::args::InspectArgs;
-use super::summary;
+use super::{span, summary};
 use crate::base::terminal;
 use crate::base::words::{grouped, quoted, some_of};
 use crate::dataset::TokenText;
@@ -18,6 +18,11 @@ const CONTEXT_TOKENS: u64 = 24;
 pub(super) fn inspect(dataset: &Dataset, args: &InspectArgs) -> Result<String> {
     let split = args.split.or(dataset.splits().next()).unwrap_or(Split::Train);
     dataset.split(split)?;
+    if let Some(number) = args.row {
+        return span::row(dataset, split, number, args.json);
+    } else if let Some(tokens) = args.tokens.clone() {
+        return span::tokens(dataset, split, tokens, args.json);
+    }
     match (args.document, args.token) {
         (Some(number), _) => document(dataset, split, number, args),
         (None, Some(position)) => token(dataset, split, position, args.json),

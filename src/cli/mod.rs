@@ -10,7 +10,9 @@ pub(crate) mod keywords;
 pub(crate) mod meter;
 mod recipe;
 mod request;
+mod search;
 mod signals;
+mod span;
 mod summary;
 mod trainers;
 
@@ -29,7 +31,8 @@ use args::{Args, Command};
 use jobs::Report;
 use request::Request;
 
-/// Runs a command line, and returns its exit status: 0 done, 1 failed, 2 wrong usage.
+/// Runs a command line, and returns its exit status: 0 done, 1 failed, 2 wrong usage. As with grep,
+/// a search gives 1 if it finds nothing, and 2 for any error.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let args = match Args::try_parse_from(arguments) {
         Ok(args) => args,
@@ -40,14 +43,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     crate::base::guard::silence();
     let progress = Progress::default();
-    match execute(args.command, &progress).and_then(|output| print(&output)) {
-        Ok(()) => 0,
-        Err(error) => {
-            terminal::tell_error(&error);
-            signals::pass_on(&progress.interrupt);
-            if matches!(error, Error::Usage { .. }) { 2 } else { 1 }
-        }
-    }
+    let is_search = matches!(args.command, Command::Search(_));
+    execute(args.command, &progress).unwrap_or_else(|error| {
+        terminal::tell_error(&error);
+        signals::pass_on(&progress.interrupt);
+        if is_search || matches!(error, Error::Usage { .. }) { 2 } else { 1 }
+    })
 }
 
 /// Prints the help, the version, or an error. An error repeats the argument, which may be a URL.
@@ -61,8 +62,9 @@ fn print_parser_message(error: &clap::Error) {
     };
 }
 
-fn execute(command: Command, progress: &Progress) -> Result<String> {
-    match command {
+/// Returns the exit status.
+fn execute(command: Command, progress: &Progress) -> Result<u8> {
+    let output = match command {
         Command::Build(args) => write(Work::Build, args.into_request()?, progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
         Command::Plan(args) => {
@@ -82,6 +84,10 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
                 None => inspect::inspect(&dataset, &args),
             }
         }
+        Command::Search(args) => {
+            let dataset = meter::watch(progress, true, || jobs::open(&args.dataset, progress))?;
+            return search::print(&dataset, &args, progress).map(|has_found| u8::from(!has_found));
+        }
         Command::Verify(args) => {
             let report = meter::watch(progress, args.quiet, || jobs::verify(&args, progress))?;
             Ok(shown(report, args.json))
@@ -94,7 +100,8 @@ fn execute(command: Command, progress: &Progress) -> Result<String> {
             Ok(())
         })),
         Command::Man => Ok(rendered(manual)),
-    }
+    };
+    print(&output?).map(|()| 0)
 }
 
 fn write(work: Work, request: Request, progress: &Progress) -> Result<String> {
@@ -136,9 +143,14 @@ fn rendered(render: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> String {
 
 fn print(output: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
-        // The reader has seen enough, as `head` does.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("write to it", "standard output"),
+    let printed = stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush());
+    unless_pipe_is_closed(printed.context("write to it", "standard output"))
+}
+
+/// It is no error that a reader has seen enough, as `head` has.
+fn unless_pipe_is_closed(printed: Result<()>) -> Result<()> {
+    match printed {
+        Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
     }
 }

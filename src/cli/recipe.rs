@@ -16,8 +16,8 @@ use crate::job::{Cleaning, Reading, Settings, Source};
 use crate::{Error, Result, Tokenizer};
 
 const OWN_KEYS: [&str; 4] = ["name", "inputs", "weight", "epochs"];
-const PATH_KEYS: [&str; 6] =
-    ["inputs", "val-input", "decontaminate", "output", "work-dir", "chat-template"];
+const PATH_KEYS: [&str; 7] =
+    ["inputs", "val-input", "after", "decontaminate", "output", "work-dir", "chat-template"];
 /// A source that has one key of a pair does not inherit the other.
 const RIVAL_KEYS: [[&str; 2]; 2] =
     [["text-field", "text-template"], ["prompt-field", "prompt-template"]];

@@ -131,7 +131,7 @@ impl<'a> Namer<'a> {
         })
     }
 
-    fn origin(&mut self, offset: u64) -> Result<Arc<str>> {
+    pub fn origin(&mut self, offset: u64) -> Result<Arc<str>> {
         if let Some(name) = self.origins.get(&offset) {
             return Ok(name.clone());
         } else if self.origins.len() == KEPT_NAMES {

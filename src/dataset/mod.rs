@@ -1,6 +1,8 @@
 //! Reads a finished dataset: one with a manifest, or the bare files that another program wrote.
 
 mod balance;
+#[cfg(feature = "cli")]
+mod blocks;
 mod consistency;
 mod documents;
 pub(crate) mod dropped;
@@ -8,6 +10,10 @@ mod foreign;
 mod pieces;
 #[cfg(feature = "cli")]
 pub(crate) mod report;
+#[cfg(feature = "cli")]
+pub(crate) mod search;
+#[cfg(feature = "cli")]
+mod spelling;
 mod tokens;
 mod verify;
 
@@ -216,7 +222,7 @@ impl std::fmt::Debug for Dataset {
     }
 }
 
-fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result<()> {
+pub(crate) fn check_position(split: Split, noun: &str, position: u64, count: u64) -> Result<()> {
     if position < count {
         return Ok(());
     }

@@ -201,6 +201,7 @@ fn outline(
         may_leak: datasets.len() > 1,
         keeps_rows,
         has_bare_ids: datasets.iter().any(Dataset::has_bare_ids),
+        earlier: Default::default(),
         classifiers: Default::default(),
         benchmarks: Vec::new(),
         has_code_points: false,

@@ -28,6 +28,8 @@ pub(crate) struct Identity<'a> {
     stamp: Checksum,
     /// Changes when that file does, or anything else that [all segments share](Self::add_shared).
     shared_stamp: Checksum,
+    /// Stands for the datasets of `--after`, on which no segment depends.
+    earlier: String,
     /// Each changes when its input does.
     pub input_stamps: Vec<u64>,
     /// The first input that may differ from run to run with no sign of it.
@@ -53,6 +55,7 @@ impl<'a> Identity<'a> {
             revisions,
             stamp,
             shared_stamp,
+            earlier: String::new(),
             input_stamps,
             unversioned,
             has_versioned,
@@ -83,6 +86,11 @@ impl<'a> Identity<'a> {
     pub fn add_shared(&mut self, identity: &str) {
         self.stamp.add(identity.as_bytes());
         self.shared_stamp.add(identity.as_bytes());
+    }
+
+    pub fn add_earlier(&mut self, index_checksum: &str) {
+        self.stamp.add(index_checksum.as_bytes());
+        self.earlier += index_checksum;
     }
 
     /// For inputs that each depend on all files so far, and on `shared`. Each is told by its label.
@@ -129,6 +137,7 @@ impl<'a> Identity<'a> {
         let described =
             json!([self.encoding_key(), self.settings.without_credentials(), pad, self.revisions]);
         let mut all = checksum_of(described);
+        all.add(self.earlier.as_bytes());
         all.add(bytemuck::cast_slice(&self.input_stamps));
         all.hex()
     }
@@ -171,7 +180,7 @@ impl<'a> Identity<'a> {
             if crate::job::files::has_stamp(folder, &self.stamp())? {
                 return Ok(None);
             }
-            "is older than a change to the inputs, the tokenizer, a classifier or a benchmark"
+            "is older than a change to the inputs, the tokenizer, a classifier, a benchmark or an earlier dataset"
                 .into()
         }))
     }

@@ -13,6 +13,7 @@ pub(crate) mod convert;
 mod decoded;
 mod decoded_text;
 mod document;
+mod earlier;
 pub(crate) mod identity;
 pub(crate) mod idle;
 mod inherit;

@@ -122,6 +122,7 @@ pub(super) fn manifest(
         tokens: ledger.tokens,
         splits,
         sources,
+        after: job.outline.earlier.datasets.clone(),
         benchmarks: drops.benchmarks,
         classifiers: job.outline.classifiers.clone(),
         conversations: lists.origins.conversations,

@@ -189,6 +189,10 @@ impl Filters {
 }
 
 impl QualityFilter {
+    pub(crate) fn removes_lines(self) -> bool {
+        matches!(self, Self::C4 | Self::C4FineWeb)
+    }
+
     fn filter(self) -> Box<dyn Filter> {
         match self {
             Self::GopherQuality => Box::new(gopher_quality::GopherQuality),
@@ -223,9 +227,10 @@ impl Cleaning {
 
     /// The flag of a filter that removes lines, if there is one.
     pub(crate) fn line_remover(&self) -> Option<String> {
-        let removes_lines =
-            |filter: &_| matches!(filter, QualityFilter::C4 | QualityFilter::C4FineWeb);
-        self.filter.iter().copied().find(removes_lines).map(|filter| format!("--filter {filter}"))
+        self.filter
+            .iter()
+            .find(|filter| filter.removes_lines())
+            .map(|filter| format!("--filter {filter}"))
     }
 
     /// A flag that changes the text, if there is one.

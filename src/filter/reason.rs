@@ -20,6 +20,8 @@ pub(crate) enum Reason {
     Contaminated,
     /// A document that came as validation has the same text.
     InValidation,
+    /// A dataset of `--after` has trained on its text.
+    UsedBefore,
     /// Its source has more than the mix takes.
     Unsampled,
 }
@@ -40,6 +42,7 @@ impl Reason {
             Self::NearDuplicate,
             Self::Contaminated,
             Self::InValidation,
+            Self::UsedBefore,
             Self::Unsampled,
         ];
         of_filters.contains(&word) || others.map(Self::key).contains(&word)
@@ -60,6 +63,7 @@ impl Reason {
             Self::NearDuplicate => "near_duplicate",
             Self::Contaminated => "contaminated",
             Self::InValidation => "in_validation",
+            Self::UsedBefore => "used_before",
             Self::Unsampled => "unsampled",
         }
     }

@@ -246,6 +246,7 @@ impl Settings {
             self.reading == reading
                 && self.cleaning == Cleaning::default()
                 && self.decontaminate.is_empty()
+                && self.after.is_empty()
                 && frame == [&FrameToken::Auto; 2],
             "convert does not read, clean or frame text",
             "leave those settings as they are, or build from the text",
@@ -275,7 +276,7 @@ impl Settings {
         (own.dedup, own.total_tokens, own.split_by, own.shuffle, own.seed) = Default::default();
         (own.trainer, own.context, own.seq_len, own.pack, own.long_chats) = Default::default();
         (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
-        (own.val, own.similarity) = (Val::Fraction(0.0), None);
+        (own.val, own.similarity, own.after) = (Val::Fraction(0.0), None, Vec::new());
         for source in &mut own.sources {
             (source.inputs, source.reading.on_error, source.weight, source.epochs) =
                 Default::default();
@@ -289,7 +290,7 @@ impl Settings {
             |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
         let mut settings =
             Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() };
-        settings.decontaminate = shown(&self.decontaminate);
+        (settings.decontaminate, settings.after) = (shown(&self.decontaminate), shown(&self.after));
         settings.sources.iter_mut().for_each(|source| source.inputs = shown(&source.inputs));
         settings
     }

@@ -43,6 +43,9 @@ pub struct Manifest {
     /// What each of the settings' sources gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceInfo>,
+    /// The datasets of `--after`, and those that they were built after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<EarlierInfo>,
     /// What was found of each file of `--decontaminate`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub benchmarks: Vec<BenchmarkInfo>,
@@ -197,6 +200,16 @@ pub struct SourceInfo {
     pub origins: [u64; 2],
 }
 
+/// A dataset of an earlier phase of training.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EarlierInfo {
+    /// Where it was found.
+    pub path: String,
+    /// A checksum of its index, by which it is known wherever it is now.
+    pub index: String,
+}
+
 /// One file of a benchmark.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -287,6 +300,10 @@ impl Manifest {
     pub(crate) fn source_of(&self, origin: u64) -> Option<usize> {
         let has = |SourceInfo { origins: [start, end], .. }: &_| (*start..*end).contains(&origin);
         self.sources.iter().position(has)
+    }
+
+    pub(crate) fn source_name(&self, origin: u64) -> Option<&str> {
+        self.source_of(origin).map(|number| self.sources[number].name.as_str())
     }
 }
 

@@ -23,7 +23,7 @@ pub use choices::{
 };
 pub use field_names::FieldNames;
 pub use format::Format;
-pub(crate) use outline::{Amount, InputGroup, Job, Outline};
+pub(crate) use outline::{Amount, Earlier, IndexFile, InputGroup, Job, Outline};
 pub use preset::Preset;
 pub use reading::Reading;
 pub use settings::{FrameToken, Settings, Val};

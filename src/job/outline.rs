@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::BenchmarkInfo;
+use super::manifest::{BenchmarkInfo, EarlierInfo};
 use super::{Config, Dedup, Reading, Settings, Tail};
 use crate::base::parallel;
 use crate::base::progress::Progress;
@@ -36,6 +37,7 @@ pub(crate) struct Outline {
     pub keeps_rows: bool,
     /// Whether some documents come as ids with no text, so that all are identified by their ids.
     pub has_bare_ids: bool,
+    pub earlier: Earlier,
     /// The checksum of each classifier, by its name.
     pub classifiers: BTreeMap<String, String>,
     /// The files of `--decontaminate`, with nothing found yet.
@@ -44,6 +46,21 @@ pub(crate) struct Outline {
     pub has_code_points: bool,
     /// For `convert`: the bytes of text that the inputs' manifests record.
     pub recorded_text_bytes: Option<u64>,
+}
+
+/// The datasets of `--after`, and all files of their indexes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Earlier {
+    pub datasets: Vec<EarlierInfo>,
+    pub files: Vec<IndexFile>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct IndexFile {
+    /// It is absolute, or a URL.
+    pub path: PathBuf,
+    pub split: Split,
+    pub xxh128: String,
 }
 
 impl Outline {

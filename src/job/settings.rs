@@ -49,6 +49,11 @@ options! {
         /// A field of the benchmarks to search for; repeatable [default: every text in a record]
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub benchmark_field: Vec<String> => [Mixing, "FIELD"],
+        /// Leave out the texts that this earlier dataset trained on; repeatable
+        ///
+        /// Its validation texts never become training. The datasets that it was built after count too.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub after: Vec<String> => [Mixing, "DATASET"],
         /// A built-in name, a tokenizer's file or folder, or a hub id [default: gpt2]
         ///
         /// gpt2, cl100k_base and o200k_base are built in, and char has a token for each character of the input. A file is a

@@ -254,6 +254,24 @@ fn curation_needs_neither_the_classifier_nor_the_benchmark_on_a_worker() {
 }
 
 #[test]
+fn a_later_phase_is_the_same_on_any_count_of_tasks() {
+    let sandbox = Sandbox::with_files(12, 60);
+    sandbox.run("build in -o old --max-documents 400 --val 0.2");
+    let arguments = "in --after old --val 900 --dedup near --shard-tokens 9000";
+    sandbox.run(&format!("build -o one {arguments}"));
+    for (tasks, is_tiny) in [(2, false), (7, true)] {
+        let _ = fs::remove_dir_all(sandbox.path("out"));
+        assert!(
+            Plan::new(&sandbox, &format!("{arguments} --tasks {tasks}"), is_tiny).run_up_to("")
+        );
+        let mut out = sandbox.files("out");
+        out.retain(|path, _| !path.starts_with(".tokmill/cluster"));
+        assert!(out == sandbox.files("one"), "{tasks}");
+        assert!(sandbox.manifest()["documents"]["dropped"]["used_before"].as_u64().unwrap() > 200);
+    }
+}
+
+#[test]
 fn best_fit_windows_and_files_of_the_index_are_shared_among_tasks() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -38,6 +38,7 @@ JOBS = {
     "mix-with-dedup": "--recipe mix.toml",
     "curated": "corpus --dedup near --similarity 0.5 --decontaminate test.jsonl --max-words 590 "
     "--shard-tokens 3M",
+    "second-phase": "corpus --after first --val 100K --shard-tokens 3M",
     "packed": "corpus -f mds --seq-len 1024 --pack best-fit --shuffle both --shard-tokens 3M",
 }
 IN_STORE = "s3://corpus/text --val 0.01 -f megatron --shard-tokens 5M"
@@ -66,6 +67,7 @@ class Jobs:
         self.folder, self.environment = folder, {**os.environ, **environment}
         (folder / "corpus").symlink_to(corpus)
         (folder / "mix.toml").write_text(MIX)
+        self.run("corpus/rows.parquet -o first --val 0.1", program=[TOKMILL])
         with (corpus / "large.jsonl").open("rb") as lines:
             (folder / "test.jsonl").write_bytes(b"".join(itertools.islice(lines, 0, None, 1000)))
 

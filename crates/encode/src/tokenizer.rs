@@ -249,6 +249,14 @@ impl Tokenizer {
         }
     }
 
+    /// The bytes of a token, if a text is just those of its tokens. An unknown id has none.
+    pub fn token_bytes(&self, id: u32) -> Option<&[u8]> {
+        match &self.engine {
+            Engine::Own(pipeline) if pipeline.tokens.are_bytes() => Some(pipeline.tokens.bytes(id)),
+            _ => None,
+        }
+    }
+
     fn has_id(&self, id: u32) -> bool {
         match &self.engine {
             Engine::Own(pipeline) => !pipeline.tokens.bytes(id).is_empty(),

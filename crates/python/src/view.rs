@@ -53,6 +53,13 @@ impl View {
         Ok(places.map(|(number, place)| (number, place.start, place.end)).collect())
     }
 
+    /// For each document, its number and its first and last position, as little-endian `u64`.
+    fn places_of_source<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bytes<'py>> {
+        let places = detached(py, || self.0.places_of_source(name))?;
+        let words = places.into_iter().flat_map(|(number, place)| [number, place.start, place.end]);
+        Ok(PyByteArray::new(py, Vec::from_iter(words.map(u64::to_le_bytes)).as_flattened()))
+    }
+
     fn source(&self, py: Python, document: u64) -> PyResult<(String, u64)> {
         detached(py, || self.0.document(document)).map(|found| (found.source, found.line))
     }

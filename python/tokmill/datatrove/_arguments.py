@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
+from tokmill._checks import checked_count
 from tokmill._errors import UsageError, wrong_type
-from tokmill._windows import checked_count
 
 IS_OLD = importlib.metadata.version("datatrove").startswith(("0.3.", "0.4."))
 

@@ -41,6 +41,8 @@ pub(crate) struct Ledger {
     pub placed: [Size; 2],
     /// The documents of which some part is written, if any may have been cut.
     pub(super) distinct_documents: u64,
+    /// The documents whose text a dataset of `--after` has.
+    pub(super) known_documents: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -167,6 +169,7 @@ impl Ledger {
             (&mut self.filtered, more.filtered),
             (&mut self.skipped_count, more.skipped_count),
             (&mut self.distinct_documents, more.distinct_documents),
+            (&mut self.known_documents, more.known_documents),
         ] {
             *sum += count;
         }

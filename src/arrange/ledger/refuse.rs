@@ -9,6 +9,9 @@ use crate::{Error, Result};
 /// So many conversations may be too long for a row, unless `--long-chats` is given.
 const MOST_LONG_PERCENT: u64 = 5;
 
+const NOTHING_NEW: &str =
+    "the datasets of --after have used up these inputs; add new ones, or leave it out";
+
 impl Ledger {
     /// Refuses a job that has lost too much, or that would write an empty split.
     pub(in crate::arrange) fn check_arranged(&self, job: &Job) -> Result<()> {
@@ -65,6 +68,10 @@ impl Ledger {
             _ => return Ok(()),
         };
         let hint = match (split, settings.split_by) {
+            ("train", _) if self.known_documents > 0 => NOTHING_NEW,
+            ("val", _) if self.known_documents > 0 && !settings.holds_out() => {
+                "a dataset of --after has trained on every validation text; give other texts"
+            }
             ("train", _) if self.documents.dropped.contains_key(Reason::InValidation.key()) => {
                 "every training text is in the validation input too; give other texts for one"
             }
@@ -98,7 +105,9 @@ impl Ledger {
             counted(self.documents.read, "record")
         );
         let has_dropped = |reason: Reason| self.documents.dropped.contains_key(reason.key());
-        let mut hint = if self.filtered > 0 {
+        let mut hint = if self.known_documents > 0 {
+            NOTHING_NEW
+        } else if self.filtered > 0 {
             "loosen --min-words, --filter, --where or another filter; a record must pass all"
         } else if has_dropped(Reason::Contaminated) {
             "check that --decontaminate names a benchmark, and not the inputs themselves"

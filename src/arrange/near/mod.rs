@@ -17,6 +17,7 @@ pub(super) mod verify;
 
 use bytemuck::Pod;
 
+use super::earlier;
 use super::partition::Partition;
 use crate::io::spill::SpillVec;
 use crate::overlap::{BANDS, Banding, Sketch};
@@ -28,10 +29,10 @@ const KEYS: usize = 1 + BANDS;
 /// The bits of a document's number.
 const NUMBER_BITS: u32 = 40;
 
-/// Documents are judged in the order of their turns. Those that came as validation go first, so that
-/// a copy in the training input gives way to them.
-fn turn_of(number: u64, split: Split) -> u64 {
-    u64::from(split == Split::Train) << NUMBER_BITS | number
+/// Documents are judged in the order of their turns. Those that came as validation or that an earlier
+/// dataset has go first, so that a new copy gives way to them.
+fn turn_of(number: u64, goes_first: bool) -> u64 {
+    u64::from(!goes_first) << NUMBER_BITS | number
 }
 
 fn number_of(turn: u64) -> u64 {
@@ -63,7 +64,7 @@ fn each_sketch(
 ) -> Result<()> {
     let Partition { job, overview, exchange, number, .. } = *partition;
     let shares = overview.reports[number].surveys.iter().zip(&overview.starts[number]);
-    let mut wants_more = true;
+    let (mut wants_more, mut known) = (true, earlier::lookup(&partition.state.known));
     for (share, (survey, start)) in shares.enumerate() {
         let split = job.outline.groups[survey.group].split;
         let mut numbers = start.number..start.number + survey.documents;
@@ -77,7 +78,8 @@ fn each_sketch(
             numbers.start = own_numbers.end;
             for (sketch, number) in logged.sketches().zip(own_numbers) {
                 if wants_more && !sketch.is_empty() {
-                    wants_more = visit(turn_of(number, split), Sketch::new(sketch))?;
+                    let goes_first = split == Split::Val || known(number)?.is_some();
+                    wants_more = visit(turn_of(number, goes_first), Sketch::new(sketch))?;
                 }
             }
             Ok(wants_more && !numbers.is_empty())

@@ -124,6 +124,7 @@ impl Dataset {
             tokens: Default::default(),
             splits: splits.into_iter().map(|(name, paths)| (name, split(paths))).collect(),
             sources: Vec::new(),
+            after: Vec::new(),
             benchmarks: Vec::new(),
             classifiers: Default::default(),
             conversations: Vec::new(),

@@ -110,7 +110,7 @@ fn quote_exact_copies(
     Ok(())
 }
 
-fn beginning(dataset: &Dataset, split: Split, number: u64) -> Result<String> {
+pub(super) fn beginning(dataset: &Dataset, split: Split, number: u64) -> Result<String> {
     let tokens = dataset.document(split, number)?.tokens;
     let text = match dataset.manifest().dtype {
         Some(_) => {

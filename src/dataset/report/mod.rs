@@ -4,6 +4,7 @@
 
 mod documents;
 mod dropped;
+mod outliers;
 mod samples;
 mod tokens;
 
@@ -37,6 +38,7 @@ pub(crate) fn write(dataset: &Dataset, path: &Path, interrupt: &Interrupt) -> Re
         "name": dataset.name(), "manifest": dataset.manifest(), "is_foreign": dataset.is_foreign(),
         "has_mask": dataset.manifest().settings.has_mask(), "version": env!("CARGO_PKG_VERSION"),
         "documents": documents, "commonest": tokens, "samples": samples,
+        "outliers": outliers::find(dataset, interrupt)?,
         "dropped": dropped::samples(dataset, interrupt)?,
     });
     let page = format!("{MARK}\n{}\n", render(Serde(context).into()));

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::earlier::{self, Hashing};
 use super::source::{Classifiers, PreparedSource, agree};
 use super::supplier::{ByName, Supplier};
 use super::{
@@ -221,6 +222,18 @@ fn load_classifiers(settings: &Settings, supplier: &dyn Supplier) -> Result<Clas
 
 impl SegmentSource for Build<'_> {
     fn list(&mut self, mut listing: Listing) -> Result<()> {
+        let hashing = Hashing {
+            settings: &self.setup.config.settings,
+            is_tokenized: self.sources[1..]
+                .iter()
+                .map(|source| !source.datasets.is_empty())
+                .collect(),
+            decoder: self
+                .vocabulary()
+                .map(|used| used.tokenizer)
+                .filter(|_| self.setup.outline.has_bare_ids),
+        };
+        self.setup.outline.earlier = earlier::open(&hashing)?;
         let (settings, own_reader) = (&self.setup.config.settings, &self.sources[0].reader);
         let val = listing.find_val(own_reader, &settings.val_input)?;
         self.add_group(None, Split::Train, listing.find(own_reader, &settings.inputs)?);
@@ -266,6 +279,12 @@ impl SegmentSource for Build<'_> {
         }
         self.setup.outline.classifiers.values().for_each(|checksum| identity.add_shared(checksum));
         self.benchmarks.iter().for_each(|all| identity.add_shared(&all.checksum()));
+        self.setup
+            .outline
+            .earlier
+            .datasets
+            .iter()
+            .for_each(|info| identity.add_earlier(&info.index));
         if self.setup.outline.has_bare_ids {
             // The segments of the texts have other hashes then.
             identity.add_shared("bare ids");
@@ -289,7 +308,12 @@ impl SegmentSource for Build<'_> {
     fn paths(&self) -> Vec<PathBuf> {
         let texts = self.inputs.iter().flatten().filter_map(Input::path).map(PathBuf::from);
         let benchmarks = self.setup.outline.benchmarks.iter().map(|info| PathBuf::from(&info.file));
-        texts.chain(benchmarks).chain(self.datasets().flat_map(Dataset::paths)).collect()
+        let indexes = self.setup.outline.earlier.files.iter().map(|file| file.path.clone());
+        texts
+            .chain(benchmarks)
+            .chain(indexes)
+            .chain(self.datasets().flat_map(Dataset::paths))
+            .collect()
     }
 
     fn datasets_of(&self, group: usize) -> &[Dataset] {

@@ -25,6 +25,7 @@ use crate::work::layout::Item;
 
 const SPLIT_KEYS: [&str; 2] = ["train", "val"];
 const FACTS_KEY: &str = "facts";
+const KNOWN_KEY: &str = "known";
 const RANKED_KEY: &str = "ranked";
 pub(super) const ORIGINS_KEY: &str = "origins";
 pub(super) const SKIPPED_KEY: &str = "skipped";
@@ -170,6 +171,7 @@ impl FileExchange<'_> {
         for (layout, key) in state.splits.iter_mut().zip(SPLIT_KEYS) {
             self.kept.kept(key)?.each(|item: Item| layout.push(item))?;
         }
+        self.kept.kept(KNOWN_KEY)?.each(|known| state.known.push(known))?;
         self.kept.kept(FACTS_KEY)?.each(|facts| state.facts.push(facts)).map(|()| state)
     }
 
@@ -203,6 +205,7 @@ fn save(
         })?;
     }
     output.keep_list(FACTS_KEY, &state.facts)?;
+    output.keep_list(KNOWN_KEY, &state.known)?;
     if let Some(ranked) = &outgoing.ranked {
         output.keep_list(RANKED_KEY, ranked)?;
     }

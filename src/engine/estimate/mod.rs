@@ -64,8 +64,13 @@ pub(crate) fn estimate(work: Work, config: &Config, progress: &Progress) -> Resu
         Work::Build => of_build(config, folder.path(), progress),
         Work::Convert => of_convert(config, folder.path(), progress),
     }?;
-    if config.settings.dedup != Dedup::None && !estimate.is_exact {
-        progress.notice("a sample cannot tell how much --dedup leaves out, so none is".into());
+    let settings = &config.settings;
+    for (flag, is_given) in
+        [("--dedup", settings.dedup != Dedup::None), ("--after", !settings.after.is_empty())]
+    {
+        if is_given && !estimate.is_exact {
+            progress.notice(format!("a sample cannot tell how much {flag} leaves out, so none is"));
+        }
     }
     let is_url = crate::base::url::scheme(&config.output.to_string_lossy()).is_some();
     let work_dir =
@@ -85,7 +90,8 @@ fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> 
     (sample.val, sample.val_input, sample.split_by) =
         (Val::Fraction(0.0), Vec::new(), SplitBy::Document);
     sample.reading.loss_mask = settings.has_mask();
-    (sample.sources, sample.total_tokens, sample.dedup, sample.similarity) = Default::default();
+    (sample.sources, sample.total_tokens, sample.after) = Default::default();
+    (sample.dedup, sample.similarity) = Default::default();
     sample.shuffle =
         if settings.shuffle.has_documents() { Shuffle::Documents } else { Shuffle::None };
     if settings.format.has_full_chunks() {

@@ -33,9 +33,8 @@ TURNS = [{"role": "user", "content": "A story?"}, {"role": "assistant", "content
 QUESTION = "How many legs do two hens and two goats have together?"
 # What a page takes for granted.
 PYTHON = """
-import functools, numpy as np, tokmill, torch.utils.data
+import numpy as np, tokmill, torch.utils.data
 DataLoader = torch.utils.data.DataLoader
-DistributedSampler = functools.partial(torch.utils.data.DistributedSampler, num_replicas=1, rank=0)
 texts, encode, eos, i = ["One text.", "Another."], lambda text: list(text.encode()), 256, 0
 """
 # Stands in for the weights, which would take minutes to train.
@@ -137,7 +136,7 @@ def run(tmp_path, inputs, store, hub):
 def test_a_command_runs(run, tmp_path, name, line):
     words = line.split("#")[0].split()
     if words[1] not in ["build", "plan"]:
-        read = [word for word in words[2:4] if word[0] != "-"]
+        read = [word for word in words[2:4] if word[0] not in "-'"]
         for dataset in read:
             run(
                 "sh",
@@ -146,6 +145,8 @@ def test_a_command_runs(run, tmp_path, name, line):
             )
         if "old/" in read:
             (tmp_path / "old/manifest.json").unlink()
+    if "--after" in words:
+        run("tokmill", "build", "corpus", "-o", "phase1", "--max-documents", "5000", "--val", "0.1")
     if "--preset pints" in line:
         (tmp_path / "books/a.jsonl").write_bytes(LINES)
     if "s3://" in line and words[1] == "build":

@@ -1,7 +1,10 @@
 """The package's datasets in real data loaders."""
 
+import os
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import grain
 import numpy as np
@@ -40,6 +43,28 @@ def test_pytorchs_ranks_share_out_the_windows(dataset, method):
         rows = torch.cat([batch["input_ids"] for batch in batches]).tolist()
         seen |= zip(sampler, rows, strict=True)
     assert seen == dict(enumerate(ROWS))
+
+
+def test_a_run_goes_on_with_other_ranks_and_sees_the_batches_of_an_unbroken_one(tmp_path):
+    tokmill.build(iter(TEXTS[:200]), tmp_path / "data", shuffle="none")
+    script, steps = Path(__file__).with_name("resumable_run.py"), len(ROWS) // 64
+
+    def run(name, *legs):
+        (tmp_path / name).mkdir()
+        options = {"cwd": tmp_path / name, "env": {**os.environ, "DATASET": str(tmp_path / "data")}}
+        for ranks, end in legs:
+            commands = [[sys.executable, script, *map(str, (n, ranks, end))] for n in range(ranks)]
+            processes = [subprocess.Popen(command, **options) for command in commands]
+            assert [process.wait(timeout=300) for process in processes] == [0] * ranks
+        return torch.load(tmp_path / name / "checkpoint.pt")
+
+    unbroken = run("unbroken", (2, 2 * steps))
+    resumed = run("resumed", (2, 3), (1, steps + 1), (4, 2 * steps))
+    assert len(unbroken["seen"]) == 2 * steps > 8
+    assert torch.equal(torch.stack(resumed["seen"]), torch.stack(unbroken["seen"]))
+    torch.testing.assert_close(resumed["model"], unbroken["model"])
+    epoch = Counter(map(tuple, torch.cat(unbroken["seen"][:steps]).tolist()))
+    assert epoch <= Counter(map(tuple, ROWS)) and len(ROWS) - epoch.total() < 64
 
 
 def test_grain_shuffles_in_workers_and_goes_on_from_a_checkpoint(dataset, tmp_path):

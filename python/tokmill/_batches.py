@@ -108,8 +108,8 @@ class Batches(Generic[Row_co]):
         )
 
     def indices(self, step: SupportsIndex) -> Indices:
-        """The numbers of this rank's windows at a step, which counts from 0 whatever `start` is."""
-        return self._own_indices(checked_index(step, self._end)).copy()
+        """The numbers of this rank's windows at a step, whatever `start` and `epochs` are."""
+        return self._own_indices(checked_count("step", step, 0)).copy()
 
     def _own_indices(self, step: int) -> Indices:
         first, ahead = self._ahead

@@ -53,7 +53,7 @@ def open(
     place = name if "://" in name else os.path.abspath(name)  # noqa: PTH100 - links stay links
     if not isinstance(source, str | None):
         raise wrong_type("source", source, "the name of a source")
-    return Dataset(place, keywords(options), source)
+    return Dataset(place, keywords(options), source=source)
 
 
 class Dataset:
@@ -70,7 +70,7 @@ class Dataset:
     """
 
     def __init__(
-        self, path: str, options: Keywords, source: str | None, identity: str | None = None
+        self, path: str, options: Keywords, identity: str | None = None, source: str | None = None
     ) -> None:
         self._path, self._options, self._source_name = path, options, source
         self._view = _native.open(path, options, Display(quiet=True))
@@ -81,9 +81,11 @@ class Dataset:
         self.seq_len: int | None = self.manifest["settings"]["seq-len"] if info["rows"] else None
         self._length: int = info["rows"] or info["documents"]
         self._stream = Stream(self._view, info, path)
-        self._subset = None if source is None else Subset(self._view, source)
-        if self._subset:
-            self._length, self.seq_len = len(self._subset.numbers), None
+        self._subset = None
+        if source is not None:
+            self.seq_len = self.seq_len if self._keeps_conversations_whole() else None
+            self._subset = Subset(self._view, source, self.seq_len)
+            self._length = len(self._subset.numbers)
             self.tokens = self._subset.tokens if self.manifest["dtype"] else 0
         described = json.dumps(info) + (source or "")
         self._identity = hashlib.blake2b(described.encode(), digest_size=8).hexdigest()
@@ -91,7 +93,7 @@ class Dataset:
             raise replaced(path)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._path, self._options, self._source_name, self._identity)
+        return type(self), (self._path, self._options, self._identity, self._source_name)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it has no address and no path.
@@ -138,7 +140,7 @@ class Dataset:
 
     def sources(self, index: SupportsIndex) -> list[Source]:
         """The same for each document in a row."""
-        if self.seq_len:
+        if self.seq_len and not self._subset:
             return self._sources_in(*self._place(index))
         return [Source(*self._view.source(self._number(index)))]
 
@@ -186,9 +188,6 @@ class Dataset:
         if self.manifest["dtype"] is None:
             message = f"format {self.manifest['format']} holds no tokens to make windows of"
             raise UsageError(message, "tokenize it with tokmill.build")
-        if self._subset and self._keeps_conversations_whole():
-            message = "windows of one source would cut its conversations apart"
-            raise UsageError(message, "take its documents one by one, or open it with no source")
         if length is None and self.seq_len is None:
             raise UsageError("the dataset has no rows, so windows need a length", "give one")
         length = checked_count("length", self.seq_len if length is None else length)
@@ -209,7 +208,12 @@ class Dataset:
     def _keeps_conversations_whole(self) -> bool:
         tokens, pack = self.manifest["tokens"], self.manifest["settings"]["pack"]
         masks_prompts = tokens["masked"] > tokens["padding"]
-        return "conversations" in self.manifest and (masks_prompts or pack not in (None, "concat"))
+        ranges = self.manifest.get("conversations", [])
+        for source in self.manifest.get("sources", []):
+            if source["name"] == self._source_name:
+                first, last = source["origins"]
+                ranges = [(start, end) for start, end in ranges if start < last and first < end]
+        return bool(ranges) and (masks_prompts or pack not in (None, "concat"))
 
     def _number(self, index: SupportsIndex) -> int:
         """The number of a row or document among all of the split's."""
@@ -219,14 +223,15 @@ class Dataset:
     def _place(self, index: SupportsIndex) -> tuple[int, int]:
         """Among all tokens of the split."""
         at = self._number(index)
-        return (
-            (at * self.seq_len, (at + 1) * self.seq_len) if self.seq_len else self._view.place(at)
-        )
+        if self.seq_len and not self._subset:
+            return at * self.seq_len, (at + 1) * self.seq_len
+        return self._view.place(at)
 
     def _read(self, start: int, end: int) -> tuple[Ids, Mask | None]:
         if not self._subset:
             return self._stream.read(start, end, np.int64)
-        ids, masks = np.empty(end - start, np.int64), np.ones(end - start, np.uint8)
+        pad = self.manifest["tokenizer"]["pad"] or 0
+        ids, masks = np.full(end - start, pad, np.int64), np.zeros(end - start, np.uint8)
         for _, place, first in self._subset.parts(start, end):
             ids[place], mask = self._stream.read(first, first + place.stop - place.start, np.int64)
             masks[place] = 1 if mask is None else mask

@@ -20,22 +20,23 @@ pub(super) fn print(dataset: &Dataset, args: &SearchArgs, progress: &Progress) -
     let splits = args.split.map_or_else(|| dataset.splits().collect(), |split| vec![split]);
     let (mut out, mut namer, mut has_found) =
         (BufWriter::new(io::stdout()), Namer::new(dataset), false);
-    let print = |found: Found| {
-        has_found = true;
-        let file = namer.origin(found.origin)?;
-        let line = match args.json {
-            true => as_json(dataset, &found, &file),
-            false => as_text(&found, &file, &args.text),
-        };
-        writeln!(out, "{line}").context("write to it", "standard output")
+    let print = |all: Vec<Found>| {
+        for found in all {
+            has_found = true;
+            let file = namer.origin(found.origin)?;
+            let line = match args.json {
+                true => as_json(dataset, &found, &file),
+                false => as_text(&found, &file, &args.text),
+            };
+            writeln!(out, "{line}").context("write to it", "standard output")?;
+        }
+        out.flush().context("write to it", "standard output")
     };
     let threads = args.threads.map_or(0, |threads| threads.get().into());
     let searched = parallel::in_pool(threads, || {
         dataset.search(&splits, &args.text, &progress.interrupt, print)
     });
-    super::unless_pipe_is_closed(
-        searched.and_then(|()| out.flush().context("write to it", "standard output")),
-    )?;
+    super::unless_pipe_is_closed(searched)?;
     Ok(has_found)
 }
 

@@ -12,11 +12,22 @@ use crate::{Result, Split};
 /// The ids of a block of an array stay in the processor's cache. Any other file takes a while to open.
 const ARRAY_BLOCK_TOKENS: u64 = 1 << 17;
 const BLOCK_TOKENS: u64 = 1 << 21;
+const MAX_SAMPLED_BLOCK_TOKENS: u64 = 4 * BLOCK_TOKENS;
 const BLOCK_DOCUMENTS: usize = 1 << 13;
 /// Each thread gets so many blocks before the results so far are given out.
 const BLOCKS_AT_ONCE: usize = 16;
 
-/// Whole documents in a row.
+/// How much of a split is read.
+#[derive(Clone, Copy)]
+pub(crate) enum Extent {
+    Whole,
+    /// One block in every `stride`, and of a very long document only its beginning.
+    Sample {
+        stride: usize,
+    },
+}
+
+/// Documents in a row.
 pub(crate) struct Block {
     first_number: u64,
     places: Vec<(Range<u64>, Entry)>,
@@ -41,19 +52,20 @@ impl Block {
     pub fn documents(&self) -> impl Iterator<Item = BlockDocument<'_>> {
         let origin = self.span().start;
         self.places.iter().zip(self.first_number..).map(move |((place, entry), number)| {
-            let own = (place.start - origin) as usize..(place.end - origin) as usize;
-            let ids = self.ids.get(own).unwrap_or_default();
+            let [start, end] =
+                [place.start, place.end].map(|at| self.ids.len().min((at - origin) as usize));
+            let ids = &self.ids[start..end];
             BlockDocument { number, start: place.start, entry, ids }
         })
     }
 }
 
 impl Dataset {
-    /// Calls `work` with one block in every `stride`, and then `visit` with its result.
+    /// Calls `work` with each block that `extent` takes in, and then `visit` with its result.
     pub(crate) fn each_block<T: Send>(
         &self,
         split: Split,
-        stride: usize,
+        extent: Extent,
         interrupt: &Interrupt,
         work: impl Fn(&Block) -> Result<T> + Sync,
         mut visit: impl FnMut(T) -> Result<()>,
@@ -61,6 +73,10 @@ impl Dataset {
         let is_array = self.split(split)?.token_files().next().map(|file| self.is_array(file));
         let is_local_array = is_array.transpose()? == Some(true) && !super::is_url(&self.root);
         let size = or_tiny(if is_local_array { ARRAY_BLOCK_TOKENS } else { BLOCK_TOKENS }, 300);
+        let (stride, most_tokens) = match extent {
+            Extent::Whole => (1, u64::MAX),
+            Extent::Sample { stride } => (stride, MAX_SAMPLED_BLOCK_TOKENS),
+        };
         let (mut entries, mut next_number) = (self.entries(split)?.peekable(), 0);
         let next_block = || {
             let (first_number, places, ids) = (next_number, Vec::new(), Vec::new());
@@ -86,7 +102,8 @@ impl Dataset {
         let mut blocks = std::iter::from_fn(next_block).enumerate().filter(is_wanted);
         let read_and_work = |mut block: Block| {
             if self.manifest.dtype.is_some() {
-                block.ids = self.ids(split, block.span())?;
+                let Range { start, end } = block.span();
+                block.ids = self.ids(split, start..end.min(start.saturating_add(most_tokens)))?;
             }
             work(&block)
         };

@@ -3,7 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::Dataset;
-use super::blocks::{Block, BlockDocument};
+use super::blocks::{Block, BlockDocument, Extent};
 use super::spelling::SpellingTable;
 use crate::base::progress::Interrupt;
 use crate::{Result, Split};
@@ -33,13 +33,13 @@ struct Search<'a> {
 }
 
 impl Dataset {
-    /// Calls `visit` with each document of these splits whose decoded text has `text`, in order.
+    /// Calls `visit` with the documents of these splits whose decoded text has `text`, some at a time and in order.
     pub(crate) fn search(
         &self,
         splits: &[Split],
         text: &str,
         interrupt: &Interrupt,
-        mut visit: impl FnMut(Found) -> Result<()>,
+        mut visit: impl FnMut(Vec<Found>) -> Result<()>,
     ) -> Result<()> {
         let tokenizer = self.manifest.dtype.map(|_| self.tokenizer()).transpose()?;
         let spelled = tokenizer.map(SpellingTable::new).map(|table| {
@@ -51,9 +51,7 @@ impl Dataset {
         let search = Search { dataset: self, text: Finder::new(text), spelled };
         splits.iter().try_for_each(|&split| {
             let work = |block: &Block| search.in_block(split, block);
-            self.each_block(split, 1, interrupt, work, |all| {
-                all.into_iter().try_for_each(&mut visit)
-            })
+            self.each_block(split, Extent::Whole, interrupt, work, &mut visit)
         })
     }
 }
@@ -79,17 +77,30 @@ impl Search<'_> {
         Ok(found)
     }
 
+    /// The place among `ids` of the first token that adds something to the text `before`.
+    fn token_by_decoding(&self, ids: &[u32], before: &[u8]) -> usize {
+        let passes = |last: usize| {
+            let text = self.dataset.decode(&ids[..=last]).unwrap_or_default();
+            text.len() > before.len() && text.as_bytes().starts_with(before)
+        };
+        let (mut low, mut high) = (0, ids.len().saturating_sub(1));
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if passes(middle) { high = middle } else { low = middle + 1 }
+        }
+        low
+    }
+
     fn in_text(&self, split: Split, document: &BlockDocument, text: &str) -> Option<Found> {
         let mut starts = self.text.find_iter(text.as_bytes());
         let start = starts.next()?;
         let end = start + self.text.needle().len();
-        let token = self.spelled.as_ref().map(|(table, finder)| {
-            let mut offset = table.kept_of(&text.as_bytes()[..start]).len();
-            // A part of a character has another length in the table than in the text.
-            if text[..start].contains('\u{fffd}') {
-                offset = finder.find(table.spell(document.ids, &mut Vec::new())).unwrap_or(offset);
-            }
-            document.start + table.token_at(document.ids, offset) as u64
+        let token = self.spelled.as_ref().map(|(table, _)| {
+            let place = match table.is_exact() && !text[..start].contains('\u{fffd}') {
+                true => table.token_at(document.ids, start),
+                false => self.token_by_decoding(document.ids, &text.as_bytes()[..start]),
+            };
+            document.start + place as u64
         });
         let before = text.ceil_char_boundary(start.saturating_sub(CONTEXT_BYTES))..start;
         let after = end..text.floor_char_boundary(end + CONTEXT_BYTES);

@@ -64,6 +64,11 @@ impl SpellingTable {
         table
     }
 
+    /// Whether it spells a text as decoding does, but for parts of characters.
+    pub fn is_exact(&self) -> bool {
+        self.keeps[usize::from(b' ')]
+    }
+
     /// What the table would give for this text.
     pub fn kept_of(&self, text: &[u8]) -> Vec<u8> {
         text.iter().copied().filter(|&byte| self.keeps[usize::from(byte)]).collect()

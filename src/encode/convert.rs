@@ -195,18 +195,23 @@ fn outline(
         groups.push(InputGroup::new(Split::Val, first_val..inputs.len()));
     }
     let text_bytes = datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
-    Outline {
+    let mut outline = Outline {
         has_val: settings.has_val() || groups.len() > 1,
         groups,
         may_leak: datasets.len() > 1,
         keeps_rows,
         has_bare_ids: datasets.iter().any(Dataset::has_bare_ids),
         earlier: Default::default(),
+        rewritings: Vec::new(),
         classifiers: Default::default(),
         benchmarks: Vec::new(),
         has_code_points: false,
         recorded_text_bytes: Some(text_bytes.fold(0, u64::saturating_add)),
-    }
+    };
+    let rewritings =
+        Vec::from_iter(datasets.iter().flat_map(|one| one.manifest().all_rewritings()));
+    super::earlier::inherit(&mut outline, datasets.iter(), &rewritings);
+    outline
 }
 
 impl SegmentSource for Convert<'_> {

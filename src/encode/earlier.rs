@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::base::hash::Checksum;
 use crate::base::url::{scheme, without_credentials};
@@ -10,23 +10,21 @@ use crate::base::words::quoted;
 use crate::dataset::check_size;
 use crate::io::paths::shown;
 use crate::job::manifest::EarlierInfo;
-use crate::job::{Cleaning, Earlier, IndexFile, LongChats, Reading, Settings};
+use crate::job::{Earlier, IndexFile, Outline, Rewriting};
 use crate::work::index::{self, FILE_ENTRIES};
 use crate::{Dataset, Error, Result, Tokenizer};
 
 /// What a build's hashes are of.
 pub(super) struct Hashing<'a> {
-    pub settings: &'a Settings,
-    /// Whether each source is tokenized, so that its hashes were taken by settings that are not known.
-    pub is_tokenized: Vec<bool>,
+    pub rewritings: &'a [Rewriting],
     /// The tokenizer, if the build hashes the text that ids decode to.
     pub decoder: Option<&'a Tokenizer>,
 }
 
 /// Those that are named, and then those that they were built after.
-pub(super) fn open(hashing: &Hashing) -> Result<Earlier> {
+pub(super) fn open(names: &[String], hashing: &Hashing) -> Result<Earlier> {
     let mut datasets = Vec::new();
-    for typed in &hashing.settings.after {
+    for typed in names {
         let dataset = Dataset::open(typed).map_err(with_hint)?;
         add(&mut datasets, without_credentials(typed), dataset);
     }
@@ -49,6 +47,26 @@ pub(super) fn open(hashing: &Hashing) -> Result<Earlier> {
         earlier.datasets.push(info);
     }
     Ok(earlier)
+}
+
+/// Notes what a later `--after` must know of a job's tokenized `inputs`: the datasets that they were
+/// built after, and any settings that changed their texts. `rewritings` are those of the whole job.
+pub(super) fn inherit<'a>(
+    outline: &mut Outline,
+    inputs: impl Iterator<Item = &'a Dataset>,
+    rewritings: &[Rewriting],
+) {
+    for manifest in inputs.map(Dataset::manifest) {
+        let known = &mut outline.earlier.datasets;
+        for info in &manifest.after {
+            if known.iter().all(|other| other.index != info.index) {
+                known.push(info.clone());
+            }
+        }
+        if manifest.all_rewritings().iter().any(|one| !one.settings.is_empty()) {
+            outline.rewritings = rewritings.into();
+        }
+    }
 }
 
 fn with_hint(mut error: Error) -> Error {
@@ -126,71 +144,32 @@ fn check_comparable(dataset: &Dataset, hashing: &Hashing) -> Result<()> {
     if dataset.has_bare_ids() {
         return Ok(());
     }
-    let (old, new) = (
-        rewritings(&dataset.manifest().settings, &[]),
-        rewritings(hashing.settings, &hashing.is_tokenized),
-    );
-    let pairs = || old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
-    let of_one_source =
-        pairs().find(|(old, new)| old.source == new.source && old.differs_from(new).is_some());
-    let has_match = pairs().any(|(old, new)| old.differs_from(new).is_none());
-    let Some((old, new)) = of_one_source.or(pairs().next().filter(|_| !has_match)) else {
+    let old = dataset.manifest().all_rewritings();
+    let pairs = || old.iter().flat_map(|old| hashing.rewritings.iter().map(move |new| (old, new)));
+    // One corpus may be read in two ways, as by two sources, and each way then needs its match.
+    let has_match = |new: &Rewriting| {
+        old.iter().any(|old| old.is_related_to(new) && old.difference(new).is_none())
+    };
+    let of_one_corpus = pairs().find(|(old, new)| old.is_related_to(new) && !has_match(new));
+    let are_all_different = pairs().all(|(old, new)| old.difference(new).is_some());
+    let Some((old, new)) = of_one_corpus.or(pairs().next().filter(|_| are_all_different)) else {
         return Ok(());
     };
-    let key = old.differs_from(new).expect("that is why it was chosen");
-    let of_source =
-        old.source.map(|name| format!(" for source {}", quoted(name))).unwrap_or_default();
-    let [old, new] = [old, new].map(|one| &one.settings[key]);
-    let problem =
-        format!("its {key}{of_source} was {old} and is now {new}, so no text would be the same");
+    let flag = old.difference(new).expect("that is why it was chosen");
+    let of_source = new.source.as_ref().map(|name| format!(" for source {}", quoted(name)));
+    let [old, new] = [old, new]
+        .map(|one| one.settings.get(flag).map_or("not given".into(), ToString::to_string));
+    let problem = format!(
+        "{flag}{} was {old} and is now {new}, so its texts would not be recognized",
+        of_source.unwrap_or_default()
+    );
     refuse(
         problem,
-        "use the same setting; or if it has other texts altogether, leave it out of --after",
+        "use the same setting; new inputs with other settings can be a further source of a recipe",
     )
 }
 
 fn gives_text_back(tokenizer: &Tokenizer) -> bool {
     const PROBE: &str = " Two  Spaces,\n\ta café and a ﬁn: 水e\u{301} ";
     tokenizer.encode(PROBE).and_then(|ids| tokenizer.decode(&ids)).is_ok_and(|text| text == PROBE)
-}
-
-/// The settings that change the text of one source's records.
-struct Rewriting<'a> {
-    source: Option<&'a str>,
-    /// Null if they are not known.
-    settings: Value,
-}
-
-impl Rewriting<'_> {
-    fn differs_from(&self, other: &Self) -> Option<&str> {
-        let (own, others) = self.settings.as_object().zip(other.settings.as_object())?;
-        own.iter().find(|(key, value)| others[*key] != **value).map(|(key, _)| key.as_str())
-    }
-}
-
-fn rewritings<'a>(all: &'a Settings, is_tokenized: &[bool]) -> Vec<Rewriting<'a>> {
-    let of = |reading: &Reading, cleaning: &Cleaning| {
-        let template = reading.chat_template.as_ref().and_then(|path| path.file_name());
-        json!({
-            "clean": cleaning.clean,
-            "filter": Vec::from_iter(cleaning.filter.iter().filter(|filter| filter.removes_lines())),
-            "keep-cr": reading.keep_cr,
-            "text-template": reading.text_template,
-            "prompt-template": reading.prompt_template,
-            "chat": reading.is_chat(),
-            "chat-template": template.map(|name| name.to_string_lossy()),
-            "template-arg": reading.template_arg,
-            // The tokenizer brings the template, and the row decides which turns are trimmed.
-            "tokenizer": (reading.is_chat() && template.is_none()).then(|| Path::new(&all.tokenizer).file_name().map(|name| name.to_string_lossy())),
-            "context": (all.long_chats == Some(LongChats::Trim)).then(|| all.context.or(all.seq_len)),
-        })
-    };
-    if all.sources.is_empty() {
-        return vec![Rewriting { source: None, settings: of(&all.reading, &all.cleaning) }];
-    }
-    Vec::from_iter(all.sources.iter().enumerate().map(|(number, source)| {
-        let is_known = is_tokenized.get(number) != Some(&true);
-        let settings = if is_known { of(&source.reading, &source.cleaning) } else { Value::Null };
-        Rewriting { source: Some(&source.name), settings }
-    }))
 }

@@ -123,6 +123,7 @@ pub(super) fn manifest(
         splits,
         sources,
         after: job.outline.earlier.datasets.clone(),
+        rewritings: job.outline.rewritings.clone(),
         benchmarks: drops.benchmarks,
         classifiers: job.outline.classifiers.clone(),
         conversations: lists.origins.conversations,

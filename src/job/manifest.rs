@@ -43,9 +43,12 @@ pub struct Manifest {
     /// What each of the settings' sources gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<SourceInfo>,
-    /// The datasets of `--after`, and those that they were built after.
+    /// The datasets of `--after`, and those that they or its tokenized inputs were built after.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<EarlierInfo>,
+    /// How its texts were made, if it has tokenized inputs whose settings changed their texts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rewritings: Vec<super::Rewriting>,
     /// What was found of each file of `--decontaminate`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub benchmarks: Vec<BenchmarkInfo>,

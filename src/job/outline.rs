@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{BenchmarkInfo, EarlierInfo};
-use super::{Config, Dedup, Reading, Settings, Tail};
+use super::{Config, Dedup, Reading, Rewriting, Settings, Tail};
 use crate::base::parallel;
 use crate::base::progress::Progress;
 use crate::base::words::counted;
@@ -38,6 +38,8 @@ pub(crate) struct Outline {
     /// Whether some documents come as ids with no text, so that all are identified by their ids.
     pub has_bare_ids: bool,
     pub earlier: Earlier,
+    /// As the manifest has them.
+    pub rewritings: Vec<Rewriting>,
     /// The checksum of each classifier, by its name.
     pub classifiers: BTreeMap<String, String>,
     /// The files of `--decontaminate`, with nothing found yet.
@@ -48,7 +50,7 @@ pub(crate) struct Outline {
     pub recorded_text_bytes: Option<u64>,
 }
 
-/// The datasets of `--after`, and all files of their indexes.
+/// The earlier datasets that the manifest lists, and all files of the indexes that are compared.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Earlier {
     pub datasets: Vec<EarlierInfo>,

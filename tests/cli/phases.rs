@@ -94,7 +94,7 @@ fn a_dataset_that_cannot_be_compared_is_refused() {
     sandbox.build_fails(
         "in.jsonl --after first",
         2,
-        &["its clean was [\"lowercase\"] and is now []"],
+        &["--clean was [\"lowercase\"] and is now not given"],
     );
     sandbox.build_fails(
         "in.jsonl --after first --clean lowercase",
@@ -121,6 +121,41 @@ fn a_dataset_that_cannot_be_compared_is_refused() {
     index[40] ^= 1;
     sandbox.write("moved/.tokmill/train.docs", index);
     sandbox.fails(&format!("build {job} --after moved -o other"), 1, &["train.docs: has changed"]);
+}
+
+#[test]
+fn a_conversion_remembers_the_phases_before_it_and_how_its_texts_were_cleaned() {
+    let sandbox = Sandbox::with(&["One", "Two", "Three"]);
+    sandbox.run("build in.jsonl --clean lowercase -o first --max-documents 1");
+    sandbox.run("build in.jsonl --clean lowercase -o second --max-documents 2 --after first");
+    sandbox.run("convert second -o mds -f mds");
+    assert_eq!(sandbox.built("in.jsonl --clean lowercase --after mds"), ["three"]);
+    sandbox.build_fails("in.jsonl --after mds", 2, &["--clean was"]);
+}
+
+#[test]
+fn a_corpus_is_known_by_its_inputs_when_it_becomes_a_source() {
+    let sandbox = Sandbox::new();
+    sandbox.write("web/a.jsonl", jsonl(&["One", "Two"]));
+    sandbox.write("books.jsonl", jsonl(&["Three"]));
+    sandbox.run("build web/a.jsonl -o first --max-documents 1");
+    let recipe = |[web, books]: [&str; 2]| {
+        format!("[[source]]\ninputs = 'web/'\n{web}\n[[source]]\ninputs = 'books.jsonl'\n{books}")
+    };
+    sandbox.write("mix.toml", recipe(["", "clean = 'lowercase'"]));
+    assert_eq!(sandbox.built("--recipe mix.toml --after first"), ["Two", "three"]);
+    sandbox.write("mix.toml", recipe(["clean = 'lowercase'", ""]));
+    sandbox.build_fails("--recipe mix.toml --after first", 2, &["--clean for source"]);
+}
+
+#[test]
+fn given_validation_outlasts_its_copy_in_the_corpus() {
+    let sandbox = Sandbox::with(&["held", "old", "new"]);
+    sandbox.write("held.jsonl", jsonl(&["held"]));
+    let job = "in.jsonl --val-input held.jsonl --dedup near";
+    sandbox.run(&format!("build {job} -o first --max-documents 2"));
+    assert_eq!(sandbox.built(&format!("{job} --after first")), ["new"]);
+    assert_eq!(sandbox.texts("out/val.bin"), ["held"]);
 }
 
 #[test]

@@ -9,8 +9,7 @@ use crate::{Error, Result};
 /// So many conversations may be too long for a row, unless `--long-chats` is given.
 const MOST_LONG_PERCENT: u64 = 5;
 
-const NOTHING_NEW: &str =
-    "the datasets of --after have used up these inputs; add new ones, or leave it out";
+const NOTHING_NEW: &str = "the datasets of --after have used up all that was read; add inputs, or raise any --max-tokens or --max-documents, which come first";
 
 impl Ledger {
     /// Refuses a job that has lost too much, or that would write an empty split.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{NUMBER_BITS, each_sketch, each_with_sketch, keys_of, number_of};
+use super::{TURN_BITS, each_sketch, each_with_sketch, keys_of, number_of};
 use crate::Result;
 use crate::arrange::partition::Partition;
 use crate::base::ranges::HASH_END;
@@ -12,7 +12,7 @@ use crate::overlap::Banding;
 /// such as that of a site's template, also share other buckets that are not crowded.
 const COMPARED_MEMBERS: usize = 3;
 /// The bits that a member has of the hash of its letters.
-const TAG_BITS: u32 = u64::BITS - NUMBER_BITS - 1;
+const TAG_BITS: u32 = u64::BITS - TURN_BITS;
 /// A sketch is sent once for up to so many documents that are compared with it.
 const MESSAGE_DOCUMENTS: usize = 1024;
 

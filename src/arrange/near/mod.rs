@@ -29,10 +29,14 @@ const KEYS: usize = 1 + BANDS;
 /// The bits of a document's number.
 const NUMBER_BITS: u32 = 40;
 
-/// Documents are judged in the order of their turns. Those that came as validation or that an earlier
-/// dataset has go first, so that a new copy gives way to them.
-fn turn_of(number: u64, goes_first: bool) -> u64 {
-    u64::from(!goes_first) << NUMBER_BITS | number
+/// The bits of a document's turn.
+const TURN_BITS: u32 = NUMBER_BITS + 2;
+
+/// Documents are judged in the order of their turns. Those that came as validation go first, and then
+/// those that an earlier dataset has, so that any other copy gives way to them.
+fn turn_of(number: u64, split: Split, is_known: bool) -> u64 {
+    let rank = if split == Split::Val { 0 } else { 2 - u64::from(is_known) };
+    rank << NUMBER_BITS | number
 }
 
 fn number_of(turn: u64) -> u64 {
@@ -78,8 +82,8 @@ fn each_sketch(
             numbers.start = own_numbers.end;
             for (sketch, number) in logged.sketches().zip(own_numbers) {
                 if wants_more && !sketch.is_empty() {
-                    let goes_first = split == Split::Val || known(number)?.is_some();
-                    wants_more = visit(turn_of(number, goes_first), Sketch::new(sketch))?;
+                    let turn = turn_of(number, split, known(number)?.is_some());
+                    wants_more = visit(turn, Sketch::new(sketch))?;
                 }
             }
             Ok(wants_more && !numbers.is_empty())

@@ -125,6 +125,7 @@ impl Dataset {
             splits: splits.into_iter().map(|(name, paths)| (name, split(paths))).collect(),
             sources: Vec::new(),
             after: Vec::new(),
+            rewritings: Vec::new(),
             benchmarks: Vec::new(),
             classifiers: Default::default(),
             conversations: Vec::new(),

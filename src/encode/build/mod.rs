@@ -19,7 +19,7 @@ use crate::input::{Input, Listing, Reader};
 use crate::io::stored::Stored;
 use crate::job::files::MANIFEST_PATH;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, InputGroup, Outline, Reading, Settings, SpecialText, SplitBy};
+use crate::job::{Config, InputGroup, Outline, Reading, Rewriting, Settings, SpecialText, SplitBy};
 use crate::output::format::Target;
 use crate::overlap::Benchmarks;
 use crate::tokenizer::IDS_PREFIX;
@@ -151,6 +151,25 @@ impl<'a> Build<'a> {
         })
     }
 
+    fn open_earlier(&mut self) -> Result<()> {
+        let (settings, used) = (&self.setup.config.settings, self.vocabulary());
+        let fingerprint = used.map(|used| used.info.fingerprint.as_str());
+        let of_source = |source: Option<usize>| match &self.source(source).datasets[..] {
+            [] => vec![Rewriting::of(settings, source, fingerprint)],
+            datasets => datasets.iter().flat_map(|one| one.manifest().all_rewritings()).collect(),
+        };
+        let rewritings: Vec<_> = match settings.sources.len() {
+            0 => of_source(None),
+            count => (0..count).map(Some).flat_map(of_source).collect(),
+        };
+        let decoder = used.map(|used| used.tokenizer).filter(|_| self.setup.outline.has_bare_ids);
+        self.setup.outline.earlier =
+            earlier::open(&settings.after, &Hashing { rewritings: &rewritings, decoder })?;
+        let datasets = self.sources.iter().flat_map(|source| &source.datasets);
+        earlier::inherit(&mut self.setup.outline, datasets, &rewritings);
+        Ok(())
+    }
+
     /// Divides the memory that is left. It comes before any reading.
     pub fn divide_memory(&mut self) -> Result<()> {
         let (budget, buffers) = (self.setup.divide_memory()?, Arc::default());
@@ -222,18 +241,7 @@ fn load_classifiers(settings: &Settings, supplier: &dyn Supplier) -> Result<Clas
 
 impl SegmentSource for Build<'_> {
     fn list(&mut self, mut listing: Listing) -> Result<()> {
-        let hashing = Hashing {
-            settings: &self.setup.config.settings,
-            is_tokenized: self.sources[1..]
-                .iter()
-                .map(|source| !source.datasets.is_empty())
-                .collect(),
-            decoder: self
-                .vocabulary()
-                .map(|used| used.tokenizer)
-                .filter(|_| self.setup.outline.has_bare_ids),
-        };
-        self.setup.outline.earlier = earlier::open(&hashing)?;
+        self.open_earlier()?;
         let (settings, own_reader) = (&self.setup.config.settings, &self.sources[0].reader);
         let val = listing.find_val(own_reader, &settings.val_input)?;
         self.add_group(None, Split::Train, listing.find(own_reader, &settings.inputs)?);

@@ -114,3 +114,15 @@ def test_one_source_of_a_mix_is_a_dataset_of_its_own(tmp_path, options):
     with pytest.raises(tokmill.UsageError, match='has no source "wiki"') as error:
         tokmill.open("data", source="wiki")
     assert error.value.hint == 'its sources are "web", "books"'
+
+
+def test_a_source_of_conversations_has_a_row_for_each_and_the_others_have_windows(tmp_path):
+    write_jsonl(tmp_path / "web.jsonl", ["One two three four five six"])
+    (tmp_path / "qa.jsonl").write_text('{"q": "Why?", "text": " So"}\n' * 3)
+    web, qa = (f'[[source]]\nname = "{name}"\ninputs = "{name}.jsonl"\n' for name in ["web", "qa"])
+    (tmp_path / "mix.toml").write_text(f'loss-mask = true\n{web}{qa}prompt-field = "q"')
+    tokmill.build(recipe="mix.toml", output="data", seq_len=9, pack="best-fit")
+    assert tokmill.open("data", source="web").windows(3).text(1) == " four five six"
+    rows, [ids] = tokmill.open("data", source="qa").windows(labels=True), encoded(["Why? So"])
+    assert [row["labels"].tolist() for row in rows] == [[-100] * 2 + ids[2:] + [-100] * 5] * 3
+    assert rows[2]["input_ids"].tolist() == ids + ids[-1:] * 5

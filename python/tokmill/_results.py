@@ -41,6 +41,7 @@ class Estimate(_Result):
 
     Attributes:
         documents: In all splits.
+        dropped: The records that are left out, by reason.
         tokens: In all splits.
         output_bytes: The size of the dataset.
         work_bytes: The most that temporary files take.
@@ -49,6 +50,7 @@ class Estimate(_Result):
     """
 
     documents: int
+    dropped: dict[str, int]
     tokens: int
     output_bytes: int
     work_bytes: int

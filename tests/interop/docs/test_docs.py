@@ -145,6 +145,10 @@ def test_a_command_runs(run, tmp_path, name, line):
             )
         if "old/" in read:
             (tmp_path / "old/manifest.json").unlink()
+    if "--dropped" in words:
+        flags = ["--dedup", "near", "--decontaminate", "gsm8k/test.jsonl", "--overwrite"]
+        (tmp_path / "wiki/b.jsonl").write_text(json.dumps({"text": QUESTION}))
+        run("tokmill", "build", "corpus", "wiki", "-o", "data", *flags)
     if "--after" in words:
         run("tokmill", "build", "corpus", "-o", "phase1", "--max-documents", "5000", "--val", "0.1")
     if "--preset pints" in line:

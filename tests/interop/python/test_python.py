@@ -75,6 +75,7 @@ def test_convert_verify_and_dry_run(command, records):
     assert not Path("data").exists()
     summary = tokmill.build(["in.jsonl"], "data")
     assert estimate.tokens == pytest.approx(summary.manifest["tokens"]["written"], rel=0.05)
+    assert estimate.dropped == summary.manifest["documents"]["dropped"]
     assert str(summary).startswith("Built data") and not summary.already_built
     assert tokmill.build(["in.jsonl"], "data").already_built
 

@@ -65,11 +65,14 @@ impl Search<'_> {
                 Some((table, finder)) => {
                     // The first token may keep a mark that the table leaves out, as WordPiece's "##".
                     let may_be_part = document.entry.offset > 0;
-                    if finder.find(table.spell(document.ids, &mut buffer)).is_none() && !may_be_part
-                    {
+                    let spelled = table.spell(document.ids, &mut buffer);
+                    if finder.find(spelled).is_none() && !may_be_part {
                         continue;
                     }
-                    self.dataset.decode(document.ids)?
+                    match simdutf8::basic::from_utf8(spelled) {
+                        Ok(text) if table.is_exact() => text.into(),
+                        _ => self.dataset.decode(document.ids)?,
+                    }
                 }
             };
             found.extend(self.in_text(split, &document, &text));

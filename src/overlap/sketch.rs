@@ -62,7 +62,7 @@ impl<'a> Sketch<'a> {
         bytes.extend((letters.value() ^ (u128::from(salt) << 64 | u128::from(salt))).to_le_bytes());
         bytes.extend((shingles.len() as u16).to_le_bytes());
         shingles.iter_mut().for_each(|shingle| *shingle = shingle.to_le());
-        bytes.extend(bytemuck::cast_slice(&shingles));
+        bytes.extend_from_slice(bytemuck::cast_slice(&shingles));
         bytes.extend(excerpt.as_bytes());
         bytes.into()
     }

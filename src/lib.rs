@@ -67,6 +67,6 @@ pub mod config {
     pub use crate::job::{
         Clean, Cleaning, Config, Dedup, Dtype, FieldNames, Format, FrameToken, InputFormat,
         LongChats, OnError, Pack, Preset, QualityFilter, Quoting, Reading, Settings, Shuffle,
-        Source, SpecialText, SplitBy, Tail, TrainOn, Trainer, Val,
+        Source, SpecialText, SpecialToken, SplitBy, Tail, TrainOn, Trainer, Val,
     };
 }

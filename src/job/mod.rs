@@ -12,6 +12,7 @@ mod reading;
 mod rewriting;
 mod settings;
 mod source;
+mod special_token;
 mod trainer;
 
 use std::num::NonZeroUsize;
@@ -30,6 +31,7 @@ pub use reading::Reading;
 pub(crate) use rewriting::Rewriting;
 pub use settings::{FrameToken, Settings, Val};
 pub use source::Source;
+pub use special_token::SpecialToken;
 pub use trainer::Trainer;
 
 pub use crate::filter::clean::Clean;

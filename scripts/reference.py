@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 import tokenizers
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILT_IN = ("gpt2", "cl100k_base", "o200k_base")
+BUILT_IN = ("gpt2", "cl100k_base", "o200k_base", "o200k_harmony")
 # Short names for the files in their makers' packages.
 PACKAGED = {
     "llama3": ("llama-models", "llama_models/llama3/tokenizer.model"),

@@ -1,10 +1,11 @@
 """Reads a finished dataset."""
 
+import functools
 import hashlib
 import json
 import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, SupportsIndex, cast, overload
 
 import numpy as np
@@ -15,8 +16,9 @@ from tokmill._batches import Indices
 from tokmill._checks import checked_count, checked_index
 from tokmill._display import Display
 from tokmill._errors import UsageError, wrong_type
-from tokmill._options import Keywords, Path, keywords, path_text
-from tokmill._stream import Ids, Mask, Stream, replaced
+from tokmill._held import TokenizerLike
+from tokmill._options import Keywords, Path, SpecialTokens, keywords, path_text
+from tokmill._stream import Ids, Mask, Rows, Stream, replaced
 from tokmill._subset import Subset
 from tokmill._windows import Fields, Windows
 
@@ -33,8 +35,9 @@ def open(
     split: str = "train",
     *,
     source: str | None = None,
-    tokenizer: Path | None = None,
+    tokenizer: TokenizerLike | None = None,
     pattern: str | None = None,
+    special_token: SpecialTokens = None,
     dtype: object = None,
 ) -> "Dataset":
     """Opens one split of a dataset, in any format.
@@ -45,10 +48,17 @@ def open(
         source: The name of one source of a mix, to get only its documents.
         tokenizer: For files with no manifest. They are read once in full, to find their documents.
         pattern: Its split pattern, if it is a rank file that tokmill does not know.
+        special_token: The special tokens of such a file.
         dtype: The type of the ids, if nothing records it.
     """
     name = path_text("path", path)
-    options = {"split": split, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    options = {
+        "split": split,
+        "tokenizer": tokenizer,
+        "pattern": pattern,
+        "special_token": special_token,
+        "dtype": dtype,
+    }
     # So that it holds in a worker, and after a change of folder.
     place = name if "://" in name else os.path.abspath(name)  # noqa: PTH100 - links stay links
     if not isinstance(source, str | None):
@@ -237,10 +247,12 @@ class Dataset:
             masks[place] = 1 if mask is None else mask
         return ids, masks
 
-    def _read_rows(self, indices: Indices, length: int, stride: int) -> tuple[Ids, Mask | None]:
-        """These windows, stacked."""
-        if not self._subset and (rows := self._stream.mapped_rows(length, stride)):
-            return rows[0][indices].astype(np.int64), None if rows[1] is None else rows[1][indices]
+    def _row_reader(self, length: int, stride: int) -> Callable[[Indices], Rows]:
+        """What gives any such windows, stacked."""
+        mapped = None if self._subset else self._stream.mapped_rows(length, stride)
+        return mapped or functools.partial(self._read_rows, length, stride)
+
+    def _read_rows(self, length: int, stride: int, indices: Indices) -> Rows:
         ids, masks = np.empty((len(indices), length), np.int64), None
         for row, start in enumerate((indices * stride).tolist()):
             ids[row], mask = self._read(start, start + length)

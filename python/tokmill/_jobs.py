@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 from tokmill import _inputs, _native
 from tokmill._display import Display
 from tokmill._errors import InputError, UsageError
-from tokmill._options import BuildOptions, ConvertOptions, Inputs, Path, keywords, path_text
+from tokmill._held import TokenizerLike
+from tokmill._options import (
+    BuildOptions,
+    ConvertOptions,
+    Inputs,
+    Path,
+    SpecialTokens,
+    keywords,
+    path_text,
+)
 from tokmill._results import Estimate, Plan, Step, Summary, Verified
 
 if TYPE_CHECKING:
@@ -226,8 +235,9 @@ def verify(
     path: Path,
     *,
     source: bool = False,
-    tokenizer: Path | None = None,
+    tokenizer: TokenizerLike | None = None,
     pattern: str | None = None,
+    special_token: SpecialTokens = None,
     dtype: object = None,
     quiet: bool = False,
 ) -> Verified:
@@ -238,13 +248,20 @@ def verify(
         source: Also read a sample of the documents from the inputs again, and compare their ids.
         tokenizer: For files with no manifest.
         pattern: Its split pattern, if it is a rank file that tokmill does not know.
+        special_token: The special tokens of such a file.
         dtype: The type of the ids, if nothing records it.
         quiet: Show no progress.
 
     Raises:
         DatasetError: It names every damaged file.
     """
-    options = {"source": source, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    options = {
+        "source": source,
+        "tokenizer": tokenizer,
+        "pattern": pattern,
+        "special_token": special_token,
+        "dtype": dtype,
+    }
     with Display(quiet) as display:
         text, fields = _native.read("verify", [path_text("path", path)], keywords(options), display)
     return Verified(_text=text, **json.loads(fields))
@@ -254,13 +271,20 @@ def report(
     path: Path,
     output: Path = "report.html",
     *,
-    tokenizer: Path | None = None,
+    tokenizer: TokenizerLike | None = None,
     pattern: str | None = None,
+    special_token: SpecialTokens = None,
     dtype: object = None,
 ) -> None:
     """Writes an HTML page that shows what a dataset holds, as `tokmill report` does.
 
-    `tokenizer`, `pattern` and `dtype` are for files with no manifest, as for `verify`.
+    The other arguments are for files with no manifest, as for `verify`.
     """
-    options = {"output": output, "tokenizer": tokenizer, "pattern": pattern, "dtype": dtype}
+    options = {
+        "output": output,
+        "tokenizer": tokenizer,
+        "pattern": pattern,
+        "special_token": special_token,
+        "dtype": dtype,
+    }
     _native.read("report", [path_text("path", path)], keywords(options), Display(quiet=True))

@@ -1,14 +1,35 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, final
 
+import numpy as np
+import numpy.typing as npt
+
 from tokmill._display import Display
 from tokmill._options import Keywords
 
-__all__ = ["VERSION", "Codec", "View", "main", "open", "printable", "read", "write"]
+__all__ = [
+    "VERSION",
+    "Codec",
+    "HeldTokenizer",
+    "View",
+    "gather",
+    "main",
+    "open",
+    "printable",
+    "read",
+    "write",
+]
 
 VERSION: Final[str]
 
 def main(arguments: list[str]) -> int: ...
+def gather(
+    ids: npt.NDArray[np.uint8],
+    id_bytes: int,
+    numbers: npt.NDArray[np.int64],
+    length: int,
+    stride: int,
+) -> npt.NDArray[np.int64]: ...
 def printable(text: str) -> str: ...
 def write(
     subcommand: str,
@@ -38,7 +59,12 @@ class View:
 @final
 class Codec:
     def __new__(
-        cls, name: str, pattern: str | None, special_text: str, file: bytes | None
+        cls,
+        name: str,
+        pattern: str | None,
+        special_tokens: Sequence[str],
+        special_text: str,
+        file: bytes | None,
     ) -> Codec: ...
     def file(self) -> bytes | None: ...
     def vocab_size(self) -> int: ...
@@ -54,3 +80,8 @@ class Codec:
     ) -> tuple[bytearray, list[int]]: ...
     def tokens_at(self, text: str, characters: Sequence[int]) -> list[int | None]: ...
     def decode(self, ids: Sequence[int]) -> str: ...
+
+@final
+class HeldTokenizer:
+    def __new__(cls, label: str, file: bytes) -> HeldTokenizer: ...
+    def name(self) -> str: ...

@@ -2,11 +2,13 @@
 
 import json
 import numbers
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias, TypedDict
 
 from tokmill._errors import UsageError, wrong_type
+from tokmill._held import TokenizerLike, held_name
 
 Path: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Path | Iterable[object]
@@ -14,14 +16,19 @@ Keywords: TypeAlias = list[tuple[str, bool | str | list[str]]]
 # A number, or as on the command line: "10M", "8G".
 _Amount: TypeAlias = int | float | str | None
 _Words: TypeAlias = str | Sequence[str] | None
+# Each is TEXT or TEXT=ID; or a dict of texts and their ids, as tiktoken takes them.
+SpecialTokens: TypeAlias = _Words | Mapping[str, int]
 
-_PATH_OPTIONS = ("output", "work_dir", "tokenizer", "path", "recipe", "chat_template", "classifier")
+_PATH_OPTIONS = ("output", "work_dir", "path", "recipe", "chat_template", "classifier")
 
 
-class ConvertOptions(TypedDict, total=False):
+class _SharedOptions(TypedDict, total=False):
     preset: str | None
-    tokenizer: Path | None
+    tokenizer: TokenizerLike | None
     pattern: str | None
+    special_token: SpecialTokens
+    bos: str | None
+    eos: str | None
     dedup: str | None
     similarity: float | str | None
     val: _Amount
@@ -48,9 +55,14 @@ class ConvertOptions(TypedDict, total=False):
     quiet: bool | None
 
 
-class BuildOptions(ConvertOptions, total=False):
+class ConvertOptions(_SharedOptions, total=False):
+    retokenize: TokenizerLike | None
+
+
+class BuildOptions(_SharedOptions, total=False):
     recipe: Path | None
     total_tokens: _Amount
+    val_per_source: bool | None
     decontaminate: Path | Sequence[Path] | None
     benchmark_field: _Words
     after: Path | Sequence[Path] | None
@@ -82,8 +94,6 @@ class BuildOptions(ConvertOptions, total=False):
     min_tokens: _Amount
     max_documents: _Amount
     max_tokens: _Amount
-    bos: str | None
-    eos: str | None
     special_text: str | None
     engine: str | None
     tasks: int | None
@@ -106,6 +116,10 @@ def _value(key: str, value: object) -> bool | str | list[str]:
         return str(getattr(value, "__name__", value)).removeprefix("torch.")
     if key == "template_arg" and isinstance(value, Mapping):
         return [f"{name}={json.dumps(element)}" for name, element in value.items()]
+    if key in ("tokenizer", "retokenize"):
+        return tokenizer_name(key, value)
+    if key == "special_token":
+        return special_words(value)
     if key in ("after", "decontaminate"):
         paths = value if isinstance(value, list | tuple) else [value]
         return [path_text(key, path) for path in paths]
@@ -127,6 +141,20 @@ def _word(key: str, value: object) -> str:
         return str(int(value))
     # 1e9 is a count.
     return str(int(float(value))) if float(value).is_integer() else str(value)
+
+
+def tokenizer_name(key: str, value: object) -> str:
+    """The name of an object finds it only for as long as that very string is kept."""
+    return path_text(key, value) if isinstance(value, str | os.PathLike) else held_name(key, value)
+
+
+def special_words(tokens: object) -> list[str]:
+    if isinstance(tokens, Mapping):
+        return [
+            _word("special_token", f"{text}={operator.index(id)}") for text, id in tokens.items()
+        ]
+    listed = tokens if isinstance(tokens, list | tuple) else [tokens]
+    return [_word("special_token", token) for token in listed]
 
 
 def path_text(key: str, value: object) -> str:

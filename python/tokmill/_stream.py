@@ -12,11 +12,13 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tokmill._batches import Indices
 from tokmill._errors import DatasetError
-from tokmill._native import View
+from tokmill._native import View, gather
 
 Ids: TypeAlias = npt.NDArray[np.integer[Any]]
 Mask: TypeAlias = npt.NDArray[np.uint8]
+Rows: TypeAlias = tuple[Ids, Mask | None]
 
 # Each map holds a file open, and macOS allows 256.
 _MAPPED_FILES = 64
@@ -31,7 +33,6 @@ class Stream:
         self._mapped = functools.lru_cache(_MAPPED_FILES)(
             functools.partial(_map_file, view, self._check)
         )
-        self._rows: dict[tuple[int, int], tuple[Ids, Mask | None] | None] = {}
         self._block: tuple[int, Ids, Mask | None] = (0, np.empty(0, "<u4"), None)
 
     def read(self, start: int, end: int, dtype: npt.DTypeLike) -> tuple[Ids, Mask | None]:
@@ -49,17 +50,21 @@ class Stream:
             at = first + wanted.stop
         return ids, masks
 
-    def mapped_rows(self, length: int, stride: int) -> tuple[Ids, Mask | None] | None:
-        """All windows as the rows of a view, if the split is one file that can be mapped."""
-        if (length, stride) not in self._rows:
-            is_one_file = self._ends[0] == self._ends[-1]
-            found = self._mapped(0) if is_one_file else None
-            if found:
-                ids, mask = found
-                rows = None if mask is None else sliding_window_view(mask, length)[::stride]
-                found = sliding_window_view(ids, length)[::stride], rows
-            self._rows[length, stride] = found
-        return self._rows[length, stride]
+    def mapped_rows(self, length: int, stride: int) -> Callable[[Indices], Rows] | None:
+        """What reads any windows in one call, if the split is one file that can be mapped."""
+        is_one_file = self._ends[0] == self._ends[-1]
+        found = self._mapped(0) if is_one_file else None
+        if not found or found[0].dtype.str not in ("<u2", "<u4", "<i4"):
+            return None
+        ids, mask = found
+        raw, id_bytes = ids.view(np.uint8), ids.itemsize
+        masks = None if mask is None else sliding_window_view(mask, length)[::stride]
+
+        def read(indices: Indices) -> Rows:
+            rows = gather(raw, id_bytes, indices, length, stride)
+            return rows, None if masks is None else masks[indices]
+
+        return read
 
     def _run_at(self, at: int, end: int) -> tuple[int, Ids, Mask | None]:
         """Some tokens that include this one, and the position of the first."""

@@ -10,8 +10,9 @@ import numpy.typing as npt
 
 from tokmill._checks import checked_count
 from tokmill._errors import TokenizerError, UsageError, wrong_type
+from tokmill._held import TokenizerLike
 from tokmill._native import Codec
-from tokmill._options import Path, path_text
+from tokmill._options import SpecialTokens, special_words, tokenizer_name
 from tokmill._stream import Ids
 
 # Ctrl-C is answered between so many texts.
@@ -24,8 +25,10 @@ class Tokenizer:
     Threads can share one. A pickle holds the tokenizer's file, so a worker needs no network.
 
     Args:
-        name: "gpt2", "cl100k_base" or "o200k_base"; a tokenizer's file or folder; or a hub id.
+        name: A built-in name such as "gpt2"; a tokenizer's file or folder; a hub id; or a
+            `tiktoken.Encoding` or `tokenizers.Tokenizer`.
         pattern: The split pattern of a rank file that tokmill does not know.
+        special_token: Its special tokens: a list of TEXT or TEXT=ID, or a dict of texts and ids.
         special_text: What a quoted `<|endoftext|>` becomes: ordinary "text", or its "token".
 
     Attributes:
@@ -34,21 +37,31 @@ class Tokenizer:
     """
 
     def __init__(
-        self, name: Path = "gpt2", *, pattern: str | None = None, special_text: str = "text"
+        self,
+        name: TokenizerLike = "gpt2",
+        *,
+        pattern: str | None = None,
+        special_token: SpecialTokens = None,
+        special_text: str = "text",
     ) -> None:
         if not isinstance(pattern, str | None):
             raise wrong_type("pattern", pattern, "a regular expression as a string")
         if special_text not in ("text", "token"):
             raise UsageError(f"special_text is {special_text!r}", 'give "text" or "token"')
-        self.__setstate__((path_text("name", name), pattern, special_text, None))
+        given = tokenizer_name("name", name)
+        special = [] if special_token is None else special_words(special_token)
+        self._set(given, pattern, special_text, Codec(given, pattern, special, special_text, None))
 
     def __getstate__(self) -> tuple[str, str | None, str, bytes | None]:
         return self.name, self._pattern, self._special_text, self._codec.file()
 
     def __setstate__(self, state: tuple[str, str | None, str, bytes | None]) -> None:
-        self.name, self._pattern, self._special_text, _ = state
-        self._codec = Codec(*state)
-        self.vocab_size = self._codec.vocab_size()
+        name, pattern, special_text, file = state
+        self._set(name, pattern, special_text, Codec(name, pattern, [], special_text, file))
+
+    def _set(self, name: str, pattern: str | None, special_text: str, codec: Codec) -> None:
+        self.name, self._pattern, self._special_text = str(name), pattern, special_text
+        self._codec, self.vocab_size = codec, codec.vocab_size()
 
     def __repr__(self) -> str:
         return f"tokmill.Tokenizer({self.name!r})"

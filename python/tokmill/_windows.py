@@ -35,6 +35,10 @@ class Windows(Generic[Row_co]):
     def __init__(self, dataset: "Dataset", length: int, stride: int, fields: Fields) -> None:
         self._dataset, self._length, self._stride, self._fields = dataset, length, stride, fields
         self._is_plain = not any(fields)
+        self._read_rows = dataset._row_reader(length, stride)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._dataset, self._length, self._stride, self._fields)
 
     def __repr__(self) -> str:
         return f"<tokmill.Windows of {self._length} every {self._stride} in {self._dataset!r}>"
@@ -49,7 +53,7 @@ class Windows(Generic[Row_co]):
         if isinstance(index, list | range) or getattr(index, "ndim", 0) > 0:
             indices = [checked_index(one, len(self)) for one in cast("Sequence[int]", index)]
             return self._read_all(np.array(indices, np.int64))
-        batch: Any = self._read_all(np.array([self._checked(index)]))
+        batch: Any = self._read_all(np.array([self._checked(index)], np.int64))
         return cast("Row_co", batch[0] if self._is_plain else {k: v[0] for k, v in batch.items()})
 
     def batches(
@@ -90,7 +94,7 @@ class Windows(Generic[Row_co]):
         return checked_index(index, len(self))
 
     def _read_all(self, indices: Indices) -> Row_co:
-        ids, mask = self._dataset._read_rows(indices, self._length, self._stride)
+        ids, mask = self._read_rows(indices)
         if self._is_plain:
             return cast("Row_co", ids)
         batch: dict[str, object] = {"input_ids": ids}

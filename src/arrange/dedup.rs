@@ -3,7 +3,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::ledger::Recounter;
 use super::partition::Partition;
 use crate::Result;
 use crate::base::hash;
@@ -134,25 +133,20 @@ pub(super) fn drop_duplicates(
     }
     let (all, mut duplicates) = (partition.take_splits()?, duplicates.all());
     let mut next = duplicates.next().transpose()?;
-    let Partition { state, report, overview, scratch, number, .. } = partition;
-    let mut recounter =
-        Recounter::new(&mut report.ledger, &state.facts, overview, *number, scratch)?;
-    for (layout, kept) in all.iter().zip(&mut state.splits) {
-        layout.each(|Placed { item, .. }| {
-            let Some(Duplicate { difference, original: Original { origin, line, .. }, .. }) =
-                next.filter(|next| next.number == item.number)
-            else {
-                return kept.push(item);
-            };
-            next = duplicates.next().transpose()?;
-            let similarity = Score(Score::ONE.0 - difference as u16);
-            recounter.leave_out(
-                &item,
-                reason,
-                vec![Match::Document { origin, line, similarity, excerpt: None }],
-            )
-        })?;
-    }
-    partition.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
-    Ok(())
+    partition.recount(|recounter, splits, _| {
+        for (layout, kept) in all.iter().zip(splits) {
+            layout.each(|Placed { item, .. }| {
+                let Some(Duplicate { difference, original: Original { origin, line, .. }, .. }) =
+                    next.filter(|next| next.number == item.number)
+                else {
+                    return kept.push(item);
+                };
+                next = duplicates.next().transpose()?;
+                let similarity = Score(Score::ONE.0 - difference as u16);
+                let original = Match::Document { origin, line, similarity, excerpt: None };
+                recounter.leave_out(&item, reason, vec![original])
+            })?;
+        }
+        Ok(())
+    })
 }

@@ -8,7 +8,6 @@ use std::io::{BufReader, Read};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::ledger::Recounter;
 use super::partition::Partition;
 use super::split::can_hold_out_more;
 use crate::base::error::IoContext;
@@ -118,21 +117,19 @@ pub(super) fn leave_out(partition: &mut Partition) -> Result<()> {
         partition.job.progress.notice(notice.into());
     }
     let (all, holds_out) = (partition.take_splits()?, can_hold_out_more(partition.job.settings));
-    let Partition { state, report, overview, scratch, number, .. } = partition;
-    let mut recounter =
-        Recounter::new(&mut report.ledger, &state.facts, overview, *number, scratch)?;
-    let mut known = lookup(&state.known);
-    for ((layout, kept), split) in all.iter().zip(&mut state.splits).zip(Split::ALL) {
-        layout.each(|Placed { item, .. }| {
-            match known(item.number)?.map(|known| Split::ALL[known.split as usize]) {
-                Some(Split::Train) => recounter.leave_out(&item, Reason::UsedBefore, Vec::new()),
-                Some(Split::Val) if split == Split::Train && !holds_out => {
-                    recounter.leave_out(&item, Reason::InValidation, Vec::new())
-                }
-                _ => kept.push(item),
-            }
-        })?;
-    }
-    partition.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
-    Ok(())
+    partition.recount(|recounter, splits, known| {
+        let mut known = lookup(known);
+        for ((layout, kept), split) in all.iter().zip(splits).zip(Split::ALL) {
+            layout.each(|Placed { item, .. }| {
+                let reason = match known(item.number)?.map(|known| Split::ALL[known.split as usize])
+                {
+                    Some(Split::Train) => Reason::UsedBefore,
+                    Some(Split::Val) if split == Split::Train && !holds_out => Reason::InValidation,
+                    _ => return kept.push(item),
+                };
+                recounter.leave_out(&item, reason, Vec::new())
+            })?;
+        }
+        Ok(())
+    })
 }

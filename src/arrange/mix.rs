@@ -3,9 +3,9 @@
 //! A source is used whole for each full epoch. For the rest, its documents are taken in an order that
 //! the seed gives, each one that still fits.
 
-use super::ledger::Recounter;
 use super::numbering::Numbering;
 use super::partition::{KeyedItem, Partition};
+use super::per_source;
 use super::ranking::{Rank, RankedItem, Selection};
 use crate::base::ranges::{HASH_END, range_of};
 use crate::base::words::{counted, grouped, quoted};
@@ -123,48 +123,44 @@ pub(super) fn send_copies(partition: &mut Partition) -> Result<()> {
         (partition.job.settings, &partition.overview.numbering);
     let ((contributions, places), count) = (contributions(partition)?, partition.count());
     let ([train, val], mut outbox) = (partition.take_splits()?, partition.outbox()?);
-    let (state, ledger) = (&mut partition.state, &mut partition.report.ledger);
-    let mut recounter = Recounter::new(
-        ledger,
-        &state.facts,
-        partition.overview,
-        partition.number,
-        partition.scratch,
-    )?;
-    train.each(|Placed { item, .. }| {
-        let (source, rank) = sampling_rank(numbering, *seed, &item);
-        let Contribution { full_epochs, sample, first_place, epoch_places } =
-            &contributions[source];
-        let copies = full_epochs + u64::from(sample.has(rank, item.length));
-        match copies.checked_sub(1) {
-            Some(further_copies) => recounter.repeat(&item, further_copies)?,
-            None => recounter.leave_out(&item, Reason::Unsampled, Vec::new())?,
-        }
-        recounter.ledger.source(source).mixed_tokens += copies * item.length;
-        (0..copies).try_for_each(|copy| {
-            let (key, end) = match shuffle.has_documents() {
-                true => (numbering.sort_key(*seed, &item, copy), HASH_END),
-                false => (
-                    first_place + copy * epoch_places + numbering.place_in_group(&item),
-                    places.into(),
-                ),
-            };
-            let (tie_breaker, number) = (item.number, item.number + copy * numbering.count);
-            let keyed = KeyedItem { split: 0, key, tie_breaker, item: Item { number, ..item } };
-            outbox.push(range_of(key, end, count), keyed)
+    partition.recount(|recounter, _, _| {
+        train.each(|Placed { item, .. }| {
+            let (source, rank) = sampling_rank(numbering, *seed, &item);
+            let Contribution { full_epochs, sample, first_place, epoch_places } =
+                &contributions[source];
+            let copies = full_epochs + u64::from(sample.has(rank, item.length));
+            match copies.checked_sub(1) {
+                Some(further_copies) => recounter.repeat(&item, further_copies)?,
+                None => recounter.leave_out(&item, Reason::Unsampled, Vec::new())?,
+            }
+            recounter.ledger.source(source).mixed_tokens += copies * item.length;
+            (0..copies).try_for_each(|copy| {
+                let (key, end) = match shuffle.has_documents() {
+                    true => (numbering.sort_key(*seed, &item, copy), HASH_END),
+                    false => (
+                        first_place + copy * epoch_places + numbering.place_in_group(&item),
+                        places.into(),
+                    ),
+                };
+                let (tie_breaker, number) = (item.number, item.number + copy * numbering.count);
+                let keyed = KeyedItem { list: 0, key, tie_breaker, item: Item { number, ..item } };
+                outbox.push(range_of(key, end, count), keyed)
+            })
         })
     })?;
-    partition.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
-    if shuffle.has_documents() {
-        val.each(|Placed { item, .. }| {
-            let key = numbering.sort_key(*seed, &item, 0);
-            outbox.push(
-                range_of(key, HASH_END, count),
-                KeyedItem { split: 1, key, tie_breaker: item.number, item },
-            )
-        })?;
-    } else {
+    if !shuffle.has_documents() && !partition.job.settings.val_per_source {
         partition.state.splits[1] = val;
+        return partition.send(outbox);
     }
+    let mut source_of = per_source::follow_sources(numbering);
+    val.each(|Placed { item, .. }| {
+        let key = if shuffle.has_documents() { numbering.sort_key(*seed, &item, 0) } else { 0 };
+        let keyed = KeyedItem { list: 1, key, tie_breaker: item.number, item };
+        let (owner, keyed) = match partition.job.settings.val_per_source {
+            true => per_source::address(partition, source_of(&item), keyed),
+            false => (range_of(key, HASH_END, count), keyed),
+        };
+        outbox.push(owner, keyed)
+    })?;
     partition.send(outbox)
 }

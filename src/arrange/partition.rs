@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::earlier::Known;
-use super::ledger::Facts;
+use super::ledger::{Facts, Recounter};
 use super::ranking::RankedItem;
 use super::report::{Overview, Report, Stretch};
 use crate::Result;
@@ -81,11 +81,12 @@ pub(crate) struct SideLists {
     pub skipped: SpillVec<u8>,
 }
 
-/// An item on its way to its place in an order. These sort by split, key and tie-breaker.
+/// An item on its way to its place in an order. These sort by list, key and tie-breaker.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct KeyedItem {
-    pub split: u64,
+    /// The number of its split; raised by that of its source, if those are kept apart.
+    pub list: u64,
     pub key: u64,
     pub tie_breaker: u64,
     pub item: Item,
@@ -147,6 +148,20 @@ impl<'a> Partition<'a> {
         Ok(std::mem::replace(&mut self.state.splits, empty))
     }
 
+    /// Runs `work`, which may leave out or repeat the partition's own documents in input order, and
+    /// hands on the list of those that it has left out.
+    pub(super) fn recount(
+        &mut self,
+        work: impl FnOnce(&mut Recounter, &mut [Layout; 2], &SpillVec<Known>) -> Result<()>,
+    ) -> Result<()> {
+        let Self { state, report, overview, scratch, number, .. } = self;
+        let mut recounter =
+            Recounter::new(&mut report.ledger, &state.facts, overview, *number, scratch)?;
+        work(&mut recounter, &mut state.splits, &state.known)?;
+        self.outgoing.dropped = Some(recounter.dropped.into_bytes()?);
+        Ok(())
+    }
+
     pub fn outbox<T: Pod>(&self) -> Result<Outbox<T>> {
         Outbox::new(self.count(), self.scratch)
     }
@@ -178,5 +193,7 @@ impl<'a> Partition<'a> {
 /// Adds the items in the mail to the splits, in the order of their keys.
 pub(super) fn receive_in_order(partition: &mut Partition) -> Result<()> {
     let sorted = partition.receive()?;
-    sorted.each(|keyed: KeyedItem| partition.state.splits[keyed.split as usize].push(keyed.item))
+    sorted.each(|KeyedItem { list, item, .. }| {
+        partition.state.splits[usize::from(list > 0)].push(item)
+    })
 }

@@ -2,6 +2,7 @@
 
 use super::pack::{self, WINDOW_DOCUMENTS};
 use super::partition::{KeyedItem, Partition};
+use super::per_source;
 use super::ranking::{self, Rank, RankedItem};
 use crate::base::hash;
 use crate::base::ranges::{HASH_END, cut_at_multiples};
@@ -20,12 +21,16 @@ fn row_tokens(partition: &Partition) -> u64 {
 /// Gives each partition whole windows of best-fit.
 pub(super) fn send_windows(partition: &mut Partition) -> Result<()> {
     let (mut outbox, window) = (partition.outbox()?, WINDOW_DOCUMENTS as u64);
-    for (split, layout) in partition.take_splits()?.iter().enumerate() {
+    for (split, layout) in partition.take_splits()?.into_iter().enumerate() {
+        if per_source::applies(partition, split) {
+            partition.state.splits[split] = layout;
+            continue;
+        }
         let windows = partition.whole[split].size.filled_items.div_ceil(window);
         let mut key = partition.earlier[split].size.filled_items;
         layout.each(|Placed { item, .. }| {
             if item.length > 0 {
-                let keyed = KeyedItem { split: split as u64, key, tie_breaker: 0, item };
+                let keyed = KeyedItem { list: split as u64, key, tie_breaker: 0, item };
                 outbox.push(partition.owner_of(key / window, windows.into()), keyed)?;
                 key += 1;
             }
@@ -38,18 +43,25 @@ pub(super) fn send_windows(partition: &mut Partition) -> Result<()> {
 pub(super) fn pack(partition: &mut Partition) -> Result<()> {
     let (job, scratch, row) = (partition.job, partition.scratch, row_tokens(partition));
     for (split, documents) in partition.take_splits()?.into_iter().enumerate() {
-        partition.state.splits[split] = match job.outline.keeps_rows {
-            true => pack::restore(documents, scratch)?,
-            false => pack::pack(documents, row, job.settings.pack.unwrap_or_default(), scratch)?,
+        let pack =
+            |documents| pack::pack(documents, row, job.settings.pack.unwrap_or_default(), scratch);
+        partition.state.splits[split] = if job.outline.keeps_rows {
+            pack::restore(documents, scratch)?
+        } else if per_source::applies(partition, split) {
+            per_source::remake(partition, &documents, (row, job.row_tail()), pack)?
+        } else {
+            pack(documents)?
         };
     }
     Ok(())
 }
 
-/// Makes the tokens of each whole split a multiple of `size`.
+/// Makes the tokens of each whole split a multiple of `size`, unless its sources are kept apart.
 fn end_with_multiple(partition: &mut Partition, size: u64, tail: Tail) -> Result<()> {
     let is_last = partition.number + 1 == partition.count();
-    for (layout, whole) in partition.state.splits.iter_mut().zip(&mut partition.whole) {
+    let splits = if partition.job.settings.val_per_source { 1 } else { 2 };
+    for (layout, whole) in partition.state.splits.iter_mut().zip(&mut partition.whole).take(splits)
+    {
         let tokens = &mut whole.size.tokens;
         if tail == Tail::Drop {
             *tokens = *tokens / size * size;
@@ -70,7 +82,12 @@ pub(super) fn end_with_whole_chunk(partition: &mut Partition) -> Result<()> {
     let Some(chunk) = partition.job.settings.chunk_tokens() else {
         return Ok(());
     };
-    end_with_multiple(partition, chunk, partition.job.settings.tail)?;
+    let tail = partition.job.settings.tail;
+    end_with_multiple(partition, chunk, tail)?;
+    if partition.job.settings.val_per_source {
+        let val = &partition.state.splits[1];
+        partition.state.splits[1] = per_source::remake(partition, val, (chunk, tail), Ok)?;
+    }
     refuse_empty_split(partition, "chunk", chunk, "--shard-tokens")
 }
 
@@ -129,9 +146,12 @@ pub(super) fn split_rows(partition: &mut Partition) -> Result<()> {
     let (mut outbox, packed) = (partition.outbox()?, partition.take_splits()?);
     // Validation comes as documents or is held out as rows, and never both.
     assert!(last_held_out.is_none() || partition.whole[1].size.tokens == 0);
+    let mut source_of = per_source::follow_sources(&partition.overview.numbering);
     for (layout, from_split) in packed.iter().zip(0..) {
+        let is_per_source = per_source::applies(partition, from_split as usize);
         layout.each(|placed| {
-            let start = placed.place().start;
+            let (start, source) =
+                (placed.place().start, is_per_source.then(|| source_of(&placed.item)));
             for part in cut_at_multiples(placed.place(), tokens).filter(|part| !part.is_empty()) {
                 let (row, item) =
                     (part.start / tokens, placed.item.slice(part.start - start..part.end - start));
@@ -140,8 +160,12 @@ pub(super) fn split_rows(partition: &mut Partition) -> Result<()> {
                 let split = if is_held_out { 1 } else { from_split };
                 if shuffles {
                     let key = hash::of_words([settings.seed, ROWS, row, 0]);
-                    let keyed = KeyedItem { split, key, tie_breaker: part.end, item };
-                    outbox.push(partition.owner_of(key, HASH_END), keyed)?;
+                    let keyed = KeyedItem { list: split, key, tie_breaker: part.end, item };
+                    let (owner, keyed) = match source {
+                        Some(source) => per_source::address(partition, source, keyed),
+                        None => (partition.owner_of(key, HASH_END), keyed),
+                    };
+                    outbox.push(owner, keyed)?;
                 } else {
                     partition.state.splits[split as usize].push(item)?;
                 }

@@ -119,7 +119,7 @@ pub(super) fn split_documents(partition: &mut Partition) -> Result<()> {
         let mut splits = partition.take_splits()?;
         let mut put = |split: usize, key, item: Item| match shuffles {
             true => {
-                let keyed = KeyedItem { split: split as u64, key, tie_breaker: item.number, item };
+                let keyed = KeyedItem { list: split as u64, key, tie_breaker: item.number, item };
                 outbox.push(partition.owner_of(key, end), keyed)
             }
             false => splits[split].push(item),

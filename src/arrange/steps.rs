@@ -3,7 +3,7 @@
 
 use super::near::{candidates, chains, samples, verify};
 use super::partition::{Partition, receive_in_order};
-use super::{count, dedup, earlier, mix, ranking, rows, split, survey};
+use super::{count, dedup, earlier, mix, per_source, ranking, rows, split, survey};
 use crate::Result;
 use crate::job::{Dedup, InputGroup, Outline, Pack, Settings, SplitBy, Val};
 
@@ -179,5 +179,8 @@ impl Steps<'_> {
             self.after_mail(PLACE).then(count::count_distinct);
         }
         self.then(count::note_placed);
+        if self.settings.val_per_source {
+            self.then(per_source::refuse_empty_source);
+        }
     }
 }

@@ -20,12 +20,20 @@ impl Codec {
     pub fn load(
         name: &str,
         pattern: Option<&str>,
+        special_tokens: &[String],
         special_text: SpecialText,
         file: Option<Vec<u8>>,
     ) -> Result<Self> {
+        let parse = |word: &String| {
+            word.parse().map_err(|problem| {
+                Error::usage(format!("special_token: {problem}"), "give TEXT or TEXT=ID")
+            })
+        };
+        let special_tokens = special_tokens.iter().map(parse).collect::<Result<Vec<_>>>()?;
         Ok(Self(match file {
             Some(file) => Tokenizer::from_copy_with(name, file, pattern, special_text)?,
-            None => Tokenizer::load_with(name, pattern, special_text)?,
+            None => Tokenizer::load_with(name, pattern, special_text)?
+                .with_special_tokens(&special_tokens)?,
         }))
     }
 

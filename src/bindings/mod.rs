@@ -15,6 +15,7 @@ pub use crate::cli::jobs::Report;
 pub use crate::cli::keywords::{Keywords, Value};
 pub use crate::cli::meter::Status;
 pub use crate::io::feed::{FEED_NAMES, Fed, IdArray, ItemKind, Items, failed_feed};
+pub use crate::tokenizer::HeldTokenizer;
 
 /// To be called once, before all else.
 pub fn prepare(host: Host) {

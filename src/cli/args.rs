@@ -113,6 +113,9 @@ pub(crate) struct DatasetArgs {
     /// Its split pattern, if it is a rank file that tokmill does not know
     #[arg(long, value_name = "REGEX", requires = "tokenizer")]
     pub pattern: Option<String>,
+    /// A special token of that rank file, as TEXT or TEXT=ID; repeatable
+    #[arg(long, value_name = "TEXT[=ID]", requires = "tokenizer")]
+    pub special_token: Vec<crate::job::SpecialToken>,
     /// The type of the ids, if nothing records it
     #[arg(long, value_name = "TYPE", value_parser = choice::<Dtype>(), ignore_case = true)]
     pub dtype: Option<Dtype>,

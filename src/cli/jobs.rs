@@ -81,8 +81,10 @@ pub(super) fn of_summary(work: Work, summary: &Summary, output: &Path) -> Report
 }
 
 pub(crate) fn open(args: &DatasetArgs, progress: &Progress) -> Result<Dataset> {
-    let DatasetArgs { path, tokenizer, pattern, dtype } = args;
-    let load = |name| Tokenizer::for_dataset(name, pattern.as_deref(), path);
+    let DatasetArgs { path, tokenizer, pattern, special_token, dtype } = args;
+    let load = |name| {
+        Tokenizer::for_dataset(name, pattern.as_deref(), path)?.with_special_tokens(special_token)
+    };
     let tokenizer = tokenizer.as_deref().map(load).transpose()?;
     let unrecorded = Unrecorded { tokenizer: tokenizer.as_ref(), dtype: *dtype };
     Dataset::open_any(&[path], unrecorded, &Budget::unlimited(), progress)

@@ -12,6 +12,10 @@ use crate::base::options::values::choice;
 use crate::job::{Preset, TEXT_FIELD, Trainer, Val};
 use crate::{Config, Result};
 
+/// The flags of `convert` that stand under the headings for text.
+const ALSO_FOR_CONVERT: [&str; 7] =
+    ["output", "dedup", "similarity", "pattern", "special_token", "bos", "eos"];
+
 options! {
     /// A job, and how to run and show it.
     pub(crate) struct Request {
@@ -56,8 +60,9 @@ pub(crate) struct Flags<const READS_TEXT: bool>(ArgMatches);
 impl<const READS_TEXT: bool> clap::Args for Flags<READS_TEXT> {
     fn augment_args(command: Command) -> Command {
         let is_for_tokens = |Flag { heading, arg }: &Flag| {
-            (Heading::Splitting..=Heading::Running).contains(heading)
-                || ["output", "dedup", "similarity"].contains(&arg.get_id().as_str())
+            ((Heading::Splitting..=Heading::Running).contains(heading)
+                && arg.get_id() != "val_per_source")
+                || ALSO_FOR_CONVERT.contains(&arg.get_id().as_str())
         };
         let mut flags = Vec::from_iter(
             Request::flags().into_iter().filter(|flag| READS_TEXT || is_for_tokens(flag)),
@@ -133,9 +138,11 @@ pub(crate) struct ConvertArgs {
     /// The tokenizer of inputs that have no manifest
     #[arg(short, long, value_name = "NAME")]
     tokenizer: Option<String>,
-    /// Its split pattern, if it is a rank file that tokmill does not know
-    #[arg(long, value_name = "REGEX", requires = "tokenizer")]
-    pattern: Option<String>,
+    /// Decode each document, and encode its text with this tokenizer
+    ///
+    /// It refuses where decoding would lose text or a loss mask.
+    #[arg(long, value_name = "NAME")]
+    retokenize: Option<String>,
     #[command(flatten)]
     flags: Flags<false>,
 }
@@ -150,7 +157,7 @@ impl ConvertArgs {
             config.settings.val = val;
         }
         config.settings.tokenizer = self.tokenizer.unwrap_or_default();
-        config.settings.pattern = self.pattern;
+        config.settings.retokenize = self.retokenize;
         let mut request = Request { config, ..Request::default() };
         request.override_by(&self.flags.0);
         request

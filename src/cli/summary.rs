@@ -12,7 +12,7 @@ use crate::base::terminal;
 use crate::base::words::{counted, grouped, quoted};
 use crate::engine::Work;
 use crate::engine::estimate::Estimate;
-use crate::job::manifest::{BenchmarkInfo, SourceInfo, SplitInfo, TokenInfo};
+use crate::job::manifest::{BenchmarkInfo, FileInfo, SourceInfo, SplitInfo, TokenInfo};
 use crate::job::{Shuffle, SpecialText};
 use crate::output::format::{Target, Usage};
 use crate::{Dataset, Manifest, Summary};
@@ -51,7 +51,8 @@ pub(super) fn after_run(work: Work, summary: &Summary, folder: &Path) -> String 
         engine +=
             &format!("; {} passed the self-check", counted(summary.checked_samples, "sample"));
     }
-    render(&title, manifest, folder, (work == Work::Build).then_some(engine), true)
+    let has_encoded = work == Work::Build || manifest.settings.retokenize.is_some();
+    render(&title, manifest, folder, has_encoded.then_some(engine), true)
 }
 
 pub(super) fn of_estimate(estimate: &Estimate) -> Report {
@@ -126,6 +127,13 @@ fn render(
     }
     for (split, info) in &manifest.splits {
         add(&split.to_string(), describe_split(info, dtype.is_some()));
+    }
+    let val_files = manifest.splits.values().flat_map(|info| &info.files);
+    let val_files = Vec::from_iter(val_files.filter(|file| file.source.is_some()));
+    let of_sources = val_files.chunk_by(|one, next| one.source == next.source);
+    for (files, SourceInfo { name, val_tokens, .. }) in of_sources.zip(&manifest.sources) {
+        let amount = counted(*val_tokens, if dtype.is_some() { "token" } else { "byte" });
+        add("", format!("{name}: {amount} in {}", first_to_last(files)));
     }
     for source in &manifest.sources {
         let SourceInfo { name, tokens, share, epochs, .. } = source;
@@ -235,14 +243,18 @@ fn describe_split(info: &SplitInfo, is_tokenized: bool) -> String {
     let files: Vec<_> =
         info.files.iter().filter(|file| file.tokens.is_some() || !is_tokenized).collect();
     let bytes = DecimalBytes(files.iter().map(|file| file.bytes).fold(0, u64::saturating_add));
-    let files = match &files[..] {
-        [first, .., last] => format!("{} to {}", first.path, last.path),
-        files => files.iter().map(|file| file.path.as_str()).collect(),
-    };
+    let files = first_to_last(&files);
     let tokens =
         if is_tokenized { format!(", {}", counted(info.tokens, "token")) } else { String::new() };
     let rows = info.rows.map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
     format!("{}{rows}{tokens} in {files} ({bytes})", counted(info.documents, "document"))
+}
+
+fn first_to_last(files: &[&FileInfo]) -> String {
+    match files {
+        [first, .., last] => format!("{} to {}", first.path, last.path),
+        files => files.iter().map(|file| file.path.as_str()).collect(),
+    }
 }
 
 pub(super) fn table(rows: &[(impl AsRef<str>, String)]) -> String {

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use crate::base::terminal;
 use crate::base::words::shell_word;
-use crate::job::Trainer;
 use crate::job::manifest::{SplitInfo, TokenizerInfo};
+use crate::job::{Source, Trainer};
 use crate::{Manifest, Split};
 
 struct Lines<'a> {
@@ -76,13 +76,39 @@ impl Lines<'_> {
         files.map(|file| file.path.as_str()).collect()
     }
 
+    /// The sources that have validation of their own, as paths name them.
+    fn val_sources(&self) -> Vec<String> {
+        let settings = &self.manifest.settings;
+        let sources = settings.sources.iter().filter(|_| settings.val_per_source);
+        sources.map(Source::word_in_paths).collect()
+    }
+
+    /// The folders of validation, in a format that has one for each split.
+    fn val_folders(&self) -> Vec<String> {
+        match self.manifest.settings.val_per_source {
+            true => self.val_sources().iter().map(|source| format!("val_{source}")).collect(),
+            false => vec!["val".into(); self.has_val.into()],
+        }
+    }
+
     fn with_datasets(&self, call: &str, comment: &str) -> Vec<String> {
-        let val = if self.has_val { r#", eval_dataset=data["validation"]"# } else { "" };
-        vec![
-            format!(r#"data = load_dataset("parquet", data_dir={})"#, self.quoted("data")),
-            format!("# {comment}"),
-            format!(r#"trainer = {call}, train_dataset=data["train"]{val})"#),
-        ]
+        let mut lines =
+            vec![format!(r#"data = load_dataset("parquet", data_dir={})"#, self.quoted("data"))];
+        let val = if self.manifest.settings.val_per_source {
+            let (start, names) = (self.quoted("data/validation_"), self.val_sources());
+            lines.extend([
+                format!(r#"val = {{name: load_dataset("parquet", data_files={start} + name + "-*", split="train")"#),
+                format!("       for name in {}}}", serde_json::json!(names)),
+            ]);
+            ", eval_dataset=val"
+        } else if self.has_val {
+            r#", eval_dataset=data["validation"]"#
+        } else {
+            ""
+        };
+        lines.push(format!("# {comment}"));
+        lines.push(format!(r#"trainer = {call}, train_dataset=data["train"]{val})"#));
+        lines
     }
 
     fn trl(&self) -> Vec<String> {
@@ -98,7 +124,8 @@ impl Lines<'_> {
 
     fn axolotl(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (key, split) in [("datasets", "train"), ("test_datasets", "validation")]
+        let val = if self.manifest.settings.val_per_source { "validation_*" } else { "validation" };
+        for (key, split) in [("datasets", "train"), ("test_datasets", val)]
             .iter()
             .take(1 + usize::from(self.has_val))
         {
@@ -125,7 +152,13 @@ impl Lines<'_> {
                 format!("$(for index in {start}_*.idx; do echo \"${{index%.idx}}\"; done)")
             }
         };
-        let val = if self.has_val {
+        let val_files = self.data_files(Split::Val);
+        let val = if val_files.len() == self.val_sources().len() && val_files.len() > 1 {
+            // It reports a loss for each prefix, by its place in the list.
+            let prefixes = val_files.iter().map(|file| self.word(file.trim_end_matches(".bin")));
+            let prefixes = Vec::from_iter(prefixes).join(" ");
+            format!("--valid-data-path {prefixes} --multiple-validation-sets")
+        } else if self.has_val {
             format!("--valid-data-path {}", prefixes(Split::Val))
         } else {
             "--eval-iters 0".into()
@@ -145,7 +178,7 @@ impl Lines<'_> {
             "# With a bos_token_id, as in TokenizerConfig.gpt2(), it would find no end of a document.".into(),
             format!("tokenizer = TokenizerConfig(vocab_size={vocab_size}, eos_token_id={eos}, pad_token_id={pad})"),
         ];
-        for split in self.manifest.splits.keys() {
+        for split in ["train".into()].into_iter().chain(self.val_folders()) {
             let files = self.quoted(&format!("{split}/*.npy"));
             lines.push(format!("{split} = NumpyFSLDatasetConfig.glob({files}, tokenizer=tokenizer, sequence_length={context},"));
             let masks =
@@ -179,9 +212,10 @@ impl Lines<'_> {
     }
 
     fn litgpt(&self) -> Vec<String> {
-        let data = match self.has_val {
-            true => format!("{} --data.split_names '[train,val]'", self.word("")),
-            false => self.word("train"),
+        let val_folders = self.val_folders();
+        let data = match val_folders.first() {
+            Some(val) => format!("{} --data.split_names '[train,{val}]'", self.word("")),
+            None => self.word("train"),
         };
         let mut lines = vec![format!(
             "--data LitData --data.data_path {data} --train.max_seq_length {}",
@@ -190,21 +224,32 @@ impl Lines<'_> {
         lines.extend(
             (!self.has_val).then(|| "# With no --val, it validates on the training data.".into()),
         );
+        if let [_, second, ..] = &val_folders[..] {
+            lines.push(format!(
+                "# It validates on one folder; name another, such as {second}, for that source."
+            ));
+        }
         lines
     }
 
     fn llm_foundry(&self, tokenizer: &TokenizerInfo) -> Vec<String> {
         let (folder, context) = (self.quoted(""), &self.context);
         let mut lines = vec![format!("max_seq_len: {context}")];
-        for &split in self.manifest.splits.keys() {
-            let (key, is_train) =
-                if split == Split::Train { ("train", true) } else { ("eval", false) };
-            let eos =
-                |id| format!(", eos_token_id: {id}, override_eos_token_id_mismatch_error: true");
+        let eos = |id| format!(", eos_token_id: {id}, override_eos_token_id_mismatch_error: true");
+        let mut add_loader = |start: String, split: &str| {
+            let is_train = split == "train";
             lines.extend([
-                format!("{key}_loader: {{name: text, drop_last: {is_train}, num_workers: 8, dataset: {{local: {folder}, split: {split},"),
+                format!("{start}name: text, drop_last: {is_train}, num_workers: 8, dataset: {{local: {folder}, split: {split},"),
                 format!("  max_seq_len: {context}, shuffle: {is_train}{}}}}}", tokenizer.eos.map(eos).unwrap_or_default()),
             ]);
+        };
+        add_loader("train_loader: {".into(), "train");
+        if self.manifest.settings.val_per_source {
+            let val_folders = self.val_folders();
+            val_folders.iter().for_each(|split| add_loader(format!("- {{label: {split}, "), split));
+            lines.insert(lines.len() - 2 * val_folders.len(), "eval_loader:".into());
+        } else if self.has_val {
+            add_loader("eval_loader: {".into(), "val");
         }
         lines.push(
             "model: {attn_config: {attn_uses_sequence_id: true}}  # only MPT keeps documents apart"

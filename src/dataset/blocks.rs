@@ -19,7 +19,7 @@ const BLOCKS_AT_ONCE: usize = 16;
 
 /// How much of a split is read.
 #[derive(Clone, Copy)]
-pub(crate) enum Extent {
+pub(crate) enum Coverage {
     Whole,
     /// One block in every `stride`, and of a very long document only its beginning.
     Sample {
@@ -61,11 +61,11 @@ impl Block {
 }
 
 impl Dataset {
-    /// Calls `work` with each block that `extent` takes in, and then `visit` with its result.
+    /// Calls `work` with each block that `coverage` takes in, and then `visit` with its result.
     pub(crate) fn each_block<T: Send>(
         &self,
         split: Split,
-        extent: Extent,
+        coverage: Coverage,
         interrupt: &Interrupt,
         work: impl Fn(&Block) -> Result<T> + Sync,
         mut visit: impl FnMut(T) -> Result<()>,
@@ -73,9 +73,9 @@ impl Dataset {
         let is_array = self.split(split)?.token_files().next().map(|file| self.is_array(file));
         let is_local_array = is_array.transpose()? == Some(true) && !super::is_url(&self.root);
         let size = or_tiny(if is_local_array { ARRAY_BLOCK_TOKENS } else { BLOCK_TOKENS }, 300);
-        let (stride, most_tokens) = match extent {
-            Extent::Whole => (1, u64::MAX),
-            Extent::Sample { stride } => (stride, MAX_SAMPLED_BLOCK_TOKENS),
+        let (stride, most_tokens) = match coverage {
+            Coverage::Whole => (1, u64::MAX),
+            Coverage::Sample { stride } => (stride, MAX_SAMPLED_BLOCK_TOKENS),
         };
         let (mut entries, mut next_number) = (self.entries(split)?.peekable(), 0);
         let next_block = || {

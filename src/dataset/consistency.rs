@@ -103,11 +103,25 @@ impl Dataset {
         let (sources, units) = (&self.manifest.sources, self.units(split)?);
         let (mut of_sources, mut padding) = (vec![0; sources.len()], units);
         let (mut end, mut first_gap) = (0, None);
+        let mut files = self.split(split)?.token_files().filter(|file| file.source.is_some());
+        let (mut file, mut file_end) = (None, 0);
         for entry in self.entries(split)? {
             let (place, entry) = interrupt.check().and(entry)?;
             padding -= place.end - place.start;
             first_gap = first_gap.or((end < place.start).then_some(end));
             end = place.end;
+            while file_end < place.end
+                && let Some(next) = files.next()
+            {
+                (file, file_end) = (Some(next), file_end + next.tokens.unwrap_or(0));
+            }
+            if let Some(FileInfo { path, source: Some(name), .. }) =
+                file.filter(|_| !place.is_empty())
+            {
+                self.require(self.manifest.source_name(entry.origin) == Some(name), || {
+                    format!("{path} has documents that are not of source {name}")
+                })?;
+            }
             if let Some(source) = self.manifest.source_of(entry.origin) {
                 of_sources[source] += place.end - place.start;
             }

@@ -76,14 +76,16 @@ impl Dataset {
         let Kind::Text(format) = self.manifest.format.kind() else {
             return self.decode(&self.ids(split, place)?);
         };
-        let mut record = number;
+        let (mut record, mut bytes) = (number, place);
         for file in &self.split(split)?.files {
             if let Some(later) = file.records.and_then(|records| record.checked_sub(records)) {
                 record = later;
+                bytes =
+                    bytes.start.saturating_sub(file.bytes)..bytes.end.saturating_sub(file.bytes);
                 continue;
             }
             let path = self.root.join(&file.path);
-            let text = format.read(&path, record, place).reading(&path)?;
+            let text = format.read(&path, record, bytes).reading(&path)?;
             return text.ok_or_else(|| Error::damaged(&path, format!("has no document {record}")));
         }
         Err(Error::damaged(&self.root, format!("has no file with document {number}")))

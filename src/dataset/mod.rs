@@ -77,15 +77,19 @@ struct Foreign {
 impl Dataset {
     /// Opens the dataset in `folder`, which may be a bucket's URL, such as `s3://bucket/data`.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let root = folder.as_ref().to_owned();
+        let hint = "give the folder that tokmill build wrote to; if that was stopped, run it again";
+        Self::open_or(folder.as_ref(), hint)
+    }
+
+    /// `hint` says what to do if no dataset is there.
+    pub(crate) fn open_or(folder: &Path, hint: &str) -> Result<Self> {
+        let root = folder.to_owned();
         let Some(manifest) = crate::job::files::read_manifest(&root)? else {
             let message = match (root.is_dir() || is_url(&root), root.exists()) {
                 (true, _) => "has no manifest.json, so it holds no finished dataset",
                 (false, true) => "is a file",
                 (false, false) => "no such folder",
             };
-            let hint =
-                "give the folder that tokmill build wrote to; if that was stopped, run it again";
             return Err(Error::Dataset { path: root, message: message.into(), hint: hint.into() });
         };
         let damaged = |message: String| Err(Error::damaged(&root.join(MANIFEST_PATH), message));
@@ -143,6 +147,7 @@ impl Dataset {
         let tokenizer = match copy.map(|file| self.root.join(&file.path)) {
             None if self.is_foreign() || Tokenizer::is_built_in(name) => {
                 Tokenizer::load_with(name, pattern.as_deref(), Default::default())?
+                    .with_special_tokens(&self.manifest.settings.special_token)?
             }
             None => return Err(self.damaged(MANIFEST_PATH, "lists no tokenizer file")),
             Some(path) => {

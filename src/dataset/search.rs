@@ -3,7 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::Dataset;
-use super::blocks::{Block, BlockDocument, Extent};
+use super::blocks::{Block, BlockDocument, Coverage};
 use super::spelling::SpellingTable;
 use crate::base::progress::Interrupt;
 use crate::{Result, Split};
@@ -51,7 +51,7 @@ impl Dataset {
         let search = Search { dataset: self, text: Finder::new(text), spelled };
         splits.iter().try_for_each(|&split| {
             let work = |block: &Block| search.in_block(split, block);
-            self.each_block(split, Extent::Whole, interrupt, work, &mut visit)
+            self.each_block(split, Coverage::Whole, interrupt, work, &mut visit)
         })
     }
 }

@@ -27,11 +27,7 @@ impl<'a> Arrays<'a> {
         let (setup, mut settings) = (Setup::new(config, progress), config.settings.clone());
         settings.fit_rows(false)?;
         check(&settings, config.feeds.len())?;
-        let tokenizer = Tokenizer::load_with(
-            &settings.tokenizer,
-            settings.pattern.as_deref(),
-            Default::default(),
-        )?;
+        let tokenizer = Tokenizer::for_settings(&settings.tokenizer, &settings)?;
         let pad = settings.pad.as_ref().map(|pad| tokenizer.named_id("--pad", pad)).transpose()?;
         let info = tokenizer.info_with_frame(&[], &[], pad.or(tokenizer.declared_pad()));
         Target::new(&settings, &info)?;
@@ -89,6 +85,11 @@ fn check(settings: &Settings, feeds: usize) -> Result<()> {
     let Settings { inputs, val_input, tokenizer, format, .. } = settings;
     let (message, hint) = if inputs.len() + val_input.len() > feeds {
         ("arrays and datasets cannot be converted together", "convert the arrays first")
+    } else if settings.retokenize.is_some() {
+        (
+            "arrays cannot be retokenized as they come",
+            "convert them first, and retokenize that dataset",
+        )
     } else if tokenizer.is_empty() {
         (
             "the arrays do not tell how large their vocabulary is",

@@ -7,16 +7,22 @@ use serde::Serialize;
 use super::collector::Collector;
 use super::inherit::{Framing, check_framings, common_tokenizer, inherited};
 use super::load::TokenizedInput;
+use super::retokenize::{NewTokenizer, Retokenizer};
 use super::schedule::{self, Work};
+use super::self_check::SelfCheck;
 use super::source::with_first_origins;
+use super::tokenize::Encoders;
 use super::{Identity, Listing, Remarks, SegmentSource, Setup, Vocabulary};
 use crate::base::progress::{Phase, Progress};
 use crate::dataset::Unrecorded;
 use crate::io::stored::Stored;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, Dedup, InputGroup, Outline, Settings, SplitBy, TrainOn};
+use crate::job::{Config, Dedup, InputGroup, Outline, Settings, SpecialText, SplitBy, TrainOn};
 use crate::output::format::Target;
 use crate::{Dataset, Error, Result, Split, Tokenizer};
+
+/// About the bytes of text for each token. It only sizes the encoder's cache.
+const USUAL_TOKEN_BYTES: u64 = 4;
 
 pub(crate) struct Convert<'a> {
     setup: Setup<'a>,
@@ -25,7 +31,10 @@ pub(crate) struct Convert<'a> {
     inputs: Vec<DatasetSplit>,
     /// The tokenizer that the user has named, for inputs that have no manifest.
     given: Option<Tokenizer>,
+    /// That of the inputs.
     info: TokenizerInfo,
+    /// For `--retokenize`.
+    new: Option<NewTokenizer>,
 }
 
 /// A split of the dataset with this number, and the split that it becomes.
@@ -41,15 +50,16 @@ impl<'a> Convert<'a> {
     pub fn new(config: &'a Config, progress: &'a Progress) -> Result<Self> {
         let (asked, mut setup) = (&config.settings, Setup::new(config, progress));
         asked.check_for_convert()?;
-        let given = (!asked.tokenizer.is_empty())
-            .then(|| {
-                Tokenizer::for_dataset(
-                    &asked.tokenizer,
-                    asked.pattern.as_deref(),
-                    asked.inputs[0].as_ref(),
-                )
-            })
-            .transpose()?;
+        let load_given = || {
+            // With `--retokenize`, these describe the new tokenizer.
+            let (pattern, special) = match asked.retokenize {
+                Some(_) => (None, &[][..]),
+                None => (asked.pattern.as_deref(), &asked.special_token[..]),
+            };
+            Tokenizer::for_dataset(&asked.tokenizer, pattern, asked.inputs[0].as_ref())?
+                .with_special_tokens(special)
+        };
+        let given = (!asked.tokenizer.is_empty()).then(load_given).transpose()?;
         let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
         // Files with no manifest are read whole here, in the memory that is left by then.
         let mut budget_left = || setup.divide_memory();
@@ -61,13 +71,22 @@ impl<'a> Convert<'a> {
 
         let mut info = common_tokenizer(&all, given.as_ref(), progress)?;
         let tokenizer = given.as_ref().map_or_else(|| all[0].tokenizer(), Ok)?;
-        if let Some(pad) = &asked.pad {
+        let asked = &mut asked.clone();
+        if asked.retokenize.is_some()
+            && all.iter().all(|input| input.manifest().settings.special_text == SpecialText::Token)
+        {
+            asked.special_text = SpecialText::Token;
+        }
+        let load_new = |name| NewTokenizer::load(name, asked, &datasets, tokenizer, progress);
+        let new = asked.retokenize.as_deref().map(load_new).transpose()?;
+        if let Some(pad) = asked.pad.as_ref().filter(|_| new.is_none()) {
             info.pad = Some(tokenizer.named_id("--pad", pad)?);
         }
+        let written_info = new.as_ref().map_or(&info, |new| &new.info);
         if all.iter().any(|input| input.manifest().masks_prompts()) {
             asked.check_mask_is_read(&asked.reading)?;
         }
-        let (mut settings, keeps_rows) = inherited(asked, &all, &info)?;
+        let (mut settings, keeps_rows) = inherited(asked, &all, written_info)?;
         if all.iter().any(|input| !input.manifest().conversations.is_empty()) {
             settings.keep_conversations_whole()?;
         }
@@ -83,7 +102,7 @@ impl<'a> Convert<'a> {
                 "use --split-by document, or pass --dedup exact",
             ));
         }
-        check_framings(datasets.iter().map(Framing::of), &settings)?;
+        check_framings(datasets.iter().map(Framing::of).filter(|_| new.is_none()), &settings)?;
         settings.check()?;
 
         let has_parts =
@@ -92,6 +111,13 @@ impl<'a> Convert<'a> {
         if let Some(input) = datasets.iter().find(has_parts).filter(|_| moves_parts) {
             progress.notice(format!(
                 "{} has documents that were cut; a part with no EOS runs into whatever now follows it",
+                input.name()
+            ));
+        }
+        if let Some(input) = datasets.iter().find(|input| input.manifest().settings.val_per_source)
+        {
+            progress.notice(format!(
+                "{} has validation for each source, which convert joins; build from its recipe to keep it apart",
                 input.name()
             ));
         }
@@ -118,11 +144,12 @@ impl<'a> Convert<'a> {
         });
         let mut inputs = Vec::from_iter(inputs);
         inputs.sort_by_key(|input| input.becomes);
-        Target::new(&settings, &info)?;
+        Target::new(&settings, written_info)?;
         setup.outline = outline(&settings, &datasets, &inputs, keeps_rows);
-        Ok(Self { setup: Setup { settings, ..setup }, datasets, inputs, given, info })
+        Ok(Self { setup: Setup { settings, ..setup }, datasets, inputs, given, info, new })
     }
 
+    /// That of the inputs.
     fn tokenizer(&self) -> &Tokenizer {
         let own =
             || self.datasets[0].tokenizer().expect("it was loaded when the inputs were opened");
@@ -142,8 +169,33 @@ impl<'a> Convert<'a> {
         })
     }
 
+    /// About how many tokens are written for each that is read.
+    pub fn growth(&self) -> Result<f64> {
+        self.new.as_ref().map_or(Ok(1.0), |new| new.growth(&self.datasets[0], self.tokenizer()))
+    }
+
     /// Gives `collector` the segments that it wants, with no look at the files' checksums.
-    pub fn load(&self, collector: &Collector) -> Result<()> {
+    pub fn load(&self, collector: &Collector) -> Result<Remarks> {
+        let Some(new) = &self.new else {
+            return self.load_with(None, collector).map(|()| Remarks::default());
+        };
+        let Setup { budget, progress, .. } = &self.setup;
+        let check = SelfCheck::new(&new.tokenizer, 1, budget, progress, None);
+        let text_bytes = self.tokens().saturating_mul(USUAL_TOKEN_BYTES);
+        let encoders = Encoders::new(Some(text_bytes), budget, check);
+        let retokenizer = Retokenizer::new(new, self.tokenizer(), encoders);
+        let loaded = self.load_with(Some(&retokenizer), collector);
+        // After a failed self-check any segment may have wrong ids, so none is kept.
+        let checked =
+            retokenizer.encoders.finish().inspect_err(|_| collector.log.folder.spoil())?;
+        loaded.map(|()| Remarks {
+            checked_samples: checked.count,
+            slow_engine_reason: new.tokenizer.engine.slow_reason().map(Into::into),
+            ..Remarks::default()
+        })
+    }
+
+    fn load_with(&self, retokenizer: Option<&Retokenizer>, collector: &Collector) -> Result<()> {
         let first_origins =
             Vec::from_iter(with_first_origins(&self.datasets).map(|(_, offset)| offset));
         let mut inputs = Vec::new();
@@ -158,6 +210,7 @@ impl<'a> Convert<'a> {
                     split,
                     tokenizer,
                     benchmarks: None,
+                    retokenizer,
                     first_origin,
                     padding_owed,
                     keeps_mask,
@@ -195,18 +248,19 @@ fn outline(
         groups.push(InputGroup::new(Split::Val, first_val..inputs.len()));
     }
     let text_bytes = datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
+    let keeps_ids = settings.retokenize.is_none();
     let mut outline = Outline {
         has_val: settings.has_val() || groups.len() > 1,
         groups,
         may_leak: datasets.len() > 1,
         keeps_rows,
-        has_bare_ids: datasets.iter().any(Dataset::has_bare_ids),
+        has_bare_ids: keeps_ids && datasets.iter().any(Dataset::has_bare_ids),
         earlier: Default::default(),
         rewritings: Vec::new(),
         classifiers: Default::default(),
         benchmarks: Vec::new(),
         has_code_points: false,
-        recorded_text_bytes: Some(text_bytes.fold(0, u64::saturating_add)),
+        recorded_text_bytes: keeps_ids.then(|| text_bytes.fold(0, u64::saturating_add)),
     };
     let rewritings =
         Vec::from_iter(datasets.iter().flat_map(|one| one.manifest().all_rewritings()));
@@ -224,7 +278,10 @@ impl SegmentSource for Convert<'_> {
     }
 
     fn vocabulary(&self) -> Option<Vocabulary<'_>> {
-        Some(Vocabulary { tokenizer: self.tokenizer(), info: &self.info })
+        Some(match &self.new {
+            Some(NewTokenizer { tokenizer, info, .. }) => Vocabulary { tokenizer, info },
+            None => Vocabulary { tokenizer: self.tokenizer(), info: &self.info },
+        })
     }
 
     fn identity(&self) -> Identity<'_> {
@@ -233,6 +290,9 @@ impl SegmentSource for Convert<'_> {
         let used = self.vocabulary().filter(|_| self.setup.settings.format.is_tokenized());
         let mut identity = Identity::new(&self.setup.settings, used, revisions);
         identity.has_conversations = manifests().any(|manifest| !manifest.conversations.is_empty());
+        if self.new.is_some() {
+            identity.add_shared(&self.info.fingerprint);
+        }
         for path in self.paths() {
             // A file that is missing is named once it is read.
             identity
@@ -265,7 +325,7 @@ impl SegmentSource for Convert<'_> {
         }
         let id_bytes = self.tokenizer().engine.width().bytes() as u64;
         self.setup.progress.begin(Phase::Loading, Some(self.tokens().saturating_mul(id_bytes)));
-        self.load(collector).map(|()| Remarks::default())
+        self.load(collector)
     }
 }
 
@@ -286,6 +346,6 @@ fn bare_files_that_are_edited_after_their_survey_stop_the_run() {
     let log =
         crate::work::Log::temporary(&folder.path().join("log"), convert.unit(), &job).unwrap();
     let collector = Collector::new(&log, &job, &|_, _| ()).unwrap();
-    let failure = convert.load(&collector).unwrap_err();
+    let failure = convert.load(&collector).err().unwrap();
     assert!(failure.to_string().contains("changed while it was being read"));
 }

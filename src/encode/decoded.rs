@@ -36,11 +36,14 @@ impl DecodedHasher {
         hash::halves(of_text.unwrap_or_else(|| checksum_of_ids(width, ids)).value())
     }
 
+    pub fn is_special(&self, id: u32) -> bool {
+        self.special_ids.binary_search(&id).is_ok()
+    }
+
     /// Leaves out the special tokens at either end, since programs differ in how they frame and pad
     /// a document.
     pub fn unframed<'i>(&self, width: Width, ids: &'i [u8]) -> &'i [u8] {
-        let is_text =
-            |id: &[u8]| width.ids(id).all(|id| self.special_ids.binary_search(&id).is_err());
+        let is_text = |id: &[u8]| width.ids(id).all(|id| !self.is_special(id));
         let each_id = || ids.chunks_exact(width.bytes());
         let start = each_id().position(is_text).unwrap_or(0);
         let end = each_id().rposition(is_text).map_or(0, |last| last + 1);

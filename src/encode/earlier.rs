@@ -1,18 +1,21 @@
 //! Opens the datasets of `--after`, and checks that their hashes can be compared with a build's.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 
 use crate::base::hash::Checksum;
-use crate::base::url::{scheme, without_credentials};
+use crate::base::url::without_credentials;
 use crate::base::words::quoted;
 use crate::dataset::check_size;
-use crate::io::paths::shown;
+use crate::io::paths::{absolute, shown};
 use crate::job::manifest::EarlierInfo;
 use crate::job::{Earlier, IndexFile, Outline, Rewriting};
 use crate::work::index::{self, FILE_ENTRIES};
 use crate::{Dataset, Error, Result, Tokenizer};
+
+const NO_DATASET_HINT: &str = "give --after a finished dataset; for another program's token files, make one with tokmill convert";
+const PROBE: &str = " Two  Spaces,\n\ta café and a ﬁn: 水e\u{301} ";
 
 /// What a build's hashes are of.
 pub(super) struct Hashing<'a> {
@@ -25,7 +28,7 @@ pub(super) struct Hashing<'a> {
 pub(super) fn open(names: &[String], hashing: &Hashing) -> Result<Earlier> {
     let mut datasets = Vec::new();
     for typed in names {
-        let dataset = Dataset::open(typed).map_err(with_hint)?;
+        let dataset = Dataset::open_or(typed.as_ref(), NO_DATASET_HINT)?;
         add(&mut datasets, without_credentials(typed), dataset);
     }
     let mut next = 0;
@@ -49,13 +52,16 @@ pub(super) fn open(names: &[String], hashing: &Hashing) -> Result<Earlier> {
     Ok(earlier)
 }
 
-/// Notes what a later `--after` must know of a job's tokenized `inputs`: the datasets that they were
-/// built after, and any settings that changed their texts. `rewritings` are those of the whole job.
+/// Notes what a later `--after` cannot tell from a job's settings: its chat templates, the datasets that
+/// its tokenized `inputs` were built after, and any settings that changed their texts. `rewritings` are those of the whole job.
 pub(super) fn inherit<'a>(
     outline: &mut Outline,
     inputs: impl Iterator<Item = &'a Dataset>,
     rewritings: &[Rewriting],
 ) {
+    if rewritings.iter().any(Rewriting::has_template) {
+        outline.rewritings = rewritings.into();
+    }
     for manifest in inputs.map(Dataset::manifest) {
         let known = &mut outline.earlier.datasets;
         for info in &manifest.after {
@@ -67,18 +73,6 @@ pub(super) fn inherit<'a>(
             outline.rewritings = rewritings.into();
         }
     }
-}
-
-fn with_hint(mut error: Error) -> Error {
-    if let Error::Dataset { message, hint, .. } = &mut error
-        && message.contains("no manifest")
-    {
-        *hint =
-            "give --after a finished dataset; for another program's token files, make one with \
-                 tokmill convert"
-                .into();
-    }
-    error
 }
 
 fn add(datasets: &mut Vec<(EarlierInfo, Dataset)>, path: String, dataset: Dataset) {
@@ -107,10 +101,7 @@ fn find(wanted: &EarlierInfo, later: &Dataset) -> Result<Dataset> {
 
 fn index_files(dataset: &Dataset) -> Result<Vec<IndexFile>> {
     let (manifest, root, mut files) = (dataset.manifest(), dataset.root(), Vec::new());
-    let absolute: PathBuf = match scheme(&root.to_string_lossy()) {
-        Some(_) => root.into(),
-        None => std::path::absolute(root).unwrap_or(root.into()),
-    };
+    let absolute = absolute(root)?;
     for (&split, info) in &manifest.splits {
         for first in (0..info.documents).step_by(FILE_ENTRIES as usize) {
             let name = index::path(split, first);
@@ -134,7 +125,7 @@ fn check_comparable(dataset: &Dataset, hashing: &Hashing) -> Result<()> {
         .zip(hashing.decoder)
         .is_some_and(|(one, other)| one.fingerprint() == other.fingerprint());
     if let Some(lossy) =
-        decoder.into_iter().chain(hashing.decoder).find(|one| !gives_text_back(one))
+        decoder.into_iter().chain(hashing.decoder).find(|one| !one.gives_back(PROBE))
         && !is_same_decoder
     {
         let problem =
@@ -167,9 +158,4 @@ fn check_comparable(dataset: &Dataset, hashing: &Hashing) -> Result<()> {
         problem,
         "use the same setting; new inputs with other settings can be a further source of a recipe",
     )
-}
-
-fn gives_text_back(tokenizer: &Tokenizer) -> bool {
-    const PROBE: &str = " Two  Spaces,\n\ta café and a ﬁn: 水e\u{301} ";
-    tokenizer.encode(PROBE).and_then(|ids| tokenizer.decode(&ids)).is_ok_and(|text| text == PROBE)
 }

@@ -2,7 +2,7 @@
 
 use crate::base::progress::Progress;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Dedup, FrameToken, Pack, Settings, SplitBy, TrainOn};
+use crate::job::{Dedup, Pack, Settings, SplitBy, TrainOn};
 use crate::{Dataset, Error, Result, Tokenizer};
 
 /// The settings, with the rows, masks and tokenizer that the inputs have where none are asked for;
@@ -27,7 +27,6 @@ pub(crate) fn inherited(
         pattern: tokenizer.pattern.clone(),
         ..asked.clone()
     };
-    (settings.bos, settings.eos) = (FrameToken::Auto, FrameToken::Auto);
     let has_same_rows = old_rows.is_some()
         && settings.format.is_tokenized()
         && (asked.seq_len.is_none() || asked.seq_len == old_rows);
@@ -49,6 +48,7 @@ pub(crate) fn inherited(
     }
     let keeps_rows = has_same_rows
         && !moves_documents
+        && asked.retokenize.is_none()
         && asked.dedup == Dedup::None
         && (asked.pack.is_none() || are_all(asked.pack));
     Ok((settings, keeps_rows))

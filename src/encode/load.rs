@@ -1,7 +1,6 @@
 //! Turns a split of a tokenized dataset back into segments.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use tokmill_encode::Width;
 
@@ -9,8 +8,10 @@ use super::Job;
 use super::collector::Collector;
 use super::decoded::DecodedHasher;
 use super::decoded_text::{DECODING_BYTES, TextComparer, is_conversation};
+use super::retokenize::{OldDocument, Retokenizer};
 use crate::base::failpoint::or_tiny;
 use crate::base::ranges::ranges;
+use crate::dataset::dropped::Namer;
 use crate::filter::{Reason, Rejection};
 use crate::input::DOCUMENT;
 use crate::io::memory::Claim;
@@ -34,6 +35,7 @@ pub(super) struct TokenizedInput<'a> {
     pub split: Split,
     pub tokenizer: &'a Tokenizer,
     pub benchmarks: Option<&'a Benchmarks>,
+    pub retokenizer: Option<&'a Retokenizer<'a>>,
     /// Where the dataset's origins begin among those that are copied with them.
     pub first_origin: u64,
     /// The padding that the last row of the input before it lacks.
@@ -115,10 +117,11 @@ impl TokenizedInput<'_> {
             width,
             unit: collector.log.unit,
             frame,
+            encoding_claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
             hasher: (job.outline.has_bare_ids && !dataset.manifest().has_bare_ids)
                 .then(|| DecodedHasher::new(tokenizer)),
             comparer: TextComparer::new(tokenizer, job.settings, self.benchmarks),
-            last_origin: None,
+            namer: Namer::new(dataset),
             has_told_of_copies: false,
             claim: job.budget.claim(&dataset.name().into(), DOCUMENT),
             entries: Box::new(
@@ -153,7 +156,8 @@ impl TokenizedInput<'_> {
         } else if !loader.has_ended_part() {
             return Ok(());
         }
-        loader.close()?;
+        let is_end_of_split = loader.is_last_part;
+        loader.close(is_end_of_split)?;
         collector.add(&extent.part(*loader.segments, true), loader.segment);
         Ok(())
     }
@@ -169,10 +173,11 @@ struct Loader<'a> {
     /// If the hashes in the dataset's index are not of the kind that the job compares.
     hasher: Option<DecodedHasher>,
     comparer: TextComparer<'a>,
-    /// The origin of the last document that was dropped, and its name.
-    last_origin: Option<(u64, Arc<str>)>,
+    namer: Namer<'a>,
     has_told_of_copies: bool,
     claim: Claim,
+    /// The memory for the new ids of `--retokenize`.
+    encoding_claim: Claim,
     entries: Box<dyn Iterator<Item = Result<(Range<u64>, Entry)>> + 'a>,
     /// The last part reads on past its entries, so that the ends of the files are checked.
     is_last_part: bool,
@@ -214,7 +219,11 @@ impl Loader<'_> {
                 .map(|bound| bound.saturating_sub(self.position).min(ids.len() as u64) as usize);
             // The ids, and then the units or the text that they become.
             let copies = if self.unit.width.is_some() { 3 } else { 12 };
-            let decoding_bytes = if self.comparer.is_needed() { DECODING_BYTES } else { 0 };
+            let decoding_bytes = if self.comparer.is_needed() || self.source.retokenizer.is_some() {
+                DECODING_BYTES
+            } else {
+                0
+            };
             let token_bytes = copies * self.width.bytes() as u64 + decoding_bytes;
             let bytes = |tokens: u64| tokens.saturating_mul(token_bytes);
             let held = (self.ids.len() / self.width.bytes()) as u64;
@@ -244,15 +253,22 @@ impl Loader<'_> {
         if offset > 0 && !keeps_rows && self.open.as_ref().is_some_and(goes_on) {
             return Ok(());
         }
-        self.close()?;
+        self.close(false)?;
         let padding_before = padding_before.saturating_add(std::mem::take(&mut self.padding_owed));
-        let padding_before = if keeps_rows { padding_before } else { 0 };
+        let padding_before = match self.job.settings.seq_len.filter(|_| keeps_rows) {
+            // A source's last chunk may end with whole rows of padding.
+            Some(row) if self.source.dataset.manifest().settings.val_per_source => {
+                padding_before % row as u32
+            }
+            Some(_) => padding_before,
+            None => 0,
+        };
         self.open =
             Some(Record { hash, origin, line, offset, padding_before, ..Record::default() });
         Ok(())
     }
 
-    fn close(&mut self) -> Result<()> {
+    fn close(&mut self, is_last: bool) -> Result<()> {
         let Some(mut record) = self.open.take() else {
             return Ok(());
         };
@@ -265,7 +281,7 @@ impl Loader<'_> {
         if passed.is_some() && !record.is_trimmed {
             self.drop_record(&record, Reason::LongerThanRow.into(), String::new())?;
         } else {
-            self.add(record)?;
+            self.add(record, is_last)?;
         }
         for held in [&mut self.ids, &mut self.mask] {
             held.clear();
@@ -285,13 +301,8 @@ impl Loader<'_> {
         rejection: Rejection,
         excerpt: String,
     ) -> Result<()> {
-        let origin = record.origin - self.source.first_origin;
-        let name = match self.last_origin.take() {
-            Some((last, name)) if last == origin => name,
-            _ => self.source.dataset.origin(origin)?.into(),
-        };
+        let name = self.namer.origin(record.origin - self.source.first_origin)?;
         self.segment.drop_record(rejection, (&name, record.line), excerpt);
-        self.last_origin = Some((origin, name));
         Ok(())
     }
 
@@ -308,8 +319,8 @@ impl Loader<'_> {
         true
     }
 
-    /// Counts the document's frame. For an untokenized format, also decodes it.
-    fn add(&mut self, mut record: Record) -> Result<()> {
+    /// Counts the document's frame. For an untokenized format or another tokenizer, also decodes it.
+    fn add(&mut self, mut record: Record, is_last: bool) -> Result<()> {
         let (whole, [before, after]) = (&self.ids[..], &self.frame);
         let text = whole.strip_prefix(&before[..]).filter(|_| record.offset == 0).unwrap_or(whole);
         let text = text.strip_suffix(&after[..]).unwrap_or(text);
@@ -338,11 +349,22 @@ impl Loader<'_> {
             return self.drop_record(&record, rejection, excerpt);
         }
         let (start, payload) = (self.segment.payload.len(), &mut self.segment.payload);
-        match self.job.settings.format.kind() {
-            Kind::Tokens(_) => {
+        match (self.job.settings.format.kind(), self.source.retokenizer) {
+            (_, Some(retokenizer)) => {
+                let (input, origin) =
+                    (self.source.dataset, record.origin - self.source.first_origin);
+                let document = OldDocument { input, ids: text, origin, is_last };
+                retokenizer.encode(&document, &mut record, &mut self.encoding_claim, payload)?;
+                if self.unit.has_mask {
+                    let ids = payload.split_off(start);
+                    self.unit.extend(&ids, None, payload);
+                }
+                self.encoding_claim.set(0)?;
+            }
+            (Kind::Tokens(_), None) => {
                 self.unit.extend(whole, self.source.keeps_mask.then_some(&self.mask), payload)
             }
-            Kind::Text(format) => {
+            (Kind::Text(format), None) => {
                 let text = self.tokenizer.decode(&Vec::from_iter(self.width.ids(text)))?;
                 record.has_line_breaks_replaced = format.append(&text, payload);
                 (record.text_bytes, record.offset) = (text.len() as u64, 0);

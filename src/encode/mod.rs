@@ -20,6 +20,7 @@ mod inherit;
 mod load;
 mod mask;
 pub(crate) mod recheck;
+mod retokenize;
 mod schedule;
 pub(crate) mod segments;
 mod self_check;

@@ -9,7 +9,7 @@ use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::base::words::sized;
 use crate::io::remote::hub;
 use crate::io::stored;
-use crate::job::{Config, Settings};
+use crate::job::Config;
 use crate::overlap::BenchmarkFile;
 use crate::{Error, Result, Tokenizer};
 
@@ -35,8 +35,7 @@ pub(super) struct ByName<'a> {
 
 impl Supplier for ByName<'_> {
     fn tokenizer(&self) -> Result<Tokenizer> {
-        let Settings { tokenizer, pattern, special_text, .. } = &self.config.settings;
-        Tokenizer::load_with(tokenizer, pattern.as_deref(), *special_text)
+        Tokenizer::for_settings(&self.config.settings.tokenizer, &self.config.settings)
     }
 
     fn classifier(&self, name: &str) -> Result<Vec<u8>> {

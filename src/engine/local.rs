@@ -120,7 +120,8 @@ fn write(
     origins: &Origins,
 ) -> Result<Written> {
     let (layouts, unit, progress) = (&arranged.layouts, log.log.unit, writer.job.progress);
-    let (shards, scratch) = (writer.shards(layouts)?, &log.log.scratch(progress));
+    let shards = writer.shards(layouts, &arranged.overview.numbering)?;
+    let scratch = &log.log.scratch(progress);
     let count = shards.each_ref().map(Vec::len);
     writer.check_count(count, scratch.budget_bytes)?;
     if let Some(folder) = writer.folder.filter(|_| log.log.folder.is_kept()) {

@@ -15,6 +15,9 @@ const MAX_SEQ_LEN: u64 = 1 << 24;
 /// Lengths within a document are 32 bits wide.
 const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
 
+/// The most that a name of the user's adds to that of a file.
+pub(super) const MAX_NAME_BYTES: usize = 100;
+
 const USUAL_SIMILARITY: f64 = 0.8;
 
 fn require(holds: bool, message: &str, hint: &str) -> Result<()> {
@@ -109,9 +112,9 @@ impl Settings {
             "leave out --bos and --eos, and any preset that sets them",
         )?;
         require(
-            !self.has_char_tokenizer() || self.pattern.is_none(),
-            "--pattern is for tiktoken's rank files, and char is none",
-            "leave it out",
+            !self.has_char_tokenizer() || (self.pattern.is_none() && self.special_token.is_empty()),
+            "--pattern and --special-token are for tiktoken's rank files, and char is none",
+            "leave them out",
         )?;
         self.check_comparisons()?;
         self.check_rows()?;
@@ -125,7 +128,8 @@ impl Settings {
             "--template-arg is for a chat template, but none is used",
             "pass --chat too",
         )?;
-        self.check_sources()
+        self.check_sources()?;
+        self.check_val_per_source()
     }
 
     fn check_comparisons(&self) -> Result<()> {
@@ -241,19 +245,29 @@ impl Settings {
         )?;
         let Reading { loss_mask, train_on, .. } = self.reading;
         let reading = Reading { loss_mask, train_on, ..Reading::default() };
-        let frame = [&self.bos, &self.eos];
+        require(
+            self.retokenize.is_some() || [&self.bos, &self.eos] == [&FrameToken::Auto; 2],
+            "convert keeps the BOS and EOS that each document has",
+            "leave out --bos and --eos, or pass --retokenize too",
+        )?;
+        require(
+            self.retokenize.is_some()
+                || !self.tokenizer.is_empty()
+                || (self.pattern.is_none() && self.special_token.is_empty()),
+            "--pattern and --special-token describe a rank file, but none is named",
+            "name it with -t or --retokenize",
+        )?;
         require(
             self.reading == reading
                 && self.cleaning == Cleaning::default()
                 && self.decontaminate.is_empty()
-                && self.after.is_empty()
-                && frame == [&FrameToken::Auto; 2],
-            "convert does not read, clean or frame text",
+                && self.after.is_empty(),
+            "convert does not read or clean text",
             "leave those settings as they are, or build from the text",
         )?;
         require(
-            self.sources.is_empty(),
-            "convert does not mix sources",
+            self.sources.is_empty() && !self.val_per_source,
+            "convert does not mix sources, or keep them apart",
             "use build, whose sources can be tokenized datasets",
         )
     }
@@ -276,7 +290,8 @@ impl Settings {
         (own.dedup, own.total_tokens, own.split_by, own.shuffle, own.seed) = Default::default();
         (own.trainer, own.context, own.seq_len, own.pack, own.long_chats) = Default::default();
         (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
-        (own.val, own.similarity, own.after) = (Val::Fraction(0.0), None, Vec::new());
+        (own.val_per_source, own.similarity, own.after) = Default::default();
+        own.val = Val::Fraction(0.0);
         for source in &mut own.sources {
             (source.inputs, source.reading.on_error, source.weight, source.epochs) =
                 Default::default();
@@ -319,7 +334,9 @@ impl Settings {
 
 fn is_portable_name(name: &str) -> bool {
     let is_portable = |c: char| c.is_alphanumeric() || "._-".contains(c);
-    (1..=100).contains(&name.len()) && name.chars().all(is_portable) && !name.starts_with('.')
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.chars().all(is_portable)
+        && !name.starts_with('.')
 }
 
 impl Reading {

@@ -46,7 +46,7 @@ pub struct Manifest {
     /// The datasets of `--after`, and those that they or its tokenized inputs were built after.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<EarlierInfo>,
-    /// How its texts were made, if it has tokenized inputs whose settings changed their texts.
+    /// How its texts were made, if it has a chat template, or tokenized inputs whose settings changed their texts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) rewritings: Vec<super::Rewriting>,
     /// What was found of each file of `--decontaminate`.
@@ -257,6 +257,9 @@ pub struct FileInfo {
     /// The rows or documents that it holds, in a format whose files end between those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records: Option<u64>,
+    /// For a data file of `--val-per-source`, the name of its source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// Its XXH3-128 checksum, as `xxhsum -H2` prints it.
     pub xxh128: String,
 }

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 
 use super::{Cleaning, InputFormat, LongChats, Reading, Settings};
 use crate::Manifest;
+use crate::base::hash::Checksum;
 use crate::base::url::without_credentials;
+
+/// Stands among the flags for what a chat template's file holds. An older dataset may not have it.
+const TEMPLATE_CHECKSUM: &str = "the checksum of the chat template";
 
 /// How the records of one source were made into texts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +40,18 @@ impl Rewriting {
         }
     }
 
+    /// `identity` changes when the chat template does, which it may under the same name.
+    pub fn with_template(mut self, identity: Option<&str>) -> Self {
+        let checksum = identity.map(|identity| json!(Checksum::of(identity.as_bytes()).hex()));
+        self.settings.extend(checksum.map(|checksum| (TEMPLATE_CHECKSUM.into(), checksum)));
+        self
+    }
+
+    /// Whether it has more than follows from a manifest's settings.
+    pub fn has_template(&self) -> bool {
+        self.settings.contains_key(TEMPLATE_CHECKSUM)
+    }
+
     /// Whether both seem to be of one corpus, by their names or their inputs.
     pub fn is_related_to(&self, other: &Self) -> bool {
         let is_within = |one: &String, another: &String| {
@@ -51,7 +67,9 @@ impl Rewriting {
 
     /// A flag that has another value in `other`.
     pub fn difference<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
-        let mut flags = self.settings.keys().chain(other.settings.keys());
+        let knows_both = self.has_template() && other.has_template();
+        let flags = self.settings.keys().chain(other.settings.keys());
+        let mut flags = flags.filter(|&flag| knows_both || flag != TEMPLATE_CHECKSUM);
         flags.find(|&flag| self.settings.get(flag) != other.settings.get(flag)).map(String::as_str)
     }
 }

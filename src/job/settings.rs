@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cleaning, Dedup, Dtype, Format, LongChats, Pack, Reading, Shuffle, Source, SpecialText,
-    SplitBy, Tail, Trainer,
+    SpecialToken, SplitBy, Tail, Trainer,
 };
 use crate::base::options::options;
 #[cfg(feature = "cli")]
@@ -56,7 +56,7 @@ options! {
         pub after: Vec<String> => [Mixing, "DATASET"],
         /// A built-in name, a tokenizer's file or folder, or a hub id [default: gpt2]
         ///
-        /// gpt2, cl100k_base and o200k_base are built in, and char has a token for each character of the input. A file is a
+        /// gpt2, cl100k_base, o200k_base and o200k_harmony are built in, and char has a token for each character of the input. A file is a
         /// tokenizer.json, a tiktoken rank file, a SentencePiece model, a tekken.json, a vocab.txt, or a
         /// vocab.json beside its merges.txt. A hub id such as EleutherAI/pythia-70m may end in @REVISION.
         pub tokenizer: String = "gpt2".into() => [Tokenizing, "NAME", short('t')],
@@ -64,6 +64,15 @@ options! {
         ///
         /// A regular expression, or one of gpt2, cl100k, o200k, llama3, qwen and tekken.
         pub pattern: Option<String> => [Tokenizing, "REGEX"],
+        /// A special token of a rank file, as TEXT or TEXT=ID; repeatable
+        ///
+        /// With no id it gets the one after the last token's, and the first gets the one after the ranks.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub special_token: Vec<SpecialToken> => [Tokenizing, "TEXT[=ID]"],
+        /// For `convert`: the tokenizer that each document is encoded with anew. `pattern`,
+        /// `special_token`, `bos` and `eos` are then for this one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub retokenize: Option<String>,
         /// What goes before each document: auto, none, declared, or a token's text [default: auto]
         ///
         /// auto adds what the model's makers put there.
@@ -81,6 +90,9 @@ options! {
         pub val: Val = Val::Fraction(0.0) => [Splitting, "AMOUNT"],
         /// A corpus's own validation input, in place of --val; repeatable
         pub val_input: Vec<String> => [Splitting, "INPUT"],
+        /// Give each source of a mix validation files of its own, named for it
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub val_per_source: bool => [Splitting],
         /// How --val is chosen [default: document]
         ///
         /// document goes by a hash of each text, so copies stay together, the seed has no part, and a

@@ -1,5 +1,8 @@
 //! A part of a mix.
 
+use std::collections::HashMap;
+
+use super::check::MAX_NAME_BYTES;
 use serde::{Deserialize, Serialize};
 
 use super::{Cleaning, Pack, Reading, Settings, SplitBy, Tail, Trainer};
@@ -43,6 +46,11 @@ impl Source {
             *message = format!("source {}: {message}", quoted(&self.name));
         }
         error
+    }
+
+    /// The name as it stands in paths. `datasets` allows no other characters in the name of a split.
+    pub(crate) fn word_in_paths(&self) -> String {
+        self.name.replace(|character: char| !character.is_alphanumeric(), "_")
     }
 
     fn check(&self, settings: &Settings) -> Result<()> {
@@ -137,6 +145,46 @@ impl Settings {
         if self.pack == Some(Pack::Concat) || self.split_by == SplitBy::Tail {
             let message = "--pack concat and --split-by tail would cut conversations apart";
             return Err(Error::usage(message, "leave them out; rows are then packed by best-fit"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_val_per_source(&self) -> Result<()> {
+        let (message, hint) = if !self.val_per_source {
+            return Ok(());
+        } else if self.sources.is_empty() {
+            ("--val-per-source is for a mix, but there are no sources", "name them in a --recipe")
+        } else if !self.val_input.is_empty() {
+            ("--val-input is of no source, so --val-per-source has no file for it", "use --val")
+        } else if self.split_by == SplitBy::Sequence {
+            ("--split-by sequence holds out rows, which have several sources", "split by document")
+        } else if self.trainer == Some(Trainer::Nanochat) {
+            (
+                "nanochat validates on one file, and would train on those of the other sources",
+                "leave out --val-per-source",
+            )
+        } else {
+            return self.check_names_for_paths();
+        };
+        Err(Error::usage(message, hint))
+    }
+
+    fn check_names_for_paths(&self) -> Result<()> {
+        // Some file systems take no heed of letter case.
+        let mut names = HashMap::new();
+        for source in &self.sources {
+            let word = source.word_in_paths().to_lowercase();
+            let problem = if word.contains("train") {
+                "loaders would take a validation file with \"train\" in its name for training"
+                    .into()
+            } else if word.len() > MAX_NAME_BYTES {
+                format!("a name of over {MAX_NAME_BYTES} bytes does not fit in a file's name")
+            } else if let Some(other) = names.insert(word, &source.name) {
+                format!("its validation files would be named as those of {}", quoted(other))
+            } else {
+                continue;
+            };
+            return Err(source.locate(Error::usage(problem, "give the source another name")));
         }
         Ok(())
     }

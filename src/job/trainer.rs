@@ -173,6 +173,10 @@ impl Settings {
                     .into(),
                 "give --val a share, such as 0.01",
             ),
+            _ if self.val_per_source && !has_val => (
+                "--val-per-source divides the validation split, but there is none".into(),
+                "give --val a share, such as 0.01",
+            ),
             Some(trainer)
                 if self.separates_conversations()
                     && inputs.any(Manifest::has_unseparated_conversations) =>

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use super::folder::{self, Folder};
 use super::format::{Cut, Files, Kind, Place, Records, Run, Shard, Stream, Target};
+use crate::arrange::numbering::Numbering;
+use crate::arrange::per_source::{self, Section};
 use crate::base::parallel;
 use crate::base::progress::Phase;
 use crate::base::words::{counted, grouped};
@@ -28,6 +30,21 @@ const MAX_SHARDS: usize = 100_000;
 
 /// For each split, the files of each shard. A shard's data file is its first.
 pub(crate) type ShardFiles = [Vec<Vec<FileInfo>>; 2];
+
+/// A shard that is yet to be written.
+pub(crate) struct PlannedShard {
+    run: Run,
+    /// For `--val-per-source`.
+    in_source: Option<PlaceInSource>,
+}
+
+/// Which shard of which source's validation, and how many that has.
+#[derive(Clone, Copy)]
+struct PlaceInSource {
+    source: usize,
+    number: usize,
+    count: usize,
+}
 
 /// Writes the data files of a job.
 #[derive(Clone, Copy)]
@@ -62,11 +79,21 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The path of the first data file of each split.
+    /// The path of the first data file of each split, or of each source's validation.
     pub fn first_paths(self) -> Vec<String> {
-        let val_count = self.job.outline.has_val.into();
-        let first = |&split| Place { split, number: 0, count: 1, val_count };
-        Split::ALL[..1 + val_count].iter().filter_map(|split| self.path(first(split))).collect()
+        let settings = self.job.settings;
+        let val_sources = match settings.val_per_source {
+            true => Vec::from_iter(settings.sources.iter().map(Some)),
+            false => vec![None; self.job.outline.has_val.into()],
+        };
+        let val_count = val_sources.len();
+        let first = |split, source| Place { split, source, number: 0, count: 1, val_count };
+        let val = val_sources.into_iter().map(|source| first(Split::Val, source));
+        [first(Split::Train, None)]
+            .into_iter()
+            .chain(val)
+            .filter_map(|place| self.path(place))
+            .collect()
     }
 
     /// The unit for padding, as it would stand in the log.
@@ -84,14 +111,39 @@ impl<'a> Writer<'a> {
     }
 
     /// The shards of each split that begin in these layouts. It stops once they are too many.
-    pub fn shards(self, layouts: &[JoinedLayout; 2]) -> Result<[Vec<Run>; 2]> {
-        let [train, val] = Split::ALL.map(|split| {
-            let records =
-                Records { layout: &layouts[split as usize], seq_len: self.job.settings.seq_len };
-            let (cut, size) = self.sharding(split);
-            records.shards(cut, size).take(MAX_SHARDS + 1).collect::<Result<_>>()
-        });
+    pub fn shards(
+        self,
+        layouts: &[JoinedLayout; 2],
+        numbering: &Numbering,
+    ) -> Result<[Vec<PlannedShard>; 2]> {
+        let [train, val] =
+            Split::ALL.map(|split| self.shards_of(split, &layouts[split as usize], numbering));
         Ok([train?, val?])
+    }
+
+    fn shards_of(
+        self,
+        split: Split,
+        layout: &JoinedLayout,
+        numbering: &Numbering,
+    ) -> Result<Vec<PlannedShard>> {
+        let records = Records { layout, seq_len: self.job.settings.seq_len };
+        let (cut, size) = self.sharding(split);
+        if split == Split::Train || !self.job.settings.val_per_source {
+            let runs = records.shards(cut, size).take(MAX_SHARDS + 1);
+            return runs.map(|run| Ok(PlannedShard { run: run?, in_source: None })).collect();
+        }
+        let mut all = Vec::new();
+        for Section { source, items, tokens } in per_source::sections(layout, numbering)? {
+            let runs = records.shards_of(tokens.clone(), items, tokens.start, cut, size);
+            let runs = runs.take(MAX_SHARDS + 1 - all.len()).collect::<Result<Vec<_>>>()?;
+            let count = runs.len();
+            all.extend(runs.into_iter().enumerate().map(|(number, run)| PlannedShard {
+                run,
+                in_source: Some(PlaceInSource { source, number, count }),
+            }));
+        }
+        Ok(all)
     }
 
     /// Refuses a job whose splits have so many shards, if that is too many.
@@ -111,7 +163,7 @@ impl<'a> Writer<'a> {
         self,
         tokens: &Tokens,
         origins: &Origins,
-        shards: [Vec<Run>; 2],
+        shards: [Vec<PlannedShard>; 2],
         first: [usize; 2],
         count: [usize; 2],
     ) -> Result<ShardFiles> {
@@ -121,7 +173,9 @@ impl<'a> Writer<'a> {
             .begin(Phase::Writing, Some(placement.units() * placement.unit.bytes() as u64));
         let ids_of_codes = self.alphabet.filter(|_| self.target.is_some()).map(ids_of_codes);
         let mut written = ShardFiles::default();
-        for (split, runs) in shards.into_iter().enumerate() {
+        for (split, planned) in shards.into_iter().enumerate() {
+            let (runs, in_sources): (Vec<_>, Vec<_>) =
+                planned.into_iter().map(|shard| (shard.run, shard.in_source)).unzip();
             let stream = Stream {
                 tokens,
                 split,
@@ -138,15 +192,22 @@ impl<'a> Writer<'a> {
                 if group.len() > 1 {
                     tokens.prefetch(split, span.clone())?;
                 }
-                let numbered = group.iter().zip(first[split] + written[split].len()..);
-                written[split].extend(parallel::map(numbered, |(shard, number)| {
-                    let place = Place {
+                let numbered = group.iter().zip(written[split].len()..);
+                written[split].extend(parallel::map(numbered, |(shard, at)| {
+                    let mut place = Place {
                         split: Split::ALL[split],
-                        number,
+                        source: None,
+                        number: first[split] + at,
                         count: count[split],
                         val_count: count[1],
                     };
-                    self.write_shard(shard, place)
+                    if let Some(PlaceInSource { source, number, count }) = in_sources[at] {
+                        let source = Some(&self.job.settings.sources[source]);
+                        place = Place { source, number, count, ..place };
+                    }
+                    let mut files = self.write_shard(shard, place)?;
+                    files[0].source = place.source.map(|source| source.name.clone());
+                    Ok::<_, Error>(files)
                 })?);
                 tokens.release(split, span.end)?;
             }
@@ -159,7 +220,11 @@ impl<'a> Writer<'a> {
         let path = self.path(place).expect("tokens have a target");
         if let Kind::Text(format) = self.job.settings.format.kind() {
             let mut files = Files::new(self.folder, None);
-            return format.write(shard, &path, &mut files).map(|()| files.into_list());
+            format.write(shard, &path, &mut files)?;
+            let mut files = files.into_list();
+            // A reader finds a document's file by these counts, where a split has several.
+            files[0].records = files[0].records.or(place.source.map(|_| shard.record_count()));
+            return Ok(files);
         }
         let target = self.target.expect("tokens have a target");
         let format = target.format();
@@ -175,11 +240,13 @@ impl<'a> Writer<'a> {
     /// Gives the format's warning, if it has one, about shards of these sizes.
     pub fn warn(self, splits: &[Vec<Vec<FileInfo>>]) {
         let Some(target) = self.target else { return };
-        let sizes = |shards: &Vec<Vec<FileInfo>>| {
+        let sizes = |shards: &[Vec<FileInfo>]| {
             Vec::from_iter(shards.iter().filter_map(|files| files[0].tokens))
         };
-        let warnings =
-            splits.iter().filter_map(|shards| target.format().warning(&target, &sizes(shards)));
+        let warnings = splits
+            .iter()
+            .flat_map(|shards| by_source(shards))
+            .filter_map(|shards| target.format().warning(&target, &sizes(shards)));
         if let Some(warning) = warnings.min() {
             self.job.progress.notice(warning);
         }
@@ -189,8 +256,10 @@ impl<'a> Writer<'a> {
     pub fn close_split(self, size: Size, shards: Vec<Vec<FileInfo>>) -> Result<SplitInfo> {
         let mut list = Files::new(self.folder, None);
         if let Some(target) = self.target {
-            let data_files = Vec::from_iter(shards.iter().map(|files| &files[0]));
-            target.format().write_list(&target, &data_files, &mut list)?;
+            for shards in by_source(&shards) {
+                let data_files = Vec::from_iter(shards.iter().map(|files| &files[0]));
+                target.format().write_list(&target, &data_files, &mut list)?;
+            }
         }
         Ok(SplitInfo {
             documents: size.parts,
@@ -227,6 +296,11 @@ impl<'a> Writer<'a> {
         }
         Ok(files)
     }
+}
+
+/// The shards of a split that a loader reads together: all, or those of each source.
+fn by_source(shards: &[Vec<FileInfo>]) -> impl Iterator<Item = &[Vec<FileInfo>]> {
+    shards.chunk_by(|one, next| one[0].source == next[0].source)
 }
 
 /// How many of these shards are written side by side. Each holds a file open and pieces in memory.

@@ -6,8 +6,8 @@ use serde_json::Value;
 use tokmill_encode::{AddedToken, BUILT_IN, Source};
 
 use super::chat::CHAT_FILES;
-use super::numbers;
 use super::older::{MERGES_FILE, OlderFiles, VOCAB_JSON, VOCAB_TXT};
+use super::{HeldTokenizer, numbers};
 use crate::base::url::{scheme, without_credentials};
 use crate::io::remote::hub;
 use crate::io::stored::read_if_present;
@@ -65,6 +65,9 @@ impl Files {
         } else if name.eq_ignore_ascii_case(CHAR_NAME) {
             let hint = "give the .tokmill/tokenizer.json of a dataset that was built with it";
             Err(Error::tokenizer(name, "has no characters until a text is read", hint))
+        } else if let Some(held) = HeldTokenizer::find(name) {
+            let source = source_of(held.file.clone(), pattern);
+            source.map(Self::of).ok_or_else(|| Error::tokenizer(name, "is empty", "give it tokens"))
         } else if name.starts_with(numbers::PREFIX) {
             numbers::source(name).map(Self::of)
         } else if path.is_dir() {

@@ -173,6 +173,9 @@ impl Tokenizer {
         let special: Vec<_> =
             self.engine.special_tokens().iter().map(|text| quoted(text)).collect();
         match special.len() {
+            0 if matches!(self.engine.source(), Source::Ranks { .. }) => format!(
+                "add its maker's special tokens, as in --special-token '<|endoftext|>'; or give {flag} the text of a token, or none"
+            ),
             0 => format!("give {flag} the text of a token, or none"),
             _ => format!("give {flag} none, or a token such as {}", some_of(&special, 6)),
         }

@@ -5,10 +5,12 @@ mod characters;
 mod chat;
 mod files;
 mod frame;
+mod held;
 mod numbers;
 mod older;
 mod saved;
 mod separator;
+mod special;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -19,10 +21,11 @@ use crate::base::hash::Checksum;
 use crate::base::progress::Progress;
 use crate::job::files::TOKENIZER_PATHS;
 use crate::job::manifest::{TokenInfo, TokenizerInfo};
-use crate::job::{Settings, SpecialText};
+use crate::job::{Settings, SpecialText, SpecialToken};
 use crate::{Error, Result};
 pub(crate) use characters::META_PATH;
 use files::{Configuration, DeclaredToken, Files};
+pub use held::HeldTokenizer;
 pub(crate) use numbers::PREFIX as IDS_PREFIX;
 pub(crate) use saved::SavedTokenizer;
 
@@ -40,6 +43,8 @@ const CACHE_BYTES: usize = 4 << 20;
 pub struct Tokenizer {
     pub(crate) name: String,
     pub(crate) engine: tokmill_encode::Tokenizer,
+    /// Those of `--special-token`, which loading it by its name does not give.
+    pub(crate) given_special: Vec<SpecialToken>,
     revision: Option<String>,
     declared: Declared,
     config: Configuration,
@@ -61,8 +66,8 @@ pub(crate) struct Vocabulary<'a> {
 }
 
 impl Tokenizer {
-    /// Loads `gpt2`, `cl100k_base` or `o200k_base`, which are built in; a tokenizer's file or its
-    /// folder; or a Hugging Face Hub id, with an optional `@REVISION`.
+    /// Loads `gpt2`, `cl100k_base`, `o200k_base` or `o200k_harmony`, which are built in; a tokenizer's
+    /// file or its folder; or a Hugging Face Hub id, with an optional `@REVISION`.
     pub fn load(name: &str) -> Result<Self> {
         Self::load_with(name, None, SpecialText::Text)
     }
@@ -83,6 +88,12 @@ impl Tokenizer {
             return Err(Error::usage(message, "leave it out"));
         }
         Self::from_files(name, files, special_text)?.with_declared_tokens()
+    }
+
+    /// Loads the tokenizer of this name with all that `settings` say of it.
+    pub(crate) fn for_settings(name: &str, settings: &Settings) -> Result<Self> {
+        Self::load_with(name, settings.pattern.as_deref(), settings.special_text)?
+            .with_special_tokens(&settings.special_token)
     }
 
     pub(crate) fn is_built_in(name: &str) -> bool {
@@ -143,7 +154,8 @@ impl Tokenizer {
             pad: token("pad_token", own.pad),
         };
         let (name, idle_encoders) = (name.into(), Mutex::default());
-        Ok(Self { name, engine, revision, declared, config, folder, idle_encoders })
+        let given_special = Vec::new();
+        Ok(Self { name, engine, given_special, revision, declared, config, folder, idle_encoders })
     }
 
     /// This tokenizer, running on the reference implementation's code.
@@ -203,6 +215,11 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         let hint = "decode ids with the tokenizer that made them";
         self.engine.decode(ids).map_err(|error| Error::tokenizer(&self.name, error, hint))
+    }
+
+    /// Whether the ids of `text` decode to that very text.
+    pub(crate) fn gives_back(&self, text: &str) -> bool {
+        self.encode(text).and_then(|ids| self.decode(&ids)).is_ok_and(|decoded| decoded == text)
     }
 
     /// A hash of every token and its id.

@@ -175,6 +175,7 @@ fn any_settings_and_any_count_of_tasks_give_the_bytes_of_one_process() {
             "--recipe mix.toml",
             "--recipe mix.toml",
             "--recipe all.toml",
+            "--recipe mix.toml --val-per-source",
         ],
         &[
             "",
@@ -222,6 +223,21 @@ fn a_mix_with_dedup_and_a_count_held_out_is_the_same_through_relays() {
         17,
         false
     ));
+}
+
+#[test]
+fn validation_for_each_source_is_the_same_on_any_count_of_tasks() {
+    let sandbox = corpus();
+    write_mix(&sandbox);
+    for (flags, tasks) in [
+        ("-f llmc --shard-tokens 300", 2),
+        ("-f mds --shard-tokens 300 --seq-len 64 --pack best-fit --shuffle both", 7),
+        ("-f litpkds --shard-tokens 640 --seq-len 64 --tail pad", 3),
+        ("-f parquet --shard-tokens 300 --shuffle none", 5),
+    ] {
+        let arguments = format!("--recipe mix.toml --val 0.2 --val-per-source {flags}");
+        assert!(agree(&sandbox, &arguments, tasks, true), "{flags}");
+    }
 }
 
 #[test]

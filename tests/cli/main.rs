@@ -40,6 +40,7 @@ mod quality;
 mod recipes;
 mod report;
 mod resume;
+mod retokenize;
 mod rows;
 mod s3_server;
 mod search;
@@ -52,6 +53,7 @@ mod tables;
 mod tokenizers;
 mod trainers;
 mod untokenized;
+mod val_per_source;
 mod web;
 #[path = "../support/writers.rs"]
 mod writers;

@@ -167,3 +167,22 @@ fn a_dataset_is_out_of_date_once_the_earlier_one_has_changed() {
     sandbox.run("build in.jsonl -o old --max-documents 2 --overwrite");
     sandbox.fails(job, 1, &["older than a change"]);
 }
+
+#[test]
+fn a_chat_template_that_was_edited_under_its_name_cannot_be_compared() {
+    let sandbox = Sandbox::new();
+    let talk = |reply| serde_json::json!({"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": reply}]});
+    sandbox.write("in.jsonl", format!("{}\n{}", talk("One"), talk("Two")));
+    let template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}";
+    sandbox.write("chat.jinja", template);
+    let job = "in.jsonl --chat-template chat.jinja --train-on all";
+    sandbox.run(&format!("build {job} -o first --max-documents 1"));
+    sandbox.build(&format!("{job} --after first"));
+    assert_eq!(sandbox.manifest()["documents"]["dropped"]["used_before"], 1);
+    sandbox.write("chat.jinja", template.replace(": ", " says: "));
+    sandbox.build_fails(
+        &format!("{job} --after first"),
+        2,
+        &["the checksum of the chat template was"],
+    );
+}

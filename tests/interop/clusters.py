@@ -36,6 +36,7 @@ weight = 0.4
 JOBS = {
     "shuffled-and-split": "corpus --val 0.01 --shard-tokens 3M",
     "mix-with-dedup": "--recipe mix.toml",
+    "val-per-source": "--recipe mix.toml --val-per-source -f mds --seq-len 512",
     "curated": "corpus --dedup near --similarity 0.5 --decontaminate test.jsonl --max-words 590 "
     "--shard-tokens 3M",
     "second-phase": "corpus --after first --val 100K --shard-tokens 3M",

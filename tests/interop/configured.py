@@ -14,6 +14,9 @@ CONTEXT = 64
 EOS = 50256
 TRAIN, VAL = TEXTS[:300], [f"held {text}" for text in TEXTS[:100]]
 TRAIN_IDS, VAL_IDS = (joined(encoded(texts)) for texts in (TRAIN, VAL))
+HELD = {"web": VAL[:40], "old-books": VAL[40:]}
+# By the names that the sources have in paths.
+HELD_IDS = {name.replace("-", "_"): joined(encoded(texts)) for name, texts in HELD.items()}
 
 
 def configuration(result):
@@ -26,6 +29,19 @@ def build_for(preset, tokmill, folder, *flags):
     write_jsonl(folder / "in.jsonl", TRAIN)
     write_jsonl(folder / "held.jsonl", VAL)
     job = f"build in.jsonl -o out --val-input held.jsonl --shuffle none --preset {preset}"
+    return configuration(tokmill(*job.split(), "--context", CONTEXT, *flags))
+
+
+def build_mix_for(preset, tokmill, folder, *flags):
+    """The same for a mix of the two sources in `HELD`, each with validation of its own."""
+    recipe = ""
+    for name, held in HELD.items():
+        write_jsonl(folder / "in.jsonl", [f"{name} {text}" for text in TRAIN])
+        write_jsonl(folder / "held.jsonl", held)
+        tokmill("build", "in.jsonl", "-o", name, "--val-input", "held.jsonl", "--shuffle", "none")
+        recipe += f"[[source]]\nname = '{name}'\ninputs = '{name}'\n"
+    (folder / "mix.toml").write_text(recipe)
+    job = f"build --recipe mix.toml -o out --val-per-source --shuffle none --preset {preset}"
     return configuration(tokmill(*job.split(), "--context", CONTEXT, *flags))
 
 

@@ -3,7 +3,7 @@
 /// A tokenizer's one file, or its name.
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// One of [`BUILT_IN`](crate::BUILT_IN). Its first special token is `<|endoftext|>`.
+    /// One of [`BUILT_IN`](crate::BUILT_IN).
     BuiltIn(String),
     /// A tokenizer.json.
     Json(String),

@@ -27,7 +27,8 @@ impl Tokens {
                 vocabulary.set(token.id, token.content.as_bytes());
             }
         }
-        let added = added.iter().map(|token| (token.id, token.content.clone())).collect();
+        // Of two texts for one id, the first is the one that it decodes to.
+        let added = added.iter().rev().map(|token| (token.id, token.content.clone())).collect();
         Self { vocabulary, spelling, added }
     }
 

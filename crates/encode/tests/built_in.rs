@@ -16,7 +16,7 @@ struct Pair {
     reference: &'static CoreBPE,
 }
 
-static PAIRS: LazyLock<[Pair; 3]> = LazyLock::new(|| {
+static PAIRS: LazyLock<[Pair; 4]> = LazyLock::new(|| {
     BUILT_IN.map(|name| Pair {
         name,
         as_text: Tokenizer::load(Source::BuiltIn(name.into()), SpecialText::Text).unwrap(),
@@ -24,7 +24,8 @@ static PAIRS: LazyLock<[Pair; 3]> = LazyLock::new(|| {
         reference: match name {
             "gpt2" => tiktoken_rs::r50k_base_singleton(),
             "cl100k_base" => tiktoken_rs::cl100k_base_singleton(),
-            _ => tiktoken_rs::o200k_base_singleton(),
+            "o200k_base" => tiktoken_rs::o200k_base_singleton(),
+            _ => tiktoken_rs::o200k_harmony_singleton(),
         },
     })
 });
@@ -172,7 +173,10 @@ fn a_million_of_one_character_gives_tiktokens_ids() {
 
 #[test]
 fn vocabulary_sizes_and_special_tokens_are_tiktokens() {
-    assert_eq!(PAIRS.each_ref().map(|pair| pair.as_text.max_id() + 1), [50257, 100_277, 200_019]);
+    assert_eq!(
+        PAIRS.each_ref().map(|pair| pair.as_text.max_id() + 1),
+        [50257, 100_277, 200_019, 201_088]
+    );
     for pair in &*PAIRS {
         let ours = pair.as_text.special_tokens().iter().map(String::as_str);
         assert_eq!(ours.collect::<std::collections::HashSet<_>>(), pair.reference.special_tokens());

@@ -1,6 +1,7 @@
 //! What `tokmill.Tokenizer` and the datatrove step ask of a tokenizer.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyString};
@@ -11,6 +12,21 @@ use crate::items::append_text;
 
 #[pyclass(frozen, module = "tokmill._native")]
 pub struct Codec(tokmill::bindings::Codec);
+
+#[pyclass(frozen, module = "tokmill._native")]
+pub struct HeldTokenizer(Arc<tokmill::bindings::HeldTokenizer>);
+
+#[pymethods]
+impl HeldTokenizer {
+    #[new]
+    fn new(label: &str, file: &[u8]) -> Self {
+        Self(tokmill::bindings::HeldTokenizer::new(label, file.into()))
+    }
+
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+}
 
 fn mended(text: &Bound<PyString>) -> PyResult<String> {
     let mut bytes = Vec::new();
@@ -25,11 +41,20 @@ impl Codec {
         py: Python,
         name: &str,
         pattern: Option<&str>,
+        special_tokens: Vec<String>,
         special_text: &str,
         file: Option<&[u8]>,
     ) -> PyResult<Self> {
         let file = file.map(Vec::from);
-        let load = || tokmill::bindings::Codec::load(name, pattern, special_text.parse()?, file);
+        let load = || {
+            tokmill::bindings::Codec::load(
+                name,
+                pattern,
+                &special_tokens,
+                special_text.parse()?,
+                file,
+            )
+        };
         detached(py, load).map(Self)
     }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod codec;
 mod errors;
+mod gather;
 mod items;
 mod ray;
 mod record;
@@ -19,7 +20,8 @@ mod _native {
     #[pymodule_export]
     use crate::{
         calls::{open, read, write},
-        codec::Codec,
+        codec::{Codec, HeldTokenizer},
+        gather::gather,
         view::View,
     };
 

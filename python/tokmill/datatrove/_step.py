@@ -130,7 +130,7 @@ def _load(name: str) -> Codec:
     # The hub still answers to its old ids, which have no owner, such as t5-small.
     if name != "gpt2" and re.fullmatch(r"\w[\w-]*", name) and not Path(name).exists():
         name = importlib.import_module("huggingface_hub").hf_hub_download(name, "tokenizer.json")
-    return Codec(name, None, "token", None)
+    return Codec(name, None, [], "token", None)
 
 
 def _fill(tokens: Tokens, pieces: Iterable[Piece]) -> Tokens:

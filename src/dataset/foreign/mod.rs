@@ -103,6 +103,7 @@ impl Dataset {
             }
         }
         let file = |path: String| FileInfo {
+            source: None,
             path,
             bytes: 0,
             tokens: Some(0),
@@ -131,7 +132,12 @@ impl Dataset {
             conversations: Vec::new(),
             has_bare_ids: false,
             side_files: Vec::new(),
-            settings: Settings { format, tokenizer: tokenizer.name.clone(), ..Settings::default() },
+            settings: Settings {
+                format,
+                tokenizer: tokenizer.name.clone(),
+                special_token: tokenizer.given_special.clone(),
+                ..Settings::default()
+            },
             revisions: BTreeMap::new(),
         };
         let (entries, origins) = (BTreeMap::new(), Origins::new(&Scratch::of_system())?);

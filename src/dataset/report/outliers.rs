@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::dropped::beginning;
 use crate::base::progress::Interrupt;
-use crate::dataset::blocks::{Block, BlockDocument, Extent};
+use crate::dataset::blocks::{Block, BlockDocument, Coverage};
 use crate::dataset::spelling::SpellingTable;
 use crate::io::spill::{Scratch, Sorter};
 use crate::{Dataset, Document, Result, Split};
@@ -86,7 +86,7 @@ pub(super) fn find(dataset: &Dataset, interrupt: &Interrupt) -> Result<Outliers>
     let (mut all_tokens, mut all_bytes) = (0, 0);
     let work =
         |block: &Block| Ok(Vec::from_iter(block.documents().map(|one| measure(&one, &table))));
-    dataset.each_block(split, Extent::Sample { stride }, interrupt, work, |all| {
+    dataset.each_block(split, Coverage::Sample { stride }, interrupt, work, |all| {
         for Measured { number, tokens, bytes, run: (length, start, id) } in all {
             (all_tokens, all_bytes) = (all_tokens + tokens as u64, all_bytes + bytes);
             if tokens >= LEAST_TOKENS {

@@ -162,6 +162,7 @@ impl Build<'_> {
                     split: *split,
                     tokenizer: used.tokenizer,
                     benchmarks: self.benchmarks_for(*split),
+                    retokenizer: None,
                     first_origin,
                     padding_owed: 0,
                     keeps_mask: source.reading.train_on != TrainOn::All,

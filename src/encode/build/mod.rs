@@ -59,6 +59,12 @@ impl<'a> Build<'a> {
         let mut settings = asked.clone();
         settings.fit_rows(asked.keeps_all_whole())?;
         settings.check()?;
+        if asked.retokenize.is_some() {
+            return Err(Error::usage(
+                "retokenize is a setting of convert",
+                "set the tokenizer instead",
+            ));
+        }
         if asked.tokenizer.starts_with(IDS_PREFIX) && asked.sources.is_empty() {
             let message = format!(
                 "-t {} stands for ids that are made already, and cannot encode text",
@@ -155,7 +161,10 @@ impl<'a> Build<'a> {
         let (settings, used) = (&self.setup.config.settings, self.vocabulary());
         let fingerprint = used.map(|used| used.info.fingerprint.as_str());
         let of_source = |source: Option<usize>| match &self.source(source).datasets[..] {
-            [] => vec![Rewriting::of(settings, source, fingerprint)],
+            [] => {
+                let template = self.source(source).chat.as_ref().map(|chat| chat.identity());
+                vec![Rewriting::of(settings, source, fingerprint).with_template(template)]
+            }
             datasets => datasets.iter().flat_map(|one| one.manifest().all_rewritings()).collect(),
         };
         let rewritings: Vec<_> = match settings.sources.len() {

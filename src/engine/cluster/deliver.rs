@@ -11,7 +11,7 @@ use super::steps::ENCODE;
 use super::task::Task;
 use super::write::{index_key, take_layouts, with_writer};
 use crate::arrange::partition::Partition;
-use crate::arrange::report::Stretch;
+use crate::arrange::per_source;
 use crate::base::ranges::range_of;
 use crate::io::spill::{Sorter, SpillVec};
 use crate::output::format::Cut;
@@ -54,14 +54,18 @@ struct Writers {
     step: Option<u64>,
     /// Where the last record or token begins.
     last_start: u64,
+    /// The task that writes all that it holds, since that is the validation of whole sources.
+    holder: Option<usize>,
 }
 
 impl Writers {
-    fn new(whole: Stretch, (cut, shard_tokens): (Cut, u64), partition: &Partition) -> Self {
+    fn new(split: usize, (cut, shard_tokens): (Cut, u64), partition: &Partition) -> Self {
+        let whole = partition.whole[split];
+        let holder = per_source::applies(partition, split).then_some(partition.number);
         let step = partition.job.settings.seq_len.or((cut != Cut::Records).then_some(1));
         let last_start =
             step.map_or(whole.last_item_start, |step| whole.size.tokens.saturating_sub(step));
-        Self { tasks: partition.count(), shard_tokens, step, last_start }
+        Self { tasks: partition.count(), shard_tokens, step, last_start, holder }
     }
 
     /// Calls `visit` with each task that writes some of an item, and the tokens that it does.
@@ -70,6 +74,9 @@ impl Writers {
         mut tokens: Range<u64>,
         mut visit: impl FnMut(usize, Range<u64>) -> Result<()>,
     ) -> Result<()> {
+        if let Some(holder) = self.holder {
+            return visit(holder, tokens);
+        }
         let shards = self.last_start / self.shard_tokens + 1;
         let task_at = |start: u64| {
             range_of(start.min(self.last_start) / self.shard_tokens, shards.into(), self.tasks)
@@ -100,7 +107,7 @@ pub(super) fn send_items(partition: &mut Partition, task: &Task) -> Result<()> {
     })?;
     let (mut outbox, overview) = (partition.outbox()?, partition.overview);
     for (split, layout) in partition.take_splits()?.iter().enumerate() {
-        let writers = Writers::new(partition.whole[split], shardings[split], partition);
+        let writers = Writers::new(split, shardings[split], partition);
         let mut send = |receiver, kind, writer: usize, end, item| {
             outbox.push(
                 receiver,
@@ -181,7 +188,9 @@ pub(super) fn spread(
         output.keep_list(&index_key(split), &entries)?;
     }
     let layouts = take_layouts(partition)?;
-    let shards = with_writer(partition, exchange.task, None, |writer| writer.shards(&layouts))?;
+    let numbering = &partition.overview.numbering;
+    let shards =
+        with_writer(partition, exchange.task, None, |writer| writer.shards(&layouts, numbering))?;
     partition.state.splits = layouts.map(|mut joined| joined.stretches.remove(0));
     send_tokens(moves, lengths, exchange.task, scratch.budget_bytes / 4, output)?;
     Ok(shards.map(|shards| shards.len()))

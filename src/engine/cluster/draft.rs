@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use super::plan::{
     self, BENCHMARKS_KEY, GIVEN, Plan, classifier_key, json, stands_for, template_key,
 };
-use super::planner::absolute;
 use super::shared::{SharedStore, TaskOutputWriter};
 use super::shares::{self, Share};
 use crate::base::hash::Checksum;
@@ -15,7 +14,7 @@ use crate::encode::build::Build;
 use crate::encode::chat::given_template;
 use crate::encode::identity::Identity;
 use crate::engine::destination::Destination;
-use crate::io::paths::shown;
+use crate::io::paths::{absolute, shown};
 use crate::job::OnError;
 use crate::{Dataset, Result};
 

@@ -1,7 +1,6 @@
 //! Lists the inputs and fetches the tokenizer, once, and saves a plan; or finds the one that it saved.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::draft::Draft;
@@ -10,15 +9,13 @@ use super::shared::SharedStore;
 use super::shares::total_bytes;
 use super::status::SavedPlan;
 use super::steps::{FINISH, WRITE};
-use crate::base::error::IoContext;
 use crate::base::progress::Progress;
-use crate::base::url::scheme;
 use crate::encode::SegmentSource;
 use crate::encode::build::Build;
 use crate::encode::identity::differing_keys;
 use crate::engine::destination::{Destination, own_folder};
 use crate::io::disk;
-use crate::io::paths::shown;
+use crate::io::paths::{absolute, shown};
 use crate::job::Settings;
 use crate::job::files::CLUSTER_FOLDER;
 use crate::output::folder::{IN_USE, Upload};
@@ -231,12 +228,5 @@ pub(super) fn open_destination(
             progress.notice(format!("{IN_USE}; waiting for it"));
         }
         std::thread::sleep(LOCK_WAIT);
-    }
-}
-
-pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
-    match scheme(&shown(path)) {
-        Some(_) => Ok(shown(path).trim_end_matches('/').into()),
-        None => Ok(std::path::absolute(path).context("read it", path)?.components().collect()),
     }
 }

@@ -7,6 +7,7 @@ use super::exchange::{FileExchange, ORIGINS_KEY, TaskReport};
 use super::plan::{Plan, json, stands_for};
 use super::steps::ORIGINS;
 use super::task::Task;
+use crate::arrange::numbering::Numbering;
 use crate::arrange::partition::Partition;
 use crate::base::error::IoContext;
 use crate::base::hash::Checksum;
@@ -74,7 +75,7 @@ pub(super) fn write(
 
     let layouts = take_layouts(partition)?;
     with_writer(partition, task, Some(&folder), |writer| {
-        stage(writer, &layouts, exchange, report)
+        stage(writer, &layouts, &partition.overview.numbering, exchange, report)
     })?;
     let files = report.written_files();
     match upload {
@@ -89,6 +90,7 @@ pub(super) fn write(
 fn stage(
     writer: Writer,
     layouts: &[JoinedLayout; 2],
+    numbering: &Numbering,
     exchange: &FileExchange,
     report: &mut TaskReport,
 ) -> Result<()> {
@@ -114,8 +116,8 @@ fn stage(
     let work = WorkFolder::open(&task.folder.join("tokens"), "", task.progress)?;
     let tokens =
         Tokens::received(&placement, &work, |deliver| receive(exchange, &placement, deliver))?;
-    report.shards =
-        writer.write_shards(&tokens, &origins, writer.shards(layouts)?, first, count)?;
+    let shards = writer.shards(layouts, numbering)?;
+    report.shards = writer.write_shards(&tokens, &origins, shards, first, count)?;
     report.masked_tokens = tokens.masked;
     for (at, split) in Split::ALL.into_iter().enumerate() {
         let mut entries = SpillVec::new(scratch)?;

@@ -91,7 +91,7 @@ fn for_sample(settings: &Settings, vocab_size: Option<u64>) -> Result<Settings> 
         (Val::Fraction(0.0), Vec::new(), SplitBy::Document);
     sample.reading.loss_mask = settings.has_mask();
     (sample.sources, sample.total_tokens, sample.after) = Default::default();
-    (sample.dedup, sample.similarity) = Default::default();
+    (sample.dedup, sample.similarity, sample.val_per_source) = Default::default();
     sample.shuffle =
         if settings.shuffle.has_documents() { Shuffle::Documents } else { Shuffle::None };
     if settings.format.has_full_chunks() {
@@ -135,14 +135,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
         };
         let time = encoding.div_f64(job.budget.threads() as f64) + (started.elapsed() - encoding);
         if is_whole {
-            return Ok(scaled(
-                &manifest,
-                &log,
-                job.settings.dedup,
-                [1.0; 2],
-                all_of(&manifest),
-                time,
-            ));
+            return Ok(scaled(&job, &manifest, &log, [1.0; 2], all_of(&manifest), time));
         }
         let given = groups.iter().zip(&samples).filter(|(group, _)| group.split == Split::Val);
         let given_val_tokens = given.map(|(_, sample)| sample.all.units).sum();
@@ -150,7 +143,7 @@ fn of_build(config: &Config, folder: &Path, progress: &Progress) -> Result<(Need
         let tokens = written_tokens(job.settings, written, given_val_tokens);
         let scales = [all, written].map(|totals| totals.units / read.units.max(1.0));
         let amount = Amount { documents: written.documents as u64, tokens };
-        let (needs, estimate) = scaled(&manifest, &log, job.settings.dedup, scales, amount, time);
+        let (needs, estimate) = scaled(&job, &manifest, &log, scales, amount, time);
         Ok((needs, Estimate { is_exact: false, dropped: dropped_of(&samples), ..estimate }))
     })
 }
@@ -266,13 +259,13 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
     job.in_pool(|| {
         let (log, started) = (Log::temporary(folder, convert.unit(), &job)?, Instant::now());
         if convert.tokens() <= SAMPLE_TOKENS {
-            load_sample(job, job.outline, &log, |collector| convert.load(collector))?;
+            load_sample(job, job.outline, &log, |collector| convert.load(collector).map(drop))?;
             let manifest =
                 arrange_and_write(&convert, &job, &log, Encoded::default(), None)?.manifest;
             return Ok(scaled(
+                &job,
                 &manifest,
                 &log,
-                job.settings.dedup,
                 [1.0; 2],
                 all_of(&manifest),
                 started.elapsed(),
@@ -281,19 +274,21 @@ fn of_convert(config: &Config, folder: &Path, progress: &Progress) -> Result<(Ne
         let mut outline = Outline { has_val: false, ..job.outline.clone() };
         outline.groups.truncate(1);
         outline.groups[0].limit.tokens = SAMPLE_TOKENS;
-        load_sample(job, &outline, &log, |collector| convert.load(collector))?;
+        load_sample(job, &outline, &log, |collector| convert.load(collector).map(drop))?;
         let manifest = write_sample(&convert, &outline, &log)?;
         let mut read = 0;
         log.each_done(|_, amount| read += amount.tokens)?;
         let read = Some(manifest.tokens.text + manifest.tokens.frame)
             .filter(|&tokens| tokens > 0)
             .unwrap_or(read);
-        let scale = convert.tokens() as f64 / read.max(1) as f64;
+        let growth = convert.growth()?;
+        let scale = convert.tokens() as f64 * growth / read.max(1) as f64;
         let time = started.elapsed();
         let (written, given_val_tokens) = converted(&convert)?;
-        let tokens = written_tokens(job.settings, written, given_val_tokens);
+        let written = Totals { units: written.units * growth, ..written };
+        let tokens = written_tokens(job.settings, written, given_val_tokens * growth);
         let amount = Amount { documents: written.documents as u64, tokens };
-        Ok(scaled(&manifest, &log, job.settings.dedup, [scale; 2], amount, time))
+        Ok(scaled(&job, &manifest, &log, [scale; 2], amount, time))
     })
 }
 
@@ -346,9 +341,9 @@ fn all_of(manifest: &Manifest) -> Amount {
 
 /// The job reads `read` times the sample, and keeps `kept` times the sample. That comes to `written`.
 fn scaled(
+    job: &Job,
     sample: &Manifest,
     log: &Log,
-    dedup: Dedup,
     [read, kept]: [f64; 2],
     written: Amount,
     time: Duration,
@@ -367,7 +362,7 @@ fn scaled(
         output: side_bytes.chain(data_bytes).sum::<f64>().round() as u64,
         log: (log.bytes() as f64 * read) as u64,
         documents,
-        dedup,
+        dedup: job.settings.dedup,
     };
     let estimate = Estimate {
         documents,

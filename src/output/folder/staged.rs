@@ -206,8 +206,10 @@ impl<'a> StagedFile<'a> {
         self.out.flush()?;
         let Summed { file, bytes, checksum } = self.out.get_ref();
         let (path, xxh128) = (self.path.into(), checksum.hex());
-        let line =
-            (FileInfo { path, bytes: *bytes, tokens: None, records: None, xxh128 }, is_whole);
+        let line = (
+            FileInfo { path, bytes: *bytes, tokens: None, records: None, source: None, xxh128 },
+            is_whole,
+        );
         if let Some((file, (_, journal))) =
             file.as_ref().zip(self.staged.as_ref()).filter(|_| !self.is_whole)
         {

@@ -17,10 +17,10 @@ use super::shared::riegeli::{self, BLOCK_BYTES, LongChunk, records_chunk};
 use super::shared::write::each_record;
 use super::shared::{example, wire};
 use super::{Allowance, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use crate::Result;
 use crate::io::memory::Budget;
 use crate::io::stored::Stored;
 use crate::job::Dtype;
-use crate::{Result, Split};
 
 const SIGNATURE: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
 const POSTSCRIPT_MAGIC: u64 = 0x7193_0e70_4fda_e05e;
@@ -75,9 +75,9 @@ impl TokenFormat for ArrayRecord {
         &[Dtype::Int32]
     }
 
-    fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
+    fn path(&self, target: &Target, place @ Place { number, count, .. }: Place) -> String {
         let number = target.shard_tokens().map(|_| format!("-{number:05}-of-{count:05}"));
-        let split = if split == Split::Train { "train" } else { "eval" };
+        let split = place.word("eval");
         format!("{}_{split}{}", target.name(), number.unwrap_or_default())
     }
 

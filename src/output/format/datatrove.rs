@@ -63,19 +63,20 @@ impl TokenFormat for Datatrove {
 
     fn warning(&self, target: &Target, _: &[u64]) -> Option<String> {
         let name = target.tokenizer.loadable_name();
-        let is_loadable =
-            !name.ends_with(".json") && !["cl100k_base", "o200k_base", "char"].contains(&name);
+        let is_loadable = !name.ends_with(".json")
+            && !name.starts_with('<')
+            && !["cl100k_base", "o200k_base", "o200k_harmony", "char"].contains(&name);
         (!is_loadable).then(|| format!("nanotron cannot load the tokenizer {name} that the metadata names; it takes a hub id or a folder"))
     }
 
-    fn path(&self, target: &Target, Place { split, number, .. }: Place) -> String {
+    fn path(&self, target: &Target, place @ Place { number, .. }: Place) -> String {
         let name = match target.settings.shuffle {
             Shuffle::None if target.shard_tokens().is_none() => "00000_unshuffled".into(),
             Shuffle::None => format!("00000_{number:05}_unshuffled"),
             Shuffle::Documents => format!("00000_{number:05}_doc_shuffled"),
             Shuffle::Sequences | Shuffle::Both => format!("00000_{number:05}_chunk_shuffled"),
         };
-        format!("{split}/{}.ds", target.settings.prefixed(name))
+        format!("{}/{}.ds", place.word("val"), target.settings.prefixed(name))
     }
 
     fn mask_path(&self, path: &str) -> Option<String> {

@@ -20,7 +20,7 @@ struct Line<'a> {
 
 impl TextFormat for Jsonl {
     fn path(&self, settings: &Settings, place: Place) -> String {
-        format!("{}.jsonl", settings.prefixed(place.split))
+        format!("{}.jsonl", settings.prefixed(place.word("val")))
     }
 
     fn append(&self, text: &str, out: &mut Vec<u8>) -> bool {

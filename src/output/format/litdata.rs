@@ -71,7 +71,12 @@ impl TokenFormat for Litdata {
     }
 
     fn path(&self, target: &Target, place: Place) -> String {
-        format!("{}/{}-0-{}.bin", place.split, target.settings.prefixed("chunk"), place.number)
+        format!(
+            "{}/{}-0-{}.bin",
+            place.word("val"),
+            target.settings.prefixed("chunk"),
+            place.number
+        )
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {

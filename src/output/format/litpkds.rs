@@ -14,7 +14,7 @@ use super::{Cut, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, 
 use crate::base::words::counted;
 use crate::io::stored;
 use crate::job::Dtype;
-use crate::{Error, Result, Split};
+use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"LITPKDS\x01\0\0\0\0\0\0\0";
 const HEADER_BYTES: usize = 24;
@@ -66,7 +66,7 @@ impl TokenFormat for Litpkds {
     }
 
     fn path(&self, target: &Target, place: Place) -> String {
-        let split = if place.split == Split::Train { "train" } else { "validation" };
+        let split = place.word("validation");
         format!("{split}/{split}_{}_0_{:010}.bin", target.name(), place.number)
     }
 

@@ -87,7 +87,7 @@ impl TokenFormat for Llmc {
 /// Shards are numbered through both splits, validation first.
 pub(super) fn stem(target: &Target, place: Place) -> String {
     let before = if place.split == Split::Train { place.val_count } else { 0 };
-    format!("{}_{}_{:06}", target.name(), place.split, before + place.number)
+    format!("{}_{}_{:06}", target.name(), place.word("val"), before + place.number)
 }
 
 pub(super) fn short_shard_warning(shards: &[u64]) -> Option<String> {

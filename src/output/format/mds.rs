@@ -77,7 +77,12 @@ impl TokenFormat for Mds {
     }
 
     fn path(&self, target: &Target, place: Place) -> String {
-        format!("{}/{}.{:05}.mds", place.split, target.settings.prefixed("shard"), place.number)
+        format!(
+            "{}/{}.{:05}.mds",
+            place.word("val"),
+            target.settings.prefixed("shard"),
+            place.number
+        )
     }
 
     fn mask_path(&self, _: &str) -> Option<String> {

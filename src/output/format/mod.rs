@@ -59,8 +59,8 @@ pub(crate) trait TextFormat: Sync {
         files.add_array(path, &[], shard, Dtype::Uint16)
     }
 
-    /// The document that is this record of a file, and has these bytes of its split. `None` if the
-    /// file has no such document.
+    /// The document that is this record of a file, and has these bytes of it if it is not
+    /// compressed. `None` if the file has no such document.
     fn read(&self, path: &Path, record: u64, bytes: Range<u64>) -> io::Result<Option<String>>;
 }
 
@@ -277,7 +277,7 @@ impl<'a> Target<'a> {
     /// The split's name after any `--name`, and then the shard's number if there are shards.
     fn numbered_stem(&self, place: Place) -> String {
         let number = self.shard_tokens().map(|_| format!("_{:06}", place.number));
-        self.settings.prefixed(place.split) + &number.unwrap_or_default()
+        self.settings.prefixed(place.word("val")) + &number.unwrap_or_default()
     }
 
     /// The `--name`, or a default for formats whose file names cannot do without one.

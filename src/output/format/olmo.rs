@@ -64,7 +64,7 @@ impl TokenFormat for Olmo {
 
     fn path(&self, target: &Target, place: Place) -> String {
         let name = target.settings.name.as_deref().unwrap_or("part");
-        format!("{}/{name}-0-{:05}.npy", place.split, place.number)
+        format!("{}/{name}-0-{:05}.npy", place.word("val"), place.number)
     }
 
     fn write(&self, target: &Target, shard: &Shard, path: &str, files: &mut Files) -> Result<()> {

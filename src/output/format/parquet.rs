@@ -24,10 +24,10 @@ use super::shared::pages::PageClaims;
 use super::shared::read::{IdType, has_extension, invalid, number, require};
 use super::shared::row_groups::write_row_groups;
 use super::{Allowance, Files, Hint, Opened, Place, Shard, Target, TokenFormat, Usage, Visit};
+use crate::Result;
 use crate::base::guard::guarded;
 use crate::io::stored::{Ranges, Stored};
 use crate::job::{Dtype, Settings};
-use crate::{Result, Split};
 
 const ROW_GROUP_TOKENS: u64 = 1 << 20;
 /// The memory that the encoder takes for each token of a row group, and besides for each column.
@@ -48,8 +48,8 @@ const OTHER_ROWS: &str = "it has other rows than it lists";
 pub(super) struct Parquet;
 
 /// A name goes last, since `datasets` takes all before the numbers for the split.
-pub(super) fn file_name(settings: &Settings, Place { split, number, count, .. }: Place) -> String {
-    let split = if split == Split::Train { "train" } else { "validation" };
+pub(super) fn file_name(settings: &Settings, place @ Place { number, count, .. }: Place) -> String {
+    let split = place.word("validation");
     let name = settings.name.as_ref().map(|name| format!("-{name}"));
     format!("{split}-{number:05}-of-{count:05}{}.parquet", name.unwrap_or_default())
 }

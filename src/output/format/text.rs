@@ -12,7 +12,7 @@ pub(super) struct Text;
 
 impl TextFormat for Text {
     fn path(&self, settings: &Settings, place: Place) -> String {
-        format!("{}.txt", settings.prefixed(place.split))
+        format!("{}.txt", settings.prefixed(place.word("val")))
     }
 
     fn append(&self, text: &str, out: &mut Vec<u8>) -> bool {

@@ -38,8 +38,11 @@ impl TokenFormat for TfRecord {
         Some(100_000_000)
     }
 
-    fn path(&self, target: &Target, Place { split, number, count, .. }: Place) -> String {
-        format!("{}-{number:05}-of-{count:05}.tfrecord", target.settings.prefixed(split))
+    fn path(&self, target: &Target, place @ Place { number, count, .. }: Place) -> String {
+        format!(
+            "{}-{number:05}-of-{count:05}.tfrecord",
+            target.settings.prefixed(place.word("val"))
+        )
     }
 
     fn mask_path(&self, _: &str) -> Option<String> {

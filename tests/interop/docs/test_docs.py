@@ -5,6 +5,7 @@ Those for Ray and Slurm are run by their own suites.
 
 # ruff: noqa: F811
 
+import base64
 import http.server
 import json
 import os
@@ -99,6 +100,9 @@ def inputs(tmp_path_factory):
         "gsm8k/test.jsonl": json.dumps({"question": QUESTION, "answer": "12"}).encode(),
         "humaneval.jsonl": json.dumps({"prompt": QUESTION}).encode(),
         "mmlu/test.csv": f"question,answer\n{QUESTION},C\n".encode(),
+        "own.tiktoken": b"".join(
+            b"%s %d\n" % (base64.b64encode(bytes([at])), at) for at in range(256)
+        ),
         "tokenizer/tokenizer.json": reference.tokenizer_json("openai-community/gpt2").read_bytes(),
         "tokenizer/tokenizer_config.json": b'{"bos_token_id": 50256, "eos_token_id": 50256}',
     }

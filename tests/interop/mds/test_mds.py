@@ -6,7 +6,17 @@ import transformers
 import yaml
 from streaming import LocalDataset, MDSWriter, StreamingDataset
 
-from configured import CONTEXT, EOS, TRAIN_IDS, build_for, install, skip_init, stub
+from configured import (
+    CONTEXT,
+    EOS,
+    HELD_IDS,
+    TRAIN_IDS,
+    build_for,
+    build_mix_for,
+    install,
+    skip_init,
+    stub,
+)
 from tokens import TEXTS, build, converted, cut, encoded, run_usage, write_jsonl
 
 
@@ -78,3 +88,13 @@ def test_llm_foundry_gets_whole_rows_with_their_documents(tokmill, tmp_path, mon
     assert batch["input_ids"].tolist() == batch["labels"].tolist() == cut(TRAIN_IDS, CONTEXT)
     second = TRAIN_IDS.index(EOS) + 1
     assert batch["sequence_id"][0, second - 1 : second + 1].tolist() == [0, 1]
+
+
+def test_llm_foundry_has_a_loader_for_each_sources_validation(tokmill, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    loaders = yaml.safe_load(build_mix_for("llm-foundry", tokmill, tmp_path))["eval_loader"]
+    for loader, (name, ids) in zip(loaders, HELD_IDS.items(), strict=True):
+        place = {key: loader["dataset"][key] for key in ("local", "split")}
+        rows = StreamingDataset(**place, batch_size=1)
+        assert loader["label"] == f"val_{name}"
+        assert [rows[at]["tokens"].tolist() for at in range(rows.num_samples)] == cut(ids, CONTEXT)

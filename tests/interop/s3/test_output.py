@@ -43,6 +43,16 @@ def test_a_bucket_holds_and_gives_what_a_folder_does(run, store, tmp_path, name)
     assert (tmp_path / "there/train.bin").read_bytes() == (tmp_path / "here/train.bin").read_bytes()
 
 
+def test_a_second_phase_follows_one_in_a_bucket(run, store, tmp_path):
+    first = ["build", "a.jsonl", "--max-documents", 200, "--val", 0.1]
+    for earlier, output in [("s3://corpus/phase1", "there"), ("phase1", "here")]:
+        run(*first, "-o", earlier)
+        run("build", "a.jsonl", "--val", 0.1, "--after", earlier, "-o", output)
+    assert (tmp_path / "there/train.bin").read_bytes() == (tmp_path / "here/train.bin").read_bytes()
+    dropped = json.loads((tmp_path / "there/manifest.json").read_text())["documents"]["dropped"]
+    assert 150 < dropped["used_before"] < 200
+
+
 def test_only_overwrite_replaces_a_dataset_and_other_files_stay(run, store):
     build = ["build", "a.jsonl", "-o", "s3://corpus/again", "--work-dir", "scratch"]
     store.put("again/notes.txt", b"mine")

@@ -72,6 +72,31 @@ def test_fifty_million_short_documents_with_near_copies(capped, tmp_path):
     assert manifest["documents"]["read"] == 50_000_000
 
 
+def test_a_second_phase_of_many_documents_with_validation_for_each_source(capped, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text("".join(f"{name}{number}\n" for number in range(4_000_000)))
+    sources = (f"[[source]]\nname = '{name}'\ninputs = '{name}'\n" for name in "ab")
+    (tmp_path / "mix.toml").write_text("input-format = 'lines'\nval = 0.5\n" + "".join(sources))
+    job = ["build", "--recipe", "mix.toml", "--val-per-source", "--seq-len", 64, "--tail", "pad"]
+    first = capped(*job, "--max-documents", 3_000_000, output="first", cap=CAP // 2)
+    second = capped(*job, "--after", "first", cap=CAP // 2)
+    assert second["documents"]["dropped"] == {"used_before": first["splits"]["train"]["documents"]}
+    assert [file["source"] for file in second["splits"]["val"]["files"]] == ["a", "b"]
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_long_and_short_documents_are_retokenized(capped, tmp_path, threads):
+    lines = jsonl_of_size(300)
+    long = json.dumps(
+        {"text": "".join(json.loads(line)["text"] for line in lines.splitlines()[:3000])}
+    )
+    (tmp_path / "a.jsonl").write_bytes(lines + f"{long}\n".encode() * 8)
+    capped("build", "a.jsonl", output="old")
+    direct = capped("build", "a.jsonl", "-t", "o200k_base", output="direct")
+    new = capped("convert", "old", "--retokenize", "o200k_base", "-j", threads)
+    assert new["splits"] == direct["splits"]
+
+
 @pytest.mark.parametrize("ending", ["", " {}"], ids=["exact", "near"])
 def test_a_million_copies_of_one_text(capped, tmp_path, ending):
     text = " ".join(f"word{number}" for number in range(60)) + ending

@@ -9,7 +9,7 @@ use crate::vocabulary::Vocabulary;
 use crate::{Declared, Error};
 
 /// The names of the built-in tokenizers.
-pub const BUILT_IN: [&str; 3] = ["gpt2", "cl100k_base", "o200k_base"];
+pub const BUILT_IN: [&str; 4] = ["gpt2", "cl100k_base", "o200k_base", "o200k_harmony"];
 
 struct Tables {
     /// One byte for each id: the length of its token.
@@ -29,11 +29,16 @@ macro_rules! tables {
     };
 }
 
+static GPT2: Tables = tables!("gpt2");
+static CL100K: Tables = tables!("cl100k_base");
+static O200K: Tables = tables!("o200k_base");
+
 pub(super) fn read(name: &str, purpose: Purpose) -> Result<(Definition, Declared), Error> {
     let (tables, known): (_, &Known) = match name {
-        "gpt2" => (tables!("gpt2"), &known::R50K),
-        "cl100k_base" => (tables!("cl100k_base"), &known::CL100K),
-        "o200k_base" => (tables!("o200k_base"), &known::O200K),
+        "gpt2" => (&GPT2, &known::R50K),
+        "cl100k_base" => (&CL100K, &known::CL100K),
+        "o200k_base" => (&O200K, &known::O200K),
+        "o200k_harmony" => (&O200K, &known::O200K_HARMONY),
         _ => return Err(Error::new(format!("{name} is not built in"))),
     };
     let triples = tables.merges.as_chunks().0.as_chunks().0.iter();

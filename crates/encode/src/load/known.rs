@@ -50,6 +50,20 @@ pub(super) const O200K: Known = openai(
     &[At(199_999), Named("endoftext"), At(200_018), Named("endofprompt")],
     199_999,
 );
+/// The same ranks as gpt-oss uses them. Id 200,018 has two texts, as it has in tiktoken.
+pub(super) const O200K_HARMONY: Known = Known {
+    special: &[
+        At(200_018),
+        Named("endofprompt"),
+        At(199_998),
+        Named("startoftext endoftext reserved_200000 reserved_200001 return constrain"),
+        Named("reserved_200004 channel start end message"),
+        Numbered("reserved", 200_009..200_012),
+        Named("call"),
+        Numbered("reserved", 200_013..201_088),
+    ],
+    ..O200K
+};
 
 const LLAMA3: Known = Known {
     hash: 0x1c31_5dc0_9dc1_0f54,

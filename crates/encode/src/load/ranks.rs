@@ -1,7 +1,8 @@
 //! tiktoken's rank files: a line for each token, with its bytes in Base64 and its id.
 //!
 //! Tokens that were declared beside such a file follow it in a dataset's copy. Each is a line with
-//! the JSON object that a tokenizer.json would list under `added_tokens`.
+//! the JSON object that a tokenizer.json would list under `added_tokens`. A line such as
+//! `{"pattern": "…"}` says that the file describes the whole tokenizer, even if we know its ranks.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -18,6 +19,13 @@ use crate::split::{self, Pattern, RegexSplitter};
 use crate::tokens::{Spelling, Tokens};
 use crate::vocabulary::Vocabulary;
 use crate::{Declared, Error};
+
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+enum JsonLine {
+    Added(AddedToken),
+    Whole { pattern: String },
+}
 
 pub(crate) fn is_rank_file(file: &str) -> bool {
     let first = file.lines().find(|line| !line.trim().is_empty());
@@ -40,12 +48,18 @@ pub(super) fn read(
     purpose: Purpose,
 ) -> Result<(Definition, Declared), Error> {
     let (mut vocabulary, mut token) = (Vocabulary::default(), Vec::new());
-    let mut listed = Vec::<AddedToken>::new();
+    let (mut listed, mut own_pattern) = (Vec::new(), None);
     for (line, number) in file.lines().zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty()) {
         let refuse = |problem| Err(Error::new(format!("line {number} {problem}")));
         match parse_line(line, &mut token) {
-            None => match serde_json::from_str::<AddedToken>(line) {
-                Ok(added) if added.id < ID_LIMIT && !added.content.is_empty() => listed.push(added),
+            None => match serde_json::from_str(line) {
+                Ok(JsonLine::Added(AddedToken { id: ID_LIMIT.., content, .. })) => {
+                    return Err(Error::new(format!(
+                        "{content:?} has an id above 2,097,150, the highest that is taken"
+                    )));
+                }
+                Ok(JsonLine::Added(added)) if !added.content.is_empty() => listed.push(added),
+                Ok(JsonLine::Whole { pattern }) => own_pattern = Some(pattern),
                 _ => return refuse("is not a token in Base64 and its rank"),
             },
             Some(ID_LIMIT..) => {
@@ -59,17 +73,32 @@ pub(super) fn read(
     if known.is_none() {
         check(&vocabulary)?;
     }
-    let pattern = pattern.or(known.map(|known| known.pattern)).ok_or(Error::NeedsPattern)?;
-    let (mut added, declared) = known.map(Known::special_tokens).unwrap_or_default();
-    for token in listed {
+    let is_misplaced = |token: &&AddedToken| {
         let ranked = vocabulary.bytes(token.id);
-        if !ranked.is_empty() && ranked != token.content.as_bytes() {
-            return Err(misplaced(&token));
-        }
-        // A model may have given a reserved token a name of its own.
-        added.retain(|own| own.id != token.id && own.content != token.content);
-        added.push(token);
+        !ranked.is_empty() && ranked != token.content.as_bytes()
+    };
+    if let Some(token) = listed.iter().find(is_misplaced) {
+        return Err(misplaced(token));
     }
+    let (mut added, mut declared) = known.map(Known::special_tokens).unwrap_or_default();
+    let known = known.filter(|_| own_pattern.is_none());
+    if own_pattern.is_some() {
+        // The maker's BOS, EOS and pad token hold only if the file has those very tokens.
+        for role in [&mut declared.bos, &mut declared.eos, &mut declared.pad] {
+            let has = |own: &AddedToken| {
+                listed.iter().any(|one| (one.id, &one.content) == (own.id, &own.content))
+            };
+            *role = role.filter(|&id| added.iter().any(|own| own.id == id && has(own)));
+        }
+        added.clear();
+    }
+    // A model may have given a reserved token a name of its own.
+    let ids = foldhash::HashSet::from_iter(listed.iter().map(|token| token.id));
+    let texts = foldhash::HashSet::from_iter(listed.iter().map(|token| token.content.clone()));
+    added.retain(|own| !ids.contains(&own.id) && !texts.contains(&own.content));
+    added.extend(listed);
+    let pattern = pattern.or(own_pattern.as_deref()).or(known.map(|known| known.pattern));
+    let pattern = pattern.ok_or(Error::NeedsPattern)?;
     let mut definition = define(vocabulary, pattern, added, purpose, ByteBpe::from_ranks)?;
     if known.is_some_and(|known| known.composes) {
         definition.normalizer.push(Step::Nfc);
@@ -79,7 +108,14 @@ pub(super) fn read(
 
 pub(super) fn with_added(file: &str, tokens: &[AddedToken]) -> String {
     let lines = tokens.iter().map(|token| format!("{}\n", serde_json::json!(token)));
-    format!("{}\n{}", file.trim_end(), String::from_iter(lines))
+    let is_replaced = |line: &&str| {
+        let old = line.starts_with('{').then(|| serde_json::from_str::<AddedToken>(line).ok());
+        old.flatten().is_some_and(|old| {
+            tokens.iter().any(|new| new.id == old.id || new.content == old.content)
+        })
+    };
+    let kept = file.trim_end().split_inclusive('\n').filter(|line| !is_replaced(line));
+    format!("{}\n{}", String::from_iter(kept).trim_end(), String::from_iter(lines))
 }
 
 pub(super) fn check(vocabulary: &Vocabulary) -> Result<(), Error> {

@@ -32,14 +32,28 @@ impl<'a> Records<'a> {
         }
     }
 
+    /// The shards of the whole layout.
     pub fn shards(self, cut: Cut, size: u64) -> Box<dyn Iterator<Item = Result<Run>> + 'a> {
-        let Range { start, end } = self.layout.tokens;
+        self.shards_of(self.layout.tokens.clone(), 0..self.layout.item_count(), 0, cut, size)
+    }
+
+    /// The shards of these tokens, which are these items. Sizes count from the token `origin`.
+    pub fn shards_of(
+        self,
+        Range { start, end }: Range<u64>,
+        items: Range<u64>,
+        origin: u64,
+        cut: Cut,
+        size: u64,
+    ) -> Box<dyn Iterator<Item = Result<Run>> + 'a> {
         if cut != Cut::Records && self.seq_len.is_none() {
-            let shards = cut_at_multiples(start..end, size).filter(|tokens| !tokens.is_empty());
+            let shards = cut_at_multiples(start - origin..end - origin, size)
+                .filter(|tokens| !tokens.is_empty())
+                .map(move |tokens| origin + tokens.start..origin + tokens.end);
             return Box::new(shards.map(|tokens| Ok(Run { tokens, records: 0..0 })));
         }
-        let all = self.seq_len.map_or(0..self.layout.item_count(), |row| start / row..end / row);
-        Box::new(self.runs(all, 0, size, u64::MAX))
+        let all = self.seq_len.map_or(items, |row| start / row..end / row);
+        Box::new(self.runs(all, origin, size, u64::MAX))
     }
 
     /// Run k has the records that start in the k-th `size` tokens from `origin`; or is several, if
@@ -59,7 +73,8 @@ impl<'a> Records<'a> {
                 None => self.layout.count_ending_before(limit)? + 1,
             };
             // Empty documents at the very end join the last run.
-            let is_last = after >= left.end || self.place(after)?.start == self.layout.tokens.end;
+            let is_last =
+                after >= left.end || self.place(after)?.start == self.place(left.end - 1)?.end;
             let after = if is_last { left.end } else { after };
             let records = left.start..after.min(left.start.saturating_add(most_records));
             Ok(Run { tokens: start..self.place(records.end - 1)?.end, records })

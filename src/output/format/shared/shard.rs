@@ -9,6 +9,7 @@ use super::records::{Records, Run};
 use crate::base::ranges::ranges;
 use crate::io::memory::{Budget, Slab};
 use crate::io::spill::Scratch;
+use crate::job::Source;
 use crate::work::Tokens;
 use crate::work::index::Origins;
 use crate::work::layout::{JoinedLayout, Placed};
@@ -31,12 +32,25 @@ pub(crate) struct Stream<'a> {
 
 /// Which file of which split.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct Place<'a> {
     pub split: Split,
+    /// For `--val-per-source`. The number and the count are then among the files of this source.
+    pub source: Option<&'a Source>,
     pub number: usize,
     pub count: usize,
     /// The shards of the validation split.
     pub val_count: usize,
+}
+
+impl Place<'_> {
+    /// The split as paths name it, in a format that has this word for validation.
+    pub fn word(self, val: &str) -> String {
+        match (self.split, self.source) {
+            (Split::Train, _) => "train".into(),
+            (Split::Val, None) => val.into(),
+            (Split::Val, Some(source)) => format!("{val}_{}", source.word_in_paths()),
+        }
+    }
 }
 
 /// What goes into one file, or a part of that.

@@ -17,7 +17,7 @@ Row_co = TypeVar("Row_co", covariant=True)
 Indices = npt.NDArray[np.int64]
 
 _ROUNDS = 8
-# The windows of so many steps are worked out together as make about this many.
+# About so many numbers of windows are worked out at once, for several steps ahead.
 _WINDOWS_AT_ONCE = 16_384
 
 

@@ -217,7 +217,8 @@ def _write(
     try:
         text, fields = _native.write(subcommand, inputs, keywords(options), lone_field, display)
     except InputError as error:
-        if error.message.endswith(("no such file or folder", "matches no file")):
+        is_missing = error.message.endswith(("no such file or folder", "matches no file"))
+        if is_missing and any(error.path in (names or ()) for names in named.values()):
             error.hint = _TEXTS_HINT
         raise
     manifest = json.loads(fields)

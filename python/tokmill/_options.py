@@ -19,7 +19,7 @@ _Words: TypeAlias = str | Sequence[str] | None
 # Each is TEXT or TEXT=ID; or a dict of texts and their ids, as tiktoken takes them.
 SpecialTokens: TypeAlias = _Words | Mapping[str, int]
 
-_PATH_OPTIONS = ("output", "work_dir", "path", "recipe", "chat_template", "classifier")
+_PATH_OPTIONS = ("output", "work_dir", "recipe", "chat_template", "classifier")
 
 
 class _SharedOptions(TypedDict, total=False):

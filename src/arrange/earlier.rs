@@ -109,7 +109,8 @@ pub(super) fn mark(partition: &mut Partition) -> Result<()> {
     Ok(())
 }
 
-/// What is left of the known documents is earlier validation, which the split holds out again.
+/// Drops the documents that an earlier dataset trained on. Earlier validation stays if the split can
+/// hold it out again, and is otherwise dropped from train.
 pub(super) fn leave_out(partition: &mut Partition) -> Result<()> {
     if partition.overview.ledger.known_documents == 0 {
         let notice =

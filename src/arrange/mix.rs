@@ -15,7 +15,7 @@ use crate::work::layout::{Item, Placed};
 use crate::{Error, Result};
 
 const MAX_EPOCHS: f64 = 1000.0;
-/// Stands for the copy in the key that samples, so that it is unrelated to the shuffle's.
+/// Given to `sort_key` as the number of the copy, so that the order of sampling is independent of the shuffle.
 const SAMPLING: u64 = u64::MAX;
 
 /// The tokens that each source is to give, when each has `available` for training.

@@ -129,7 +129,8 @@ pub(super) fn split_documents(partition: &mut Partition) -> Result<()> {
             TRAIN,
             &all,
             |placed @ Placed { item, .. }, key, draw| match rule {
-                // The parts lack half a frame each, so they stay at the seam, where they touch no other.
+                // One part of this document lacks its EOS, and the other its BOS. Their keys put them last in
+                // train and first in val, so that neither runs into another document.
                 Rule::TokensFrom(seam) if placed.place().start < seam && seam < placed.end => {
                     let cut = seam - placed.place().start;
                     put(TRAIN, u64::MAX, item.slice(0..cut))?;

@@ -144,7 +144,8 @@ impl Steps<'_> {
         self.then(count::note_arranged);
     }
 
-    /// Ends within a step that knows where its stretches begin.
+    /// Adds the steps that pack. The last one begins after reports and stays open, so that later actions
+    /// know where their stretch starts.
     fn pack(&mut self) {
         let settings = self.settings;
         let last_step = if settings.may_cut_documents() { "cut" } else { PLACE };

@@ -2,7 +2,8 @@
 //!
 //! `TOKMILL_FAIL=kill:N` ends the process there, with nothing tidied up. `full:N` fills the disk
 //! there. `TOKMILL_TINY` shrinks all buffers, so that a small corpus takes the paths of a huge one.
-//! With the value `ranges`, small files are divided too, which no other run's work fits.
+//! `TOKMILL_TINY=ranges` also divides small files into ranges. Such a run cannot share unfinished work
+//! with one that lacks the setting.
 
 use std::io;
 use std::sync::LazyLock;

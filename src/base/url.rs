@@ -68,6 +68,14 @@ pub(crate) fn text_without_credentials(text: &str) -> String {
     cleaned
 }
 
+pub(crate) fn is_url(path: &std::path::Path) -> bool {
+    scheme(&path.to_string_lossy()).is_some()
+}
+
+pub(crate) fn is_in_bucket(name: &str) -> bool {
+    scheme(name).is_some_and(|scheme| BUCKET_SCHEMES.contains(&&*scheme))
+}
+
 #[cfg(test)]
 mod tests {
     use super::{text_without_credentials, without_credentials};

@@ -10,22 +10,6 @@ use crate::dataset::dropped::Namer;
 use crate::filter::Reason;
 use crate::{Dataset, Error, Result};
 
-/// Each name of a quality filter, and `gopher` for both of its kind.
-const FILTERS: [&str; 6] =
-    ["gopher", "gopher_quality", "gopher_repetition", "c4", "c4_fineweb", "fineweb"];
-
-/// Whether `reason` is the key of a rule of this filter.
-fn is_rule_of(filter: &str, reason: &str) -> bool {
-    let is_of_repetition =
-        reason.starts_with("gopher_repeated") || reason.starts_with("gopher_top");
-    match filter {
-        "gopher_quality" => reason.starts_with("gopher") && !is_of_repetition,
-        "gopher_repetition" => is_of_repetition,
-        "c4_fineweb" => reason.starts_with("c4"),
-        _ => FILTERS.contains(&filter) && reason.starts_with(filter),
-    }
-}
-
 /// Prints the records of one reason, or with `None` of all.
 pub(super) fn print(
     dataset: &Dataset,
@@ -39,12 +23,14 @@ pub(super) fn print(
     }
     let wanted = typed.map(|typed| typed.trim().to_lowercase().replace(['-', ' '], "_"));
     let is_wanted = |reason: &str| {
-        wanted.as_deref().is_none_or(|wanted| reason == wanted || is_rule_of(wanted, reason))
+        wanted
+            .as_deref()
+            .is_none_or(|wanted| reason == wanted || Reason::is_rule_of(wanted, reason))
     };
     let counts = &dataset.manifest().documents.dropped;
     if let Some((typed, wanted)) = typed.zip(wanted.as_deref())
         && !counts.keys().any(|reason| is_wanted(reason))
-        && !(Reason::is_key(wanted) || FILTERS.contains(&wanted))
+        && !Reason::is_key(wanted)
     {
         let hint = match Vec::from_iter(counts.keys().cloned()).join(", ") {
             none if none.is_empty() => "leave the reason out; this dataset has no drops".into(),

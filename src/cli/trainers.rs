@@ -59,6 +59,7 @@ impl Lines<'_> {
     fn path(&self, within: &str) -> String {
         let folder = self.folder.to_string_lossy();
         let folder = folder.trim_start_matches("./").trim_end_matches(['/', '\\']);
+        let folder = if folder.is_empty() && self.folder.is_relative() { "." } else { folder };
         if within.is_empty() { folder.into() } else { format!("{folder}/{within}") }
     }
 

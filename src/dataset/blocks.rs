@@ -49,6 +49,12 @@ impl Block {
         ends.map_or(0..0, |((first, _), (last, _))| first.start..last.end)
     }
 
+    /// The documents of a dataset of text.
+    pub fn stored_texts(&self, dataset: &Dataset, split: Split) -> Result<Vec<String>> {
+        let places = Vec::from_iter(self.places.iter().map(|(place, _)| place.clone()));
+        dataset.stored_texts(split, self.first_number, &places)
+    }
+
     pub fn documents(&self) -> impl Iterator<Item = BlockDocument<'_>> {
         let origin = self.span().start;
         self.places.iter().zip(self.first_number..).map(move |((place, entry), number)| {

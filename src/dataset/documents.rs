@@ -73,22 +73,46 @@ impl Dataset {
     /// frame.
     pub fn text(&self, split: Split, number: u64) -> Result<String> {
         let (place, _) = self.place(split, number)?;
-        let Kind::Text(format) = self.manifest.format.kind() else {
-            return self.decode(&self.ids(split, place)?);
-        };
-        let (mut record, mut bytes) = (number, place);
-        for file in &self.split(split)?.files {
-            if let Some(later) = file.records.and_then(|records| record.checked_sub(records)) {
-                record = later;
-                bytes =
-                    bytes.start.saturating_sub(file.bytes)..bytes.end.saturating_sub(file.bytes);
-                continue;
-            }
-            let path = self.root.join(&file.path);
-            let text = format.read(&path, record, bytes).reading(&path)?;
-            return text.ok_or_else(|| Error::damaged(&path, format!("has no document {record}")));
+        match self.manifest.format.is_tokenized() {
+            true => self.decode(&self.ids(split, place)?),
+            false => Ok(self.stored_texts(split, number, &[place])?.remove(0)),
         }
-        Err(Error::damaged(&self.root, format!("has no file with document {number}")))
+    }
+
+    /// In a format of text, the documents from the number `first` on, which have these places.
+    pub(super) fn stored_texts(
+        &self,
+        split: Split,
+        first: u64,
+        places: &[Range<u64>],
+    ) -> Result<Vec<String>> {
+        let Kind::Text(format) = self.manifest.format.kind() else {
+            unreachable!("only a dataset of text has stored texts")
+        };
+        let (mut texts, mut record, mut bytes_before) = (Vec::new(), first, 0_u64);
+        for file in &self.split(split)?.files {
+            let (left, records) = (&places[texts.len()..], file.records.unwrap_or(u64::MAX));
+            let own = &left[..records.saturating_sub(record).min(left.len() as u64) as usize];
+            if !own.is_empty() {
+                let within = |at: u64| at.saturating_sub(bytes_before);
+                let own =
+                    Vec::from_iter(own.iter().map(|place| within(place.start)..within(place.end)));
+                let path = self.root.join(&file.path);
+                let found = format.read(&path, record, &own).reading(&path)?;
+                texts.extend(found.ok_or_else(|| {
+                    Error::damaged(&path, format!("lacks document {record} or a later one"))
+                })?);
+            }
+            (record, bytes_before) =
+                (record.saturating_sub(records), bytes_before.saturating_add(file.bytes));
+        }
+        match texts.len() == places.len() {
+            true => Ok(texts),
+            false => Err(Error::damaged(
+                &self.root,
+                format!("has no file with document {}", first + texts.len() as u64),
+            )),
+        }
     }
 
     /// The whole index of a split, each entry with its place. It is checked to be in order and to

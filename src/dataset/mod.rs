@@ -28,6 +28,7 @@ pub(crate) use foreign::Unrecorded;
 pub(crate) use pieces::TokenText;
 pub(crate) use verify::check_size;
 
+use crate::base::url::is_url;
 use crate::base::words::{counted, grouped};
 use crate::io::spill::SpillVec;
 use crate::io::stored::{self, Stored};
@@ -244,10 +245,6 @@ fn check_count(path: &Path, noun: &str, found: u64, listed: u64) -> Result<()> {
     }
     let (found, listed) = (counted(found, noun), grouped(listed));
     Err(Error::damaged(path, format!("has {found}, but the manifest says {listed}")))
-}
-
-fn is_url(path: &Path) -> bool {
-    crate::base::url::scheme(&path.to_string_lossy()).is_some()
 }
 
 /// Turns an error in reading one of a dataset's files into ours, which names the file.

@@ -58,22 +58,23 @@ impl Dataset {
 
 impl Search<'_> {
     fn in_block(&self, split: Split, block: &Block) -> Result<Vec<Found>> {
+        let Some((table, finder)) = &self.spelled else {
+            let texts = block.documents().zip(block.stored_texts(self.dataset, split)?);
+            return Ok(texts
+                .filter_map(|(document, text)| self.in_text(split, &document, &text))
+                .collect());
+        };
         let (mut found, mut buffer) = (Vec::new(), Vec::new());
         for document in block.documents() {
-            let text = match &self.spelled {
-                None => self.dataset.text(split, document.number)?,
-                Some((table, finder)) => {
-                    // The first token may keep a mark that the table leaves out, as WordPiece's "##".
-                    let may_be_part = document.entry.offset > 0;
-                    let spelled = table.spell(document.ids, &mut buffer);
-                    if finder.find(spelled).is_none() && !may_be_part {
-                        continue;
-                    }
-                    match simdutf8::basic::from_utf8(spelled) {
-                        Ok(text) if table.is_exact() => text.into(),
-                        _ => self.dataset.decode(document.ids)?,
-                    }
-                }
+            // The first token may keep a mark that the table leaves out, as WordPiece's "##".
+            let may_be_part = document.entry.offset > 0;
+            let spelled = table.spell(document.ids, &mut buffer);
+            if finder.find(spelled).is_none() && !may_be_part {
+                continue;
+            }
+            let text = match simdutf8::basic::from_utf8(spelled) {
+                Ok(text) if table.is_exact() => text.into(),
+                _ => self.dataset.decode(document.ids)?,
             };
             found.extend(self.in_text(split, &document, &text));
         }

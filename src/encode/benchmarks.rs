@@ -76,7 +76,7 @@ fn check_fit(bytes: u64, config: &Config) -> Result<()> {
     }
 }
 
-/// The flags for reading that hints name are for the inputs alone.
+/// Replaces a hint that names a flag for reading, since those flags do not apply to benchmarks.
 fn of_benchmark(mut error: Error) -> Error {
     if let Error::Input { hint, .. } = &mut error
         && hint.contains("--")

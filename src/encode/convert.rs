@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::collector::Collector;
-use super::inherit::{Framing, check_framings, common_tokenizer, inherited};
+use super::compatible::{Framing, check_framings, common_tokenizer};
+use super::inherit::{inherited, with_inherited_framing};
 use super::load::TokenizedInput;
 use super::retokenize::{NewTokenizer, Retokenizer};
 use super::schedule::{self, Work};
@@ -17,9 +18,9 @@ use crate::base::progress::{Phase, Progress};
 use crate::dataset::Unrecorded;
 use crate::io::stored::Stored;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{Config, Dedup, InputGroup, Outline, Settings, SpecialText, SplitBy, TrainOn};
+use crate::job::{Config, Dedup, InputGroup, Outline, RecordedText, Settings, SplitBy, TrainOn};
 use crate::output::format::Target;
-use crate::{Dataset, Error, Result, Split, Tokenizer};
+use crate::{Dataset, Error, Manifest, Result, Split, Tokenizer};
 
 /// About the bytes of text for each token. It only sizes the encoder's cache.
 const USUAL_TOKEN_BYTES: u64 = 4;
@@ -51,13 +52,20 @@ impl<'a> Convert<'a> {
         let (asked, mut setup) = (&config.settings, Setup::new(config, progress));
         asked.check_for_convert()?;
         let load_given = || {
-            // With `--retokenize`, these describe the new tokenizer.
-            let (pattern, special) = match asked.retokenize {
-                Some(_) => (None, &[][..]),
-                None => (asked.pattern.as_deref(), &asked.special_token[..]),
-            };
-            Tokenizer::for_dataset(&asked.tokenizer, pattern, asked.inputs[0].as_ref())?
-                .with_special_tokens(special)
+            let path = asked.inputs[0].as_ref();
+            if asked.retokenize.is_none() {
+                let given =
+                    Tokenizer::for_dataset(&asked.tokenizer, asked.pattern.as_deref(), path)?;
+                return given.with_special_tokens(&asked.special_token);
+            }
+            Tokenizer::for_dataset(&asked.tokenizer, None, path).map_err(|error| match error {
+                // Loading a tokenizer is wrong usage only if it lacks its pattern.
+                Error::Usage { message, .. } => Error::usage(
+                    message,
+                    "--pattern is for the tokenizer of --retokenize; convert the files first, and retokenize that dataset",
+                ),
+                other => other,
+            })
         };
         let given = (!asked.tokenizer.is_empty()).then(load_given).transpose()?;
         let unrecorded = Unrecorded { tokenizer: given.as_ref(), dtype: asked.dtype };
@@ -71,12 +79,7 @@ impl<'a> Convert<'a> {
 
         let mut info = common_tokenizer(&all, given.as_ref(), progress)?;
         let tokenizer = given.as_ref().map_or_else(|| all[0].tokenizer(), Ok)?;
-        let asked = &mut asked.clone();
-        if asked.retokenize.is_some()
-            && all.iter().all(|input| input.manifest().settings.special_text == SpecialText::Token)
-        {
-            asked.special_text = SpecialText::Token;
-        }
+        let asked = &with_inherited_framing(asked, &all);
         let load_new = |name| NewTokenizer::load(name, asked, &datasets, tokenizer, progress);
         let new = asked.retokenize.as_deref().map(load_new).transpose()?;
         if let Some(pad) = asked.pad.as_ref().filter(|_| new.is_none()) {
@@ -145,7 +148,8 @@ impl<'a> Convert<'a> {
         let mut inputs = Vec::from_iter(inputs);
         inputs.sort_by_key(|input| input.becomes);
         Target::new(&settings, written_info)?;
-        setup.outline = outline(&settings, &datasets, &inputs, keeps_rows);
+        let normalizer = new.as_ref().filter(|new| new.gets_normalized_text).map(|_| &*info.name);
+        setup.outline = outline(&settings, &datasets, &inputs, keeps_rows, normalizer);
         Ok(Self { setup: Setup { settings, ..setup }, datasets, inputs, given, info, new })
     }
 
@@ -183,7 +187,8 @@ impl<'a> Convert<'a> {
         let check = SelfCheck::new(&new.tokenizer, 1, budget, progress, None);
         let text_bytes = self.tokens().saturating_mul(USUAL_TOKEN_BYTES);
         let encoders = Encoders::new(Some(text_bytes), budget, check);
-        let retokenizer = Retokenizer::new(new, self.tokenizer(), encoders);
+        let retokenizer =
+            Retokenizer::new(new, self.tokenizer(), self.setup.settings.special_text, encoders);
         let loaded = self.load_with(Some(&retokenizer), collector);
         // After a failed self-check any segment may have wrong ids, so none is kept.
         let checked =
@@ -234,11 +239,13 @@ impl<'a> Convert<'a> {
     }
 }
 
+/// `normalizer` names the old tokenizer, if that may have changed texts with no record of it.
 fn outline(
     settings: &Settings,
     datasets: &[Dataset],
     inputs: &[DatasetSplit],
     keeps_rows: bool,
+    normalizer: Option<&str>,
 ) -> Outline {
     let first_val = inputs.partition_point(|input| input.becomes == Split::Train);
     let copied_origins_bytes = datasets.iter().map(Dataset::origins_bytes).sum();
@@ -247,7 +254,11 @@ fn outline(
     if first_val < inputs.len() {
         groups.push(InputGroup::new(Split::Val, first_val..inputs.len()));
     }
-    let text_bytes = datasets.iter().map(|dataset| dataset.manifest().documents.text_bytes);
+    let sum = |count: fn(&Manifest) -> u64| {
+        datasets.iter().map(|dataset| count(dataset.manifest())).fold(0, u64::saturating_add)
+    };
+    let recorded =
+        RecordedText { bytes: sum(|of| of.documents.text_bytes), tokens: sum(|of| of.tokens.text) };
     let keeps_ids = settings.retokenize.is_none();
     let mut outline = Outline {
         has_val: settings.has_val() || groups.len() > 1,
@@ -255,15 +266,11 @@ fn outline(
         may_leak: datasets.len() > 1,
         keeps_rows,
         has_bare_ids: keeps_ids && datasets.iter().any(Dataset::has_bare_ids),
-        earlier: Default::default(),
-        rewritings: Vec::new(),
-        classifiers: Default::default(),
-        benchmarks: Vec::new(),
-        has_code_points: false,
-        recorded_text_bytes: keeps_ids.then(|| text_bytes.fold(0, u64::saturating_add)),
+        recorded_text: keeps_ids.then_some(recorded),
+        ..Outline::default()
     };
-    let rewritings =
-        Vec::from_iter(datasets.iter().flat_map(|one| one.manifest().all_rewritings()));
+    let rewritings = datasets.iter().flat_map(|one| one.manifest().all_rewritings());
+    let rewritings = Vec::from_iter(rewritings.map(|one| one.with_normalizer(normalizer)));
     super::earlier::inherit(&mut outline, datasets.iter(), &rewritings);
     outline
 }

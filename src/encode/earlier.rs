@@ -59,7 +59,7 @@ pub(super) fn inherit<'a>(
     inputs: impl Iterator<Item = &'a Dataset>,
     rewritings: &[Rewriting],
 ) {
-    if rewritings.iter().any(Rewriting::has_template) {
+    if rewritings.iter().any(Rewriting::needs_recording) {
         outline.rewritings = rewritings.into();
     }
     for manifest in inputs.map(Dataset::manifest) {

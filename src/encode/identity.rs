@@ -1,6 +1,6 @@
 //! What a dataset is made from, and whether a folder or unfinished work is of the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
@@ -192,7 +192,8 @@ fn checksum_of(described: Value) -> Checksum {
 
 pub(crate) fn differing_keys(old: &Settings, new: &Settings) -> String {
     let [old, new] = [old, new].map(|settings| serde_json::json!(settings));
-    let entries = new.as_object().into_iter().flatten();
-    let differing = entries.filter(|(key, value): &(&String, &Value)| old[key] != **value);
-    differing.map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(", ")
+    // A setting that is not given may have no key.
+    let keys = [&new, &old].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
+    let differing = keys.filter(|&key| old[key] != new[key]).map(String::as_str);
+    Vec::from_iter(BTreeSet::from_iter(differing)).join(", ")
 }

@@ -353,7 +353,13 @@ impl Loader<'_> {
             (_, Some(retokenizer)) => {
                 let (input, origin) =
                     (self.source.dataset, record.origin - self.source.first_origin);
-                let document = OldDocument { input, ids: text, origin, is_last };
+                let document = OldDocument {
+                    input,
+                    ids: text,
+                    origin,
+                    lacks_eos: !whole.ends_with(after),
+                    is_last,
+                };
                 retokenizer.encode(&document, &mut record, &mut self.encoding_claim, payload)?;
                 if self.unit.has_mask {
                     let ids = payload.split_off(start);

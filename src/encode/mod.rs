@@ -8,6 +8,7 @@ pub(crate) mod build;
 pub(crate) mod characters;
 pub(crate) mod chat;
 pub(crate) mod collector;
+mod compatible;
 mod conversation;
 pub(crate) mod convert;
 mod decoded;

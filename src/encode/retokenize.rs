@@ -10,7 +10,7 @@ use crate::base::progress::Progress;
 use crate::base::words::quoted;
 use crate::io::memory::Claim;
 use crate::job::manifest::TokenizerInfo;
-use crate::job::{CHAR_NAME, Settings, TrainOn};
+use crate::job::{CHAR_NAME, Settings, SpecialText, TrainOn};
 use crate::tokenizer::IDS_PREFIX;
 use crate::work::segment::Record;
 use crate::{Dataset, Error, Result, Tokenizer};
@@ -26,6 +26,8 @@ pub(super) struct NewTokenizer {
     pub tokenizer: Tokenizer,
     pub info: TokenizerInfo,
     frame: [Vec<u32>; 2],
+    /// Whether some ids came with no text, from a tokenizer that may have changed that slightly.
+    pub gets_normalized_text: bool,
 }
 
 impl NewTokenizer {
@@ -48,7 +50,14 @@ impl NewTokenizer {
         inputs.iter().try_for_each(|input| check_input(input, old, settings))?;
         let tokenizer = Tokenizer::for_settings(name, settings)?;
         let frame = tokenizer.frame_for(settings, false, progress)?;
-        Ok(Self { info: tokenizer.info(settings, progress)?, tokenizer, frame })
+        let gets_normalized_text =
+            inputs.iter().any(Dataset::has_bare_ids) && !changes_nothing(old);
+        Ok(Self {
+            info: tokenizer.info(settings, progress)?,
+            tokenizer,
+            frame,
+            gets_normalized_text,
+        })
     }
 
     /// About how many tokens it makes for each that `input` has.
@@ -66,6 +75,12 @@ impl NewTokenizer {
         }
         Ok(after.max(1) as f64 / before.max(1) as f64)
     }
+}
+
+/// Whether it also keeps what tokenizers are most apt to normalize or to lack.
+fn changes_nothing(tokenizer: &Tokenizer) -> bool {
+    let rare = ('\0'..'\u{800}').chain("▁\u{212b}\u{feff}🦀\u{40000}\u{100000}".chars());
+    tokenizer.gives_back(PROBE) && tokenizer.gives_back(&String::from_iter(rare))
 }
 
 fn refusal(input: &Dataset, reason: impl std::fmt::Display, hint: &str) -> Error {
@@ -100,6 +115,12 @@ pub(super) struct Retokenizer<'a> {
     new: &'a NewTokenizer,
     old: &'a Tokenizer,
     old_special: DecodedHasher,
+    /// The old BOS, EOS and pad token, which other programs put around documents as they like.
+    old_framing: Vec<u32>,
+    /// Whether the old tokenizer keeps case and whitespace; and whether it keeps all else too.
+    keeps_usual_text: bool,
+    keeps_all_text: bool,
+    special_text: SpecialText,
     pub encoders: Encoders<'a>,
 }
 
@@ -110,13 +131,34 @@ pub(super) struct OldDocument<'a> {
     pub ids: &'a [u8],
     /// Where the name of its file is among the dataset's origins.
     pub origin: u64,
+    /// Whether its dataset's frame has an end that it does not.
+    pub lacks_eos: bool,
     /// Whether its split ends with it.
     pub is_last: bool,
 }
 
 impl<'a> Retokenizer<'a> {
-    pub fn new(new: &'a NewTokenizer, old: &'a Tokenizer, encoders: Encoders<'a>) -> Self {
-        Self { new, old, old_special: DecodedHasher::new(old), encoders }
+    pub fn new(
+        new: &'a NewTokenizer,
+        old: &'a Tokenizer,
+        special_text: SpecialText,
+        encoders: Encoders<'a>,
+    ) -> Self {
+        let old_special = DecodedHasher::new(old);
+        let framing = old.declared_ends().into_iter().chain([old.declared_pad()]).flatten();
+        let usual = old.frame(&Settings::default(), false).unwrap_or_default().concat();
+        let old_framing = framing.chain(usual).filter(|&id| old_special.is_special(id)).collect();
+        let (keeps_usual_text, keeps_all_text) = (old.gives_back(PROBE), changes_nothing(old));
+        Self {
+            new,
+            old,
+            old_special,
+            old_framing,
+            keeps_usual_text,
+            keeps_all_text,
+            special_text,
+            encoders,
+        }
     }
 
     /// Appends the document's new ids, and makes `record` describe those. `claim` is for this alone.
@@ -150,8 +192,7 @@ impl<'a> Retokenizer<'a> {
 
     /// Also returns whether the text lost its end when the dataset was made.
     fn text_of(&self, document: &OldDocument, record: &Record) -> Result<(String, bool)> {
-        let OldDocument { input, ids, origin, is_last } = *document;
-        let (width, manifest) = (self.old.engine.width(), input.manifest());
+        let OldDocument { input, ids, origin, lacks_eos, is_last } = *document;
         let refuse = |problem: &str| {
             let place = format!("{}:{}", input.origin(origin)?, record.line);
             Err(refusal(input, format!("the document from {place} {problem}"), VIA_TEXT))
@@ -159,38 +200,67 @@ impl<'a> Retokenizer<'a> {
         if record.offset > 0 {
             return refuse("is cut into parts that no longer touch");
         }
-        let unframed = Vec::from_iter(width.ids(self.old_special.unframed(width, ids)));
+        let all_ids = Vec::from_iter(self.old.engine.width().ids(ids));
+        let is_proven = |text: &str| !input.has_bare_ids() && hash::of_text(text) == record.hash;
+        // Bare ids and the sources of a mix have frames of their own, but a text may also quote one.
+        let mut ids = self.unframed(&all_ids);
+        if ids.len() < all_ids.len() && is_proven(&self.old.decode(&all_ids)?) {
+            ids = &all_ids;
+        }
+        let mut text = self.old.decode(ids)?;
+        let mut is_cut = false;
         if input.has_bare_ids() {
-            if let Some(&id) = unframed.iter().find(|&&id| self.old_special.is_special(id)) {
-                let token = quoted(&self.old.decode(&[id])?);
-                return refuse(&format!("has the special token {token}, which would become text"));
-            }
-            let text = self.old.decode(&unframed)?;
             let has_part_of_character =
-                text.contains(char::REPLACEMENT_CHARACTER) && self.old.encode(&text)? != unframed;
-            return match without_part_of_character(&text) {
-                _ if !has_part_of_character => Ok((text, false)),
-                whole if is_last && !whole.contains(char::REPLACEMENT_CHARACTER) => {
-                    Ok((whole.into(), true))
-                }
-                _ => refuse("has ids that are only a part of a character"),
+                text.contains(char::REPLACEMENT_CHARACTER) && self.old.encode(&text)? != ids;
+            is_cut = lacks_eos || (has_part_of_character && is_last);
+            let whole = if is_cut { without_part_of_character(&text) } else { &text };
+            if has_part_of_character && whole.contains(char::REPLACEMENT_CHARACTER) {
+                return refuse("has ids that are only a part of a character");
+            }
+        } else if !is_proven(&text) {
+            // With no EOS to miss, only a tokenizer that changes nothing shows that a text was cut.
+            is_cut = match input.tokenizer_info()?.after.is_empty() {
+                true => self.keeps_all_text,
+                false => lacks_eos && self.keeps_usual_text,
             };
+            if !is_cut {
+                return refuse(&format!(
+                    "is not as it was read, since {} has changed its text",
+                    self.old.name
+                ));
+            }
         }
-        let text = self.old.decode(&Vec::from_iter(width.ids(ids)))?;
-        if hash::of_text(&text) == record.hash {
-            return Ok((text, false));
+        if let Some(token) = self.lost_special_token(ids, &text) {
+            return refuse(&format!(
+                "has the special token {}, which would become text",
+                quoted(&token)
+            ));
         }
-        // The sources of a mix may each have a frame of their own.
-        let inner = self.old.decode(&unframed)?;
-        if hash::of_text(&inner) == record.hash {
-            Ok((inner, false))
-        } else if is_last && manifest.tokens.cut > 0 && self.old.gives_back(PROBE) {
-            Ok((without_part_of_character(&text).into(), true))
-        } else if manifest.documents.divided > 0 {
-            refuse("is cut into parts that no longer touch")
-        } else {
-            refuse(&format!("is not as it was read, since {} has changed its text", self.old.name))
+        if is_cut {
+            text.truncate(without_part_of_character(&text).len());
         }
+        Ok((text, is_cut))
+    }
+
+    fn unframed<'i>(&self, ids: &'i [u32]) -> &'i [u32] {
+        let is_text = |id: &u32| !self.old_framing.contains(id);
+        let end = ids.iter().rposition(is_text).map_or(0, |last| last + 1);
+        &ids[ids.iter().position(is_text).unwrap_or(0)..end]
+    }
+
+    /// A special token among `ids` that their `text` would not get again.
+    fn lost_special_token(&self, ids: &[u32], text: &str) -> Option<String> {
+        if !self.old.engine.has_special_text(text) {
+            return None;
+        }
+        let special = ids.iter().filter(|&&id| self.old_special.is_special(id));
+        let stays = |token: &String| {
+            self.special_text == SpecialText::Token
+                && self.encoders.engine.special_tokens().contains(token)
+        };
+        // A special token of one character is also how that character is spelled.
+        let mut tokens = special.filter_map(|&id| self.old.decode(&[id]).ok());
+        tokens.find(|token| token.chars().count() > 1 && !stays(token))
     }
 }
 

@@ -5,10 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::chat::Chat;
+use super::compatible::{Framing, check_framings, common_tokenizer};
 use super::decoded::DecodedHasher;
-use super::inherit::{Framing, check_framings, common_tokenizer};
 use crate::base::progress::Progress;
-use crate::base::url::{BUCKET_SCHEMES, scheme};
 use crate::filter::{Filters, Model};
 use crate::input::Reader;
 use crate::io::paths::is_pattern;
@@ -184,8 +183,7 @@ pub(crate) fn agree(
 
 /// A dataset of text is read as any folder is. One that is damaged is named when it is opened.
 fn is_tokenized(input: &str) -> bool {
-    let (path, in_bucket) =
-        (Path::new(input), scheme(input).is_some_and(|scheme| BUCKET_SCHEMES.contains(&&*scheme)));
+    let (path, in_bucket) = (Path::new(input), crate::base::url::is_in_bucket(input));
     match (in_bucket && !is_pattern(input) || path.join(SIDE_FOLDER).is_dir())
         .then(|| crate::job::files::read_manifest(path))
     {

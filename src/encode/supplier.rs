@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::benchmarks;
 use crate::base::error::IoContext;
 use crate::base::progress::Progress;
-use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
+use crate::base::url::{is_in_bucket, scheme, without_credentials};
 use crate::base::words::sized;
 use crate::io::remote::hub;
 use crate::io::stored;
@@ -59,7 +59,7 @@ impl Supplier for ByName<'_> {
 fn find_classifier(name: &str) -> Result<PathBuf> {
     let (path, is_model) =
         (Path::new(name), |name: &str| name.ends_with(".bin") || name.ends_with(".ftz"));
-    if path.is_file() || scheme(name).is_some_and(|scheme| BUCKET_SCHEMES.contains(&&*scheme)) {
+    if path.is_file() || is_in_bucket(name) {
         return Ok(path.into());
     }
     let (id, files) = match name.rsplit_once('/').filter(|_| is_model(name)) {

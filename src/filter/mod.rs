@@ -182,8 +182,8 @@ impl Filters {
     /// Why they drop a text of so many tokens, if they do.
     pub fn judge_tokens(&self, tokens: u64) -> Option<Reason> {
         self.0.iter().find_map(|filter| match filter.judge_tokens(tokens) {
-            Verdict::Drop(key) => Some(Reason::Filter(key)),
-            _ => None,
+            Verdict::Drop(key) | Verdict::DropFor(key, _) => Some(Reason::Filter(key)),
+            Verdict::Keep | Verdict::Rewrite(_) => None,
         })
     }
 }
@@ -205,7 +205,8 @@ impl QualityFilter {
 }
 
 impl Cleaning {
-    /// `model` is that of the classifier. Without it the filters keep more, and make the same of what they keep.
+    /// `model` is the classifier's. With `None` the classifier is left out: more documents pass, but each
+    /// is rewritten in the same way.
     pub(crate) fn filters(&self, model: Option<Arc<Model>>) -> Result<Filters> {
         let mut filters = Vec::<Box<dyn Filter>>::new();
         if let Some(model) = model {

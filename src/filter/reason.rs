@@ -26,8 +26,24 @@ pub(crate) enum Reason {
     Unsampled,
 }
 
+/// Each name of a quality filter, and `gopher` for both of its kind.
+const FILTERS: [&str; 6] =
+    ["gopher", "gopher_quality", "gopher_repetition", "c4", "c4_fineweb", "fineweb"];
+
 impl Reason {
-    /// Whether some job drops records under this key. The rules of quality filters are not asked.
+    /// Whether `reason` is the key of a rule of this filter.
+    pub fn is_rule_of(filter: &str, reason: &str) -> bool {
+        let is_of_repetition =
+            reason.starts_with("gopher_repeated") || reason.starts_with("gopher_top");
+        match filter {
+            "gopher_quality" => reason.starts_with("gopher") && !is_of_repetition,
+            "gopher_repetition" => is_of_repetition,
+            "c4_fineweb" => reason.starts_with("c4"),
+            _ => FILTERS.contains(&filter) && reason.starts_with(filter),
+        }
+    }
+
+    /// Whether some job drops records under this key, or it names a quality filter. The keys of single rules do not count.
     pub fn is_key(word: &str) -> bool {
         let of_filters = ["classifier", "drop_matching", "min_words", "max_words", "min_tokens"];
         let others = [
@@ -45,7 +61,9 @@ impl Reason {
             Self::UsedBefore,
             Self::Unsampled,
         ];
-        of_filters.contains(&word) || others.map(Self::key).contains(&word)
+        FILTERS.contains(&word)
+            || of_filters.contains(&word)
+            || others.map(Self::key).contains(&word)
     }
 
     /// Its key in the manifest.

@@ -22,6 +22,7 @@ mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
+mod watch;
 mod wet;
 
 use std::ops::Range;

@@ -1,5 +1,5 @@
 //! Bytes, wherever they are: local and remote files, memory within a budget, and what spills from
-//! memory to disk. Nothing here knows what a document is.
+//! memory to disk.
 
 pub(crate) mod direct;
 pub(crate) mod disk;

@@ -1,10 +1,8 @@
 //! Refuses wrong settings before any work is done.
 
-use encoding_rs::Encoding;
-
 use super::{
-    CHAR_NAME, Clean, Cleaning, Config, Dedup, Format, FrameToken, InputFormat, Reading, Settings,
-    SplitBy, TEXT_FIELD, Tail, TrainOn, Val,
+    Clean, Cleaning, Config, Dedup, Format, FrameToken, InputFormat, Reading, Settings, SplitBy,
+    TEXT_FIELD, Tail, TrainOn, Val,
 };
 use crate::base::url::{BUCKET_SCHEMES, scheme, without_credentials};
 use crate::base::words::grouped;
@@ -17,8 +15,6 @@ const MAX_DOCUMENT_BYTES: u64 = 3 << 30;
 
 /// The most that a name of the user's adds to that of a file.
 pub(super) const MAX_NAME_BYTES: usize = 100;
-
-const USUAL_SIMILARITY: f64 = 0.8;
 
 fn require(holds: bool, message: &str, hint: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::usage(message, hint)) }
@@ -150,10 +146,6 @@ impl Settings {
         )
     }
 
-    pub(crate) fn least_similarity(&self) -> f64 {
-        self.similarity.unwrap_or(USUAL_SIMILARITY)
-    }
-
     pub(super) fn check_classifier(cleaning: &Cleaning) -> Result<()> {
         require(
             cleaning.classifier.is_none() || !cleaning.keep_label.is_empty(),
@@ -206,11 +198,6 @@ impl Settings {
             self.check_mask_is_read(reading)?;
         }
         reading.check()
-    }
-
-    pub(crate) fn all_inputs(&self) -> impl Iterator<Item = &String> {
-        let of_sources = self.sources.iter().flat_map(|source| &source.inputs);
-        self.inputs.iter().chain(of_sources).chain(&self.val_input)
     }
 
     pub(crate) fn check_rows(&self) -> Result<()> {
@@ -271,65 +258,6 @@ impl Settings {
             "use build, whose sources can be tokenized datasets",
         )
     }
-
-    pub(crate) fn has_char_tokenizer(&self) -> bool {
-        self.tokenizer.eq_ignore_ascii_case(CHAR_NAME)
-    }
-
-    /// The start of a file's name, after any `--name`.
-    pub(crate) fn prefixed(&self, stem: impl std::fmt::Display) -> String {
-        self.name.as_ref().map_or(stem.to_string(), |name| format!("{name}_{stem}"))
-    }
-
-    /// These settings with all that only arranges or writes documents, or names inputs, set to its
-    /// default. A setting that is not listed here counts as one that decides encoding. Where a listed
-    /// one can change a segment, the job's identity must take it in again.
-    pub(crate) fn for_encoding(&self) -> Self {
-        let mut own = self.clone();
-        (own.inputs, own.val_input, own.decontaminate, own.reading.on_error) = Default::default();
-        (own.dedup, own.total_tokens, own.split_by, own.shuffle, own.seed) = Default::default();
-        (own.trainer, own.context, own.seq_len, own.pack, own.long_chats) = Default::default();
-        (own.tail, own.pad, own.format, own.dtype, own.shard_tokens, own.name) = Default::default();
-        (own.val_per_source, own.similarity, own.after) = Default::default();
-        own.val = Val::Fraction(0.0);
-        for source in &mut own.sources {
-            (source.inputs, source.reading.on_error, source.weight, source.epochs) =
-                Default::default();
-        }
-        own
-    }
-
-    /// The settings as a manifest has them.
-    pub(crate) fn without_credentials(&self) -> Self {
-        let shown =
-            |inputs: &[String]| inputs.iter().map(|input| without_credentials(input)).collect();
-        let mut settings =
-            Self { inputs: shown(&self.inputs), val_input: shown(&self.val_input), ..self.clone() };
-        (settings.decontaminate, settings.after) = (shown(&self.decontaminate), shown(&self.after));
-        settings.sources.iter_mut().for_each(|source| source.inputs = shown(&source.inputs));
-        settings
-    }
-
-    /// The tokens in each file of a format that [has full chunks](Format::has_full_chunks).
-    pub(crate) fn chunk_tokens(&self) -> Option<u64> {
-        let usual = self.seq_len.unwrap_or(2049) * 1024;
-        self.format.has_full_chunks().then(|| self.shard_tokens.unwrap_or(usual))
-    }
-
-    pub(crate) fn needs_tokens(&self) -> bool {
-        self.format.is_tokenized()
-            || self.cleaning.counts_tokens()
-            || self.sources.iter().any(|source| source.cleaning.counts_tokens())
-    }
-
-    /// Whether `--val` asks for anything.
-    pub(crate) fn holds_out(&self) -> bool {
-        !matches!(self.val, Val::Fraction(0.0) | Val::Tokens(0))
-    }
-
-    pub(crate) fn has_val(&self) -> bool {
-        self.holds_out() || !self.val_input.is_empty()
-    }
 }
 
 fn is_portable_name(name: &str) -> bool {
@@ -388,30 +316,5 @@ impl Reading {
             "divide longer documents with --separator or --input-format lines",
         )?;
         self.text_encoding().map(drop)
-    }
-
-    pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
-        let Some(label) = &self.encoding else {
-            return Ok(encoding_rs::UTF_8);
-        };
-        // Python's names for the same encodings.
-        let dashed = label.to_ascii_lowercase().replace('_', "-");
-        let alias = match dashed.as_str() {
-            "utf-8-sig" => "utf-8".into(),
-            "cp932" => "shift_jis".into(),
-            "cp936" => "gbk".into(),
-            "cp949" => "euc-kr".into(),
-            "cp950" => "big5".into(),
-            "mac-roman" => "macintosh".into(),
-            "utf-16-le" | "utf-16-be" => dashed.replace("16-", "16"),
-            _ => dashed.replace('-', ""),
-        };
-        let mut labels = [label, &dashed, &alias].into_iter();
-        labels.find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())).ok_or_else(|| {
-            Error::usage(
-                format!("--encoding {label:?} is not a known label"),
-                "use one such as utf-8, utf-16le, latin1, windows-1252, shift_jis, gbk or euc-kr",
-            )
-        })
     }
 }

@@ -101,7 +101,10 @@ impl TokenizerInfo {
     /// As transformers can load it: a hub id or a folder.
     pub(crate) fn loadable_name(&self) -> &str {
         let name = self.name.as_str();
-        match name.strip_suffix("tokenizer.json").map(|folder| folder.trim_end_matches(['/', '\\']))
+        match name
+            .strip_suffix("tokenizer.json")
+            .filter(|folder| folder.is_empty() || folder.ends_with(['/', '\\']))
+            .map(|folder| folder.trim_end_matches(['/', '\\']))
         {
             Some("") => ".",
             Some(folder) => folder,

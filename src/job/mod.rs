@@ -2,6 +2,7 @@
 
 mod check;
 mod choices;
+mod derived;
 mod field_names;
 pub(crate) mod files;
 mod format;
@@ -25,7 +26,7 @@ pub use choices::{
 };
 pub use field_names::FieldNames;
 pub use format::Format;
-pub(crate) use outline::{Amount, Earlier, IndexFile, InputGroup, Job, Outline};
+pub(crate) use outline::{Amount, Earlier, IndexFile, InputGroup, Job, Outline, RecordedText};
 pub use preset::Preset;
 pub use reading::Reading;
 pub(crate) use rewriting::Rewriting;

@@ -46,8 +46,15 @@ pub(crate) struct Outline {
     pub benchmarks: Vec<BenchmarkInfo>,
     /// For `-t char`: texts are encoded as code points, which become ids once all are known.
     pub has_code_points: bool,
-    /// For `convert`: the bytes of text that the inputs' manifests record.
-    pub recorded_text_bytes: Option<u64>,
+    /// For `convert`, which sees no text.
+    pub recorded_text: Option<RecordedText>,
+}
+
+/// The text of all inputs, as their manifests record it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct RecordedText {
+    pub bytes: u64,
+    pub tokens: u64,
 }
 
 /// The earlier datasets that the manifest lists, and all files of the indexes that are compared.

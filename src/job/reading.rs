@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::{FieldNames, InputFormat, OnError, Quoting, TEXT_FIELD, TrainOn};
 use crate::base::options::options;
 #[cfg(feature = "cli")]
 use crate::base::options::{flags::flag_value, values};
+use crate::{Error, Result};
 
 options! {
     /// How inputs become documents. Each source of a mix has its own.
@@ -120,5 +122,32 @@ impl Reading {
     /// Whether the user has said where the text is.
     pub(crate) fn names_text(&self) -> bool {
         *self.text_field != [TEXT_FIELD] || self.text_template.is_some()
+    }
+}
+
+impl Reading {
+    pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
+        let Some(label) = &self.encoding else {
+            return Ok(encoding_rs::UTF_8);
+        };
+        // Python's names for the same encodings.
+        let dashed = label.to_ascii_lowercase().replace('_', "-");
+        let alias = match dashed.as_str() {
+            "utf-8-sig" => "utf-8".into(),
+            "cp932" => "shift_jis".into(),
+            "cp936" => "gbk".into(),
+            "cp949" => "euc-kr".into(),
+            "cp950" => "big5".into(),
+            "mac-roman" => "macintosh".into(),
+            "utf-16-le" | "utf-16-be" => dashed.replace("16-", "16"),
+            _ => dashed.replace('-', ""),
+        };
+        let mut labels = [label, &dashed, &alias].into_iter();
+        labels.find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())).ok_or_else(|| {
+            Error::usage(
+                format!("--encoding {label:?} is not a known label"),
+                "use one such as utf-8, utf-16le, latin1, windows-1252, shift_jis, gbk or euc-kr",
+            )
+        })
     }
 }

@@ -12,6 +12,8 @@ use crate::base::url::without_credentials;
 
 /// Stands among the flags for what a chat template's file holds. An older dataset may not have it.
 const TEMPLATE_CHECKSUM: &str = "the checksum of the chat template";
+/// Stands among them for the tokenizer of bare ids that were retokenized, if it changes some texts.
+const NORMALIZER: &str = "the tokenizer that has normalized its texts";
 
 /// How the records of one source were made into texts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,8 +49,17 @@ impl Rewriting {
         self
     }
 
+    pub fn with_normalizer(mut self, tokenizer: Option<&str>) -> Self {
+        self.settings.extend(tokenizer.map(|name| (NORMALIZER.into(), json!(name))));
+        self
+    }
+
     /// Whether it has more than follows from a manifest's settings.
-    pub fn has_template(&self) -> bool {
+    pub fn needs_recording(&self) -> bool {
+        self.has_template() || self.settings.contains_key(NORMALIZER)
+    }
+
+    fn has_template(&self) -> bool {
         self.settings.contains_key(TEMPLATE_CHECKSUM)
     }
 

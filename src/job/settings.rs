@@ -66,7 +66,8 @@ options! {
         pub pattern: Option<String> => [Tokenizing, "REGEX"],
         /// A special token of a rank file, as TEXT or TEXT=ID; repeatable
         ///
-        /// With no id it gets the one after the last token's, and the first gets the one after the ranks.
+        /// With no id, a token gets the id after that of the token before it. The first gets the id after the
+        /// vocabulary's highest.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub special_token: Vec<SpecialToken> => [Tokenizing, "TEXT[=ID]"],
         /// For `convert`: the tokenizer that each document is encoded with anew. `pattern`,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::check::MAX_NAME_BYTES;
 use serde::{Deserialize, Serialize};
 
-use super::{Cleaning, Pack, Reading, Settings, SplitBy, Tail, Trainer};
+use super::{Cleaning, Pack, Reading, Settings, SplitBy, Trainer};
 use crate::base::words::quoted;
 use crate::{Error, Result};
 
@@ -82,59 +82,6 @@ impl Source {
 }
 
 impl Settings {
-    /// Each way in which something is read.
-    pub(crate) fn readings(&self) -> impl Iterator<Item = &Reading> {
-        let is_used = self.sources.is_empty() || !self.val_input.is_empty();
-        self.all_readings().skip(usize::from(!is_used))
-    }
-
-    /// The settings' own reading, whether it is used or not, and then that of each source.
-    pub(crate) fn all_readings(&self) -> impl Iterator<Item = &Reading> {
-        [&self.reading].into_iter().chain(self.sources.iter().map(|source| &source.reading))
-    }
-
-    /// Whether no row may cut any document that is read.
-    pub(crate) fn keeps_all_whole(&self) -> bool {
-        self.readings().all(Reading::keeps_documents_whole)
-    }
-
-    /// Whether all that is read is conversations.
-    pub(crate) fn has_only_chat(&self) -> bool {
-        self.readings().all(Reading::is_chat)
-    }
-
-    pub(crate) fn has_chat(&self) -> bool {
-        self.readings().any(Reading::is_chat)
-    }
-
-    /// Whether documents are packed into rows without being cut at each row's end.
-    pub(crate) fn packs_whole(&self) -> bool {
-        self.pack.is_some_and(|pack| pack != Pack::Concat)
-    }
-
-    /// Whether a row may end with padding.
-    pub(crate) fn pads(&self) -> bool {
-        self.packs_whole() || self.tail == Tail::Pad
-    }
-
-    pub(crate) fn has_mask(&self) -> bool {
-        let masks = |reading: &Reading| reading.loss_mask || reading.masks_prompts();
-        // OLMo trains on padding unless it has a mask.
-        let is_needed = self.pads() && self.trainer == Some(Trainer::Olmo);
-        self.format.is_tokenized()
-            && (is_needed || self.reading.loss_mask || self.readings().any(masks))
-    }
-
-    /// Whether a source may be sampled or repeated.
-    pub(crate) fn has_amounts(&self) -> bool {
-        self.sources.iter().any(|source| source.weight.or(source.epochs).is_some())
-    }
-
-    /// Whether a document may be divided into parts, or lose its tokens at the end of a split.
-    pub(crate) fn may_cut_documents(&self) -> bool {
-        self.seq_len.is_some() || self.format.has_full_chunks() || self.split_by == SplitBy::Tail
-    }
-
     /// Gives rows that have conversations the packing that cuts none.
     pub(crate) fn keep_conversations_whole(&mut self) -> Result<()> {
         // With no mask, conversations can be joined and cut like any other text.

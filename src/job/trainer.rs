@@ -113,7 +113,7 @@ impl Settings {
         let packs_itself = match self.trainer {
             // These keep documents apart by their records, and would take a row for one document.
             Some(Trainer::Megatron | Trainer::Maxtext) => true,
-            // It does so too, but cannot cut a long text.
+            // axolotl packs records itself too, but cannot cut a long text, so only conversations are left to it.
             Some(Trainer::Axolotl) => has_only_conversations,
             _ => !self.format.is_tokenized(),
         };

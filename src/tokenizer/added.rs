@@ -7,7 +7,7 @@ use super::Tokenizer;
 use super::files::{ADDED_FILE, DeclaredToken, read_json};
 use crate::{Error, Result};
 
-const DECODER_KEY: &str = "added_tokens_decoder";
+pub(super) const DECODER_KEY: &str = "added_tokens_decoder";
 
 impl Tokenizer {
     /// Writes the declared tokens into the tokenizer's file, as transformers adds them.

@@ -62,7 +62,7 @@ impl Tokenizer {
 
     /// A chat template writes its own frame, so conversations get only what is asked for outright,
     /// or what their trainer needs.
-    pub(super) fn frame(&self, settings: &Settings, is_chat: bool) -> Result<[Vec<u32>; 2]> {
+    pub(crate) fn frame(&self, settings: &Settings, is_chat: bool) -> Result<[Vec<u32>; 2]> {
         let (template, declared) = (self.engine.template(), &self.declared);
         let start =
             End { flag: "--bos", template: &template.before, declared: declared.bos.as_ref() };

@@ -229,9 +229,7 @@ impl Tokenizer {
             tokens.extend([id, token.len() as u32].map(u32::to_le_bytes).as_flattened());
             tokens.extend(token.as_bytes());
         });
-        let mut fingerprint = Checksum::default();
-        fingerprint.add(&tokens);
-        fingerprint.hex()
+        Checksum::of(&tokens).hex()
     }
 
     /// Describes the tokenizer for a manifest, with the frame and pad that `settings` ask for.

@@ -182,7 +182,8 @@ impl OlderFiles<'_> {
             .filter_map(|text| Some(token(*ids.get(text.as_ref())?, text.as_ref(), true)));
         let listed = self.config.listed_tokens(&self.added).flatten();
         let listed = listed.map(|listed| token(listed.id, &listed.content, listed.special));
-        let described = self.config.get("added_tokens_decoder").as_object().into_iter().flatten();
+        let described =
+            self.config.get(super::added::DECODER_KEY).as_object().into_iter().flatten();
         let described = described.filter_map(|(id, given)| {
             let (id, mut token) = token(id.parse().ok()?, given["content"].as_str()?, false);
             token.as_object_mut()?.extend(given.as_object()?.clone());

@@ -26,8 +26,8 @@ use crate::io::memory::{Budget, Evict, Slab};
 use crate::io::spill::{Scratch, SpillVec};
 use crate::job::{Amount, Job};
 
-/// A run that is shorter than the first of these is repeated sooner than its work is saved. No run
-/// encodes for longer than the second without saving.
+/// A run never saves its log before the first of these times, since it is quicker to do the work
+/// again. It always saves after the second.
 const UNSAVED_TIME: Range<Duration> = Duration::from_secs(3)..Duration::from_secs(60);
 /// Between the two, a run saves if it makes fewer bytes a second than this. For a faster one, writing
 /// every token twice would cost more than a crash is likely to.

@@ -178,3 +178,11 @@ fn a_packing_that_is_asked_for_applies_to_every_input() {
     );
     assert!(one["run"]["notices"].to_string().contains("joined has documents that were cut"));
 }
+
+#[test]
+fn the_text_of_dropped_documents_is_not_counted() {
+    let sandbox = Sandbox::with(&numbered(50));
+    let bytes = sandbox.json("build in.jsonl -o old")["documents"]["text_bytes"].clone();
+    sandbox.run("convert old old -o out --dedup exact");
+    assert_eq!(sandbox.manifest()["documents"]["text_bytes"], bytes);
+}

@@ -191,3 +191,70 @@ fn harmony_has_tiktokens_special_tokens() {
     assert_eq!(sandbox.ids32("out/train.bin"), ids);
     assert_eq!(sandbox.manifest()["tokenizer"]["vocab_size"], 201_088);
 }
+
+#[test]
+fn a_cut_document_is_known_wherever_it_stands() {
+    let sandbox = Sandbox::with(&numbered(300));
+    sandbox.write("other.jsonl", jsonl(&numbered(600)[300..]));
+    sandbox.write(
+        "mix.toml",
+        "val = 0.2\n[[source]]\ninputs = 'in.jsonl'\n[[source]]\ninputs = 'other.jsonl'",
+    );
+    for frame in ["", "--bos declared --eos none"] {
+        let job = format!("--recipe mix.toml --val-per-source --seq-len 61 {frame}");
+        let written =
+            sandbox.json(&format!("build {job} -o old --overwrite"))["documents"]["written"]
+                .clone();
+        sandbox.run("convert old -o moved --overwrite --seq-len 0 --shuffle documents");
+        for (from, to) in [("old", "new"), ("moved", "new"), ("new", "out")] {
+            let job =
+                format!("convert {from} -o {to} --overwrite --seq-len 0 --retokenize cl100k_base");
+            let manifest = sandbox.json(&job);
+            assert_eq!(manifest["documents"]["written"], written);
+            assert_eq!(manifest["tokenizer"]["eos"].is_null(), !frame.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_special_token_stays_one_or_stops_the_run() {
+    let sandbox = Sandbox::with(&["<|endoftext|>a<|endoftext|>b"]);
+    sandbox.run("build in.jsonl -o tokens --special-text token");
+    sandbox.run("build in.jsonl -o plain");
+    sandbox.run("convert tokens -o moved");
+    sandbox.run("convert moved -o out --retokenize cl100k_base");
+    assert_eq!(sandbox.ids32("out/train.bin"), [100_257, 64, 100_257, 65, 100_257]);
+    sandbox.fails(
+        "convert tokens plain -o both --retokenize cl100k_base",
+        2,
+        &["would become text"],
+    );
+
+    let ids = [100_258, 15339, 100_257, 15339, 100_257_u32];
+    sandbox.write("bare/train.bin", ids.map(u32::to_le_bytes).as_flattened());
+    let job = "convert bare -o fim -t cl100k_base --dtype uint32 --retokenize gpt2";
+    sandbox.fails(job, 2, &["special token \"<|fim_prefix|>\""]);
+}
+
+#[test]
+fn text_that_a_tokenizer_has_normalized_does_not_pass_for_the_original() {
+    let sandbox = Sandbox::with(&["one two three four five six seven"]);
+    sandbox.run("train-tokenizer in.jsonl -o own --vocab-size 258");
+    let mut file: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("own/tokenizer.json")).unwrap();
+    file["normalizer"] = json!({"type": "NFC"});
+    sandbox.write("own/tokenizer.json", file.to_string());
+    sandbox.write("held.jsonl", jsonl(&["cafe\u{301}s"]));
+    let rows = sandbox.json("build in.jsonl --val-input held.jsonl -o old -t own --seq-len 7");
+    assert!(rows["tokens"]["cut"] != 0 && rows["splits"]["val"]["tokens"] == 7);
+    sandbox.fails(
+        "convert old -o out --retokenize gpt2",
+        2,
+        &["held.jsonl:1", "has changed its text"],
+    );
+
+    sandbox.write("bare/train.bin", sandbox.read("old/val.bin"));
+    sandbox.run("convert bare -o new -t own --dtype uint16 --retokenize gpt2");
+    sandbox.run("convert new -o moved");
+    sandbox.build_fails("held.jsonl --after moved", 2, &["has normalized its texts"]);
+}

@@ -226,3 +226,18 @@ fn text_parquet_holds_the_texts_and_nanochat_finds_its_validation_last() {
         parquet_file(&sandbox, &format!("out/base_data/{last}")).metadata().num_row_groups() >= 60
     );
 }
+
+#[test]
+fn paths_in_the_current_folder_stay_relative() {
+    let summary = Sandbox::with(&["a"]).run("build in.jsonl -o ./ --preset megatron").stdout;
+    assert!(summary.contains("--train-data-path ./train_text_document"), "{summary}");
+}
+
+#[test]
+fn a_tokenizers_file_under_another_name_is_not_taken_for_a_folder() {
+    let sandbox = Sandbox::with(&["a b"]);
+    sandbox.write("my_tokenizer.json", word_tokenizer(&["A"]).to_string());
+    let said =
+        sandbox.run("build in.jsonl -o out -t my_tokenizer.json --eos </s> -f datatrove").stderr;
+    assert!(said.contains("cannot load the tokenizer my_tokenizer.json"), "{said}");
+}

@@ -216,3 +216,10 @@ fn what_cannot_be_kept_apart_is_refused() {
         sandbox.build_fails(job, 2, &[problem, "another name"]);
     }
 }
+
+#[test]
+fn a_build_without_the_flag_names_it_as_the_difference() {
+    let sandbox = mix();
+    sandbox.run("build --recipe mix.toml -o out --val-per-source");
+    sandbox.fails("build --recipe mix.toml -o out", 1, &["other settings (val-per-source)"]);
+}

@@ -33,11 +33,6 @@ impl MissingBytes {
         })
     }
 
-    /// False if it lacks only bytes that UTF-8 never has.
-    pub fn may_be_in_text(&self) -> bool {
-        self.complete != (0..=u8::MAX)
-    }
-
     pub fn count_in(&self, text: &str) -> u64 {
         let (low, high) = (*self.complete.start(), *self.complete.end());
         // Line breaks are the one common byte below the letters.
@@ -56,7 +51,7 @@ impl MissingBytes {
     }
 }
 
-/// What the model of a tokenizer on the library starts from, if it can lack one of those.
+/// Whether a BPE model that runs on the `tokenizers` crate starts from bytes or from characters.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Symbols {
     Bytes,

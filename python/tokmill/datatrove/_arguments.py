@@ -8,7 +8,7 @@ from typing import Any
 from tokmill._checks import checked_count
 from tokmill._errors import UsageError, wrong_type
 
-IS_OLD = importlib.metadata.version("datatrove").startswith(("0.3.", "0.4."))
+IS_OLD = importlib.metadata.version("datatrove").startswith("0.4.")
 
 _KINDS: dict[str, Any] = {"eos_token": str, "save_filename": str, "max_tokens_per_file": Real}
 _OLD_ORDER = (

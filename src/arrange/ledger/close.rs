@@ -38,8 +38,15 @@ impl Ledger {
             (tokens.written, tokens.padding) = (written.tokens, written.padding);
             tokens.cut = tokens.text + tokens.frame + tokens.padding - tokens.written;
             tokens.masked = if settings.has_mask() { masked + tokens.padding } else { 0 };
-            self.documents.text_bytes =
-                job.outline.recorded_text_bytes.unwrap_or(self.documents.text_bytes);
+            if let Some(recorded) = job.outline.recorded_text {
+                // The bytes of a single document are not known, so those that are dropped count by their tokens.
+                let kept = if self.documents.dropped.is_empty() {
+                    1.0
+                } else {
+                    tokens.text as f64 / recorded.tokens.max(1) as f64
+                };
+                self.documents.text_bytes = (recorded.bytes as f64 * kept.min(1.0)).round() as u64;
+            }
         } else {
             // The lengths that were counted are bytes.
             self.tokens = Default::default();

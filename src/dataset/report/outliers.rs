@@ -122,7 +122,7 @@ fn measure(
     table: &SpellingTable,
 ) -> Measured {
     let (mut run, mut at) = ((0, start, 0), 0);
-    // Any long run has two equal tokens that stand half its least length apart, at such a multiple.
+    // Only one token in every `LEAST_RUN / 2` is compared. A long run covers two neighbours among those.
     while let Some(&[first, .., last]) = ids.get(at..=at + LEAST_RUN / 2) {
         let mut next = at + LEAST_RUN / 2;
         if first == last {

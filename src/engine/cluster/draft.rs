@@ -30,8 +30,8 @@ impl Draft<'_> {
         shares::divide(self.build, stamps, partitions, progress)
     }
 
-    /// What stands for a partition's work. A partition that has met no error under `--on-error fail` serves
-    /// under `skip` too. `names` are those in the store.
+    /// The key under which a partition's encoded output is stored. Output that was made under
+    /// `--on-error fail` had no errors, so a run under `skip` takes it up. `names` lists the store's files.
     fn key(&self, partition: usize, shares: &[Share], names: &HashSet<String>) -> Result<String> {
         let key = |skips: &[bool]| {
             json(&(self.identity.encoding_key(), partition, shares, skips))

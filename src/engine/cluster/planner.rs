@@ -136,8 +136,8 @@ fn earlier_plan(store: &SharedStore, names: &HashSet<String>) -> Result<Option<P
     Ok(plan.filter(|plan| plan.version == plan::version()))
 }
 
-/// Gives up an unfinished job, if it `may`. Otherwise a slip in a command that was only to show
-/// the progress would cost the work.
+/// Discards an unfinished job, or refuses to unless it `may`. People run the command again to see its
+/// progress, and a mistyped flag must not cost the work.
 fn give_up(
     old: &Plan,
     settings: &Settings,

@@ -105,7 +105,7 @@ impl SavedPlan {
 
         let blamed = HashSet::<_>::from_iter(failures.iter().flat_map(|failure| &failure.blamed));
         let given = self.plan.name(GIVEN);
-        // The relay of the first step has passed on what that said.
+        // The relay holds a copy of the encode tasks' reports, so it must run again if any of them does.
         let blames_encoding = blamed.iter().any(|name| name.starts_with(&encoded("")));
         let is_forgotten = |name: &String| {
             (blamed.contains(name) && *name != given)

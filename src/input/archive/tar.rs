@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader};
 use tar::{Archive, EntryType, Header};
 
 use super::{check_depth, go_on_after, member_label, read_member};
-use crate::input::fault::{MustGoOn, Watch};
 use crate::input::list::Splits;
 use crate::input::stream::{Stream, skip_zeros};
+use crate::input::watch::{MustGoOn, Watch};
 use crate::input::{Fault, FileReader, Stop};
 
 const WHAT: &str = "the tar archive";

@@ -8,8 +8,8 @@ use zip::result::ZipError;
 use zip::{CompressionMethod as Method, ZipArchive, ZipReadOptions};
 
 use super::{check_depth, go_on_after, member_label, read_member};
-use crate::input::fault::Watch;
 use crate::input::list::Splits;
+use crate::input::watch::Watch;
 use crate::input::{Fault, FileReader, Label, Part, Stop};
 use crate::io::memory::Claiming;
 use crate::io::stored::Stored;

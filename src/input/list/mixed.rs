@@ -37,8 +37,8 @@ impl Mixed {
         Self { kind: MixedKind::Files, message, hint }
     }
 
-    /// A glob such as `*.jsonl` or `en/*` says nothing about splits, and the first nothing about
-    /// configurations or shards either.
+    /// Whether this `--include` glob shows that the user wants the mix. For splits it must name one that
+    /// is held out. Otherwise any glob will do, except one for an extension, such as `*.jsonl`.
     fn is_asked_for_by(&self, glob: &str) -> bool {
         let is_for_extension = glob.trim_start_matches("**/").starts_with("*.");
         match self.kind {

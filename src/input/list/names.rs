@@ -66,7 +66,9 @@ pub(in crate::input) fn refuse_unread(path: &str) -> Result<(), Error> {
         "docx" | "doc" | "odt" | "pptx" | "epub" => {
             ("a formatted document", "save it as plain text first")
         }
-        "7z" | "rar" | "lz4" | "br" => ("packed in a way", "unpack it first"),
+        "7z" | "rar" | "lz4" | "br" => {
+            ("packed in a way", "unpack it first; if it is plain text, give it another extension")
+        }
         _ => return Ok(()),
     };
     Err(Error::input(path, format!("is {kind} that tokmill does not read"), hint))

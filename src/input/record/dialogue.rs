@@ -93,7 +93,7 @@ impl Dialogue {
             }
         };
         let Some(first) = messages.first() else { return Ok(None) };
-        if !first.is(Role::SYSTEM) && !first.is(Role::DEVELOPER) {
+        if !first.is_system() {
             for name in SYSTEM_FIELDS {
                 if let Some(system) = row.optional(name)? {
                     let content = text_of(&system, name).map(Value::from);

@@ -1,5 +1,6 @@
 //! Finds the questions in a benchmark's record, and the texts that go with each.
 
+use super::message::{CONTENT_KEYS, ROLE_KEYS};
 use std::collections::BTreeMap;
 
 use minijinja::Value;
@@ -62,12 +63,11 @@ fn split_questions(value: &Value) -> Option<(Vec<String>, Value)> {
     let member =
         |turn: &Value, keys: [&str; 2]| keys.iter().find_map(|key| jinja::member(turn, key));
     let is_of_user = |turn: &Value| {
-        member(turn, ["role", "from"])
-            .is_some_and(|role| matches!(role.as_str(), Some("user" | "human")))
+        member(turn, ROLE_KEYS).is_some_and(|role| matches!(role.as_str(), Some("user" | "human")))
     };
     let mut turns = Vec::from_iter(jinja::elements(value));
     let asked = turns.remove(turns.iter().position(is_of_user)?);
-    let question = strings(&member(&asked, ["content", "value"])?).join("\n");
+    let question = strings(&member(&asked, CONTENT_KEYS)?).join("\n");
     (!question.is_empty()).then(|| (vec![question], turns.into()))
 }
 

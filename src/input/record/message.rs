@@ -11,8 +11,8 @@ use crate::input::jinja::{self, member};
 use crate::input::json;
 
 const HINT: &str = r#"write it as in [{"role": "user", "content": "Hi"}], or pass --on-error skip"#;
-const ROLE_KEYS: [&str; 2] = ["role", "from"];
-const CONTENT_KEYS: [&str; 2] = ["content", "value"];
+pub(super) const ROLE_KEYS: [&str; 2] = ["role", "from"];
+pub(super) const CONTENT_KEYS: [&str; 2] = ["content", "value"];
 /// The types of those parts of a content that hold text.
 const TEXT_PARTS: [&str; 3] = ["text", "input_text", "output_text"];
 

@@ -20,8 +20,8 @@ use arrow_schema::SchemaRef;
 
 use super::{Needed, emit_rows};
 use crate::base::guard::guarded;
-use crate::input::fault::{MustGoOn, Watch};
 use crate::input::stream::Stream;
+use crate::input::watch::{MustGoOn, Watch};
 use crate::input::{Fault, FileReader, Stop};
 use crate::io::memory::Claiming;
 use crate::io::stored::Stored;

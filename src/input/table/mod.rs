@@ -131,7 +131,8 @@ fn emit_rows(
     let table = Arc::new(Table { needed: needed.clone(), columns });
     let (mut start, mut bytes, mut all_bytes) = (0, 0, 0);
     for row in 0..batch.num_rows() {
-        // One row that fills a batch says enough. Its memory is claimed when it is read.
+        // A weight only decides where a batch ends, so it is capped to keep the sum from overflowing.
+        // The row's memory is claimed when it is read.
         let weight = table.columns.iter().map(|column| column.weight(row).min(u32::MAX.into()));
         bytes += weight.sum::<u64>() as usize + 1;
         if bytes >= BATCH_BYTES || row + 1 == batch.num_rows() {

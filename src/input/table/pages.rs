@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use parquet::file::reader::ChunkReader;
 
 use crate::Result;
-use crate::input::fault::Watch;
+use crate::input::watch::Watch;
 use crate::io::memory::Claim;
 use crate::io::stored::{HeaderReader, PageHeader, Pages};
 

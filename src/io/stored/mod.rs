@@ -1,5 +1,6 @@
 //! Where a file's bytes are, and how to get at a range of them.
 
+mod cursor;
 mod pages;
 mod ranges;
 mod steady;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
+pub(crate) use cursor::Cursor;
 pub(crate) use pages::{HeaderReader, PageHeader, Pages};
 pub(crate) use ranges::Ranges;
 
@@ -21,11 +23,6 @@ use crate::Result;
 use crate::base::error::IoContext;
 use crate::base::hash::Checksum;
 use steady::{FileState, Steady};
-
-/// What a cursor asks for after a jump, and the most that it asks for as it reads on.
-const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);
-/// Reading through so little is cheaper than asking again.
-const MAX_GAP_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) enum Stored {
@@ -48,7 +45,8 @@ pub(crate) fn open(path: &Path) -> io::Result<Cursor> {
 }
 
 pub(crate) fn open_at(path: &Path, offset: u64) -> io::Result<Cursor> {
-    Ok(Cursor { position: offset, ..open(path)? })
+    let mut cursor = open(path)?;
+    cursor.seek(SeekFrom::Start(offset)).map(|_| cursor)
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -130,8 +128,8 @@ impl Stored {
         if let Self::File { path, .. } = self { Some(path) } else { None }
     }
 
-    /// Two texts that change when the content does; `None` if there is no telling, as for a pipe.
-    /// The first holds for a copy that keeps its time. The second tells even of an edit that does.
+    /// Two marks of the file's version, or `None` if there is no telling, as for a pipe. The first is its
+    /// time of modification or its ETag. The second also shows an edit that restores the first.
     pub fn versions(&self) -> Option<[String; 2]> {
         match self {
             Self::File { found, .. } => found.and_then(FileState::versions),
@@ -172,84 +170,7 @@ impl Stored {
 
     /// A reader that can seek. The file must [have ranges](Self::has_ranges).
     pub fn cursor(&self) -> Cursor {
-        Cursor {
-            stored: self.clone(),
-            position: 0,
-            open: None,
-            window: WINDOW_BYTES.0,
-            planned: 0..0,
-        }
-    }
-}
-
-/// Reads and seeks with few requests: one stays open for as long as reading goes straight on.
-pub(crate) struct Cursor {
-    stored: Stored,
-    position: u64,
-    /// The request that is open, and the range that it has left to give.
-    open: Option<(BufReader<Body>, Range<u64>)>,
-    window: u64,
-    planned: Range<u64>,
-}
-
-impl Cursor {
-    /// Says what will be read next, so that exactly that is asked for.
-    pub fn plan(&mut self, range: Range<u64>) {
-        self.planned = range;
-    }
-
-    pub fn size(&self) -> u64 {
-        self.stored.size().unwrap_or(0)
-    }
-
-    fn body(&mut self) -> io::Result<(BufReader<Body>, Range<u64>)> {
-        let position = self.position;
-        match self.open.take() {
-            Some((mut body, left))
-                if left.contains(&position) && position - left.start <= MAX_GAP_BYTES =>
-            {
-                if position > left.start {
-                    io::copy(&mut body.by_ref().take(position - left.start), &mut io::sink())?;
-                }
-                return Ok((body, position..left.end));
-            }
-            Some((_, left)) if left.end == position => {
-                self.window = WINDOW_BYTES.1.min(4 * self.window)
-            }
-            _ => self.window = WINDOW_BYTES.0,
-        }
-        let end = if self.planned.contains(&position) {
-            self.planned.end
-        } else {
-            position + self.window
-        };
-        let range = position..end.min(self.size());
-        Ok((BufReader::new(self.stored.open(range.clone())?), range))
-    }
-}
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position >= self.size() {
-            return Ok(0);
-        }
-        let (mut body, left) = self.body()?;
-        let read = body.read(buffer)?;
-        self.position += read as u64;
-        self.open = Some((body, self.position..left.end));
-        Ok(read)
-    }
-}
-
-impl Seek for Cursor {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(offset) => self.size().checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
+        Cursor::new(self.clone())
     }
 }
 

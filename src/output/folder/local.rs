@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::staged::{Journal, STAGING_FOLDER, StagedFile, staged_path};
+use super::journal::Journal;
+use super::staged::{STAGING_FOLDER, StagedFile, staged_path};
 use super::swap::Swap;
 use crate::base::error::IoContext;
 use crate::base::progress::Interrupt;

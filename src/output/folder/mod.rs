@@ -1,10 +1,12 @@
 //! The output folder or bucket: its lock, the files that are staged there, and how new files take their place.
 
+mod journal;
 mod lease;
 mod local;
 mod reservation;
 mod staged;
 mod swap;
+mod transfer;
 mod upload;
 mod uploaded;
 

@@ -1,15 +1,14 @@
 //! A local journal of how far each upload has got.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
+use super::journal::append_line;
 use crate::Result;
 use crate::base::error::IoContext;
-use crate::io::disk::Output;
 use crate::io::stored::read_if_present;
 use crate::job::manifest::FileInfo;
 
@@ -57,11 +56,8 @@ impl Uploaded {
     }
 
     pub fn add(&self, file: &FileInfo, event: Event) -> Result<()> {
-        // The line before may have been cut short.
-        let line = format!("\n{}", serde_json::json!([[file.path, file.xxh128], event]));
-        let mut length = self.length.lock().unwrap();
-        let written =
-            Output::after(&self.path, *length).and_then(|mut out| out.write_all(line.as_bytes()));
-        written.context("write it", &self.path).map(|()| *length += line.len() as u64)
+        let line = serde_json::json!([[file.path, file.xxh128], event]);
+        append_line(&self.path, &mut self.length.lock().unwrap(), line)
+            .context("write it", &self.path)
     }
 }

@@ -12,7 +12,9 @@ use std::path::Path;
 
 use super::shared::read::{check_header_bytes, companion, has_extension, numbers_at, require};
 use super::{Files, Hint, Numbers, Opened, Place, Shard, Target, TokenFormat, Usage};
+use crate::Tokenizer;
 use crate::base::ranges::cut_at_multiples;
+use crate::job::CHAR_NAME;
 use crate::job::{Dtype, Shuffle};
 use crate::{Error, Result};
 
@@ -65,7 +67,8 @@ impl TokenFormat for Datatrove {
         let name = target.tokenizer.loadable_name();
         let is_loadable = !name.ends_with(".json")
             && !name.starts_with('<')
-            && !["cl100k_base", "o200k_base", "o200k_harmony", "char"].contains(&name);
+            && name != CHAR_NAME
+            && (name == "gpt2" || !Tokenizer::is_built_in(name));
         (!is_loadable).then(|| format!("nanotron cannot load the tokenizer {name} that the metadata names; it takes a hub id or a folder"))
     }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::text::read_lines;
 use super::{Place, TextFormat};
-use crate::io::stored;
 use crate::job::Settings;
 
 pub(super) struct Jsonl;
@@ -30,8 +30,9 @@ impl TextFormat for Jsonl {
         false
     }
 
-    fn read(&self, path: &Path, _: u64, bytes: Range<u64>) -> io::Result<Option<String>> {
-        let line = stored::read_range(path, bytes)?;
-        Ok(serde_json::from_slice(&line).ok().map(|Line { text }| text.into_owned()))
+    fn read(&self, path: &Path, _: u64, places: &[Range<u64>]) -> io::Result<Option<Vec<String>>> {
+        read_lines(path, places, |line| {
+            serde_json::from_slice(line).ok().map(|Line { text }| text.into())
+        })
     }
 }

@@ -59,9 +59,14 @@ pub(crate) trait TextFormat: Sync {
         files.add_array(path, &[], shard, Dtype::Uint16)
     }
 
-    /// The document that is this record of a file, and has these bytes of it if it is not
-    /// compressed. `None` if the file has no such document.
-    fn read(&self, path: &Path, record: u64, bytes: Range<u64>) -> io::Result<Option<String>>;
+    /// The documents of a file from the record `first` on. If it is not compressed, each has one of
+    /// these ranges of its bytes. `None` if the file has no such documents.
+    fn read(
+        &self,
+        path: &Path,
+        first: u64,
+        places: &[Range<u64>],
+    ) -> io::Result<Option<Vec<String>>>;
 }
 
 /// Where one shard ends and the next begins.

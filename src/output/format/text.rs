@@ -25,8 +25,22 @@ impl TextFormat for Text {
         has_line_breaks
     }
 
-    fn read(&self, path: &Path, _: u64, bytes: Range<u64>) -> io::Result<Option<String>> {
-        let line = stored::read_range(path, bytes)?;
-        Ok(line.strip_suffix(b"\n").and_then(|text| String::from_utf8(text.into()).ok()))
+    fn read(&self, path: &Path, _: u64, places: &[Range<u64>]) -> io::Result<Option<Vec<String>>> {
+        read_lines(path, places, |line| String::from_utf8(line.strip_suffix(b"\n")?.into()).ok())
     }
+}
+
+/// Reads lines that follow each other, and has `parse` make a text of each.
+pub(super) fn read_lines(
+    path: &Path,
+    places: &[Range<u64>],
+    parse: impl Fn(&[u8]) -> Option<String>,
+) -> io::Result<Option<Vec<String>>> {
+    let (Some(first), Some(last)) = (places.first(), places.last()) else {
+        return Ok(Some(Vec::new()));
+    };
+    let bytes = stored::read_range(path, first.start..last.end)?;
+    let within = |at: u64| (at - first.start) as usize;
+    let text = |place: &Range<u64>| parse(bytes.get(within(place.start)..within(place.end))?);
+    Ok(places.iter().map(text).collect())
 }

@@ -81,27 +81,37 @@ impl TextFormat for TextParquet {
         Ok(())
     }
 
-    fn read(&self, path: &Path, record: u64, _: Range<u64>) -> io::Result<Option<String>> {
+    fn read(
+        &self,
+        path: &Path,
+        first: u64,
+        places: &[Range<u64>],
+    ) -> io::Result<Option<Vec<String>>> {
         let file = Stored::at(path)?;
-        let footer = read_footer(&file)?;
+        let (footer, wanted) = (read_footer(&file)?, first..first + places.len() as u64);
         let read = || {
             let bytes = Ranges::new(&file, &[], |cursor| cursor);
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer);
-            let (mut first, mut group) = (0, 0);
-            for rows in builder.metadata().row_groups().iter().map(|group| group.num_rows() as u64)
-            {
-                if record < first + rows {
-                    let own =
-                        builder.with_row_groups(vec![group]).with_offset((record - first) as usize);
-                    return Ok(own.with_limit(1).build()?.next().transpose()?);
+            let (mut groups, mut start, mut offset) = (Vec::new(), 0_u64, first);
+            for (number, group) in builder.metadata().row_groups().iter().enumerate() {
+                let end = start.saturating_add(group.num_rows() as u64);
+                if end <= wanted.start {
+                    offset = first - end;
+                } else if start < wanted.end {
+                    groups.push(number);
                 }
-                (first, group) = (first + rows, group + 1);
+                start = end;
             }
-            Ok::<_, ParquetError>(None)
+            let own = builder.with_row_groups(groups).with_offset(offset as usize);
+            let batches = own.with_limit(places.len()).build()?;
+            Ok::<_, ParquetError>(batches.collect::<Result<Vec<_>, _>>()?)
         };
-        let Some(batch) = guarded(read).map_err(invalid)? else { return Ok(None) };
-        let texts =
-            batch.column_by_name(TEXT_FIELD).and_then(|column| column.as_string_opt::<i32>());
-        Ok(texts.and_then(|texts| texts.iter().next()?).map(Into::into))
+        let mut texts = Vec::new();
+        for batch in guarded(read).map_err(invalid)? {
+            let column =
+                batch.column_by_name(TEXT_FIELD).and_then(|one| one.as_string_opt::<i32>());
+            texts.extend(column.into_iter().flatten().flatten().map(String::from));
+        }
+        Ok((texts.len() == places.len()).then_some(texts))
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct SharedCache {
 
 pub(crate) struct Generation {
     pub(super) table: ShortTable,
-    /// The wear that it may take. A stand-in has none to give.
+    /// The wear at which this table is replaced. It is 0 for a stand-in, which goes as soon as it can.
     max_wear: u64,
     wear: AtomicU64,
 }

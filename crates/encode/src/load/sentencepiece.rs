@@ -119,7 +119,7 @@ fn lacking(what: &str) -> Error {
     Error::new(format!("it uses {what}, which tokmill does not support"))
 }
 
-/// There is no oracle in Rust, so that is this model with no cuts and no cache.
+/// SentencePiece has no reference in Rust, so `Purpose::Oracle` gives our own model, with no cuts and no cache.
 pub(super) fn read(file: &[u8], purpose: Purpose) -> Result<(Definition, Declared), Error> {
     let File { pieces, trainer, normalizer } = File::decode(file).map_err(Error::new)?;
     // They follow the pieces, and a file that is cut between two pieces parses well.

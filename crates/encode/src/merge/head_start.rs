@@ -13,7 +13,8 @@ use super::{Merge, Merges, NO_MERGE};
 
 const BLOCK_CHARACTERS: usize = 64;
 
-/// The bits stand for the low six bits of the neighbouring bytes that rule it out.
+/// A character that is one token. Each mask has bit `byte % 64` set for each neighbouring byte that
+/// forbids starting from that token.
 #[derive(Clone, Copy)]
 struct Whole {
     id: u32,

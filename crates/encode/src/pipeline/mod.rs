@@ -118,8 +118,7 @@ impl Pipeline {
     /// How many bytes of `text`, once it is normalized, get no token.
     pub fn dropped_bytes(&self, text: &str) -> u64 {
         let Model::Bytes(model) = &self.model else { return 0 };
-        let Some(missing) = model.missing.as_ref().filter(|missing| missing.may_be_in_text())
-        else {
+        let Some(missing) = &model.missing else {
             return 0;
         };
         if self.normalizer.is_empty() && missing.count_in(text) == 0 {

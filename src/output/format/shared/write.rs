@@ -68,7 +68,8 @@ impl Stream<'_> {
         self.tokens.max_span().min(max_batch_tokens())
     }
 
-    /// A size of piece of which each thread can have two, for files that are the same with any.
+    /// The tokens in a piece, so that two pieces for each thread fit in memory. It is only for files
+    /// whose bytes do not depend on the size of their pieces.
     pub(super) fn piece_tokens(&self, token_bytes: u64, most_tokens: u64) -> u64 {
         let for_all = (self.pieces_bytes() / token_bytes).min(self.batch_tokens());
         let each = for_all / (2 * rayon::current_num_threads() as u64);

@@ -180,7 +180,8 @@ fn define(file: &File, hidden: &Hidden) -> Result<Definition, Declined> {
     let (mut added, mut buffers) = (file.added_tokens.clone(), Buffers::default());
     for token in added.iter_mut().filter(|token| token.normalized) {
         token.content = buffers.apply(&normalizer, &token.content, true).into();
-        // What is a space here was no whitespace to the reference.
+        // Our normalizer has turned `▁` into a space, which `lstrip` and `rstrip` would swallow. The
+        // reference still sees `▁`, and would not.
         if token.content.is_empty() || is_unescaped && (token.lstrip || token.rstrip) {
             return Err(Declined::NotCovered("its normalizer changes how an added token matches"));
         }

@@ -152,7 +152,8 @@ fn byte_bpe(
     Ok((bpe, tokens))
 }
 
-/// As a rule it was converted from ranks, and then its merges only confirm what those give.
+/// Builds a model that has `ignore_merges`. Most were converted from tiktoken's ranks, so the merges
+/// are derived from the ids, and checked against the listed ones.
 fn ignoring_merges(
     model: &ModelFields,
     ids: &Ids,

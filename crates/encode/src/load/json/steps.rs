@@ -90,7 +90,8 @@ pub(super) fn pre_tokenizer(
     found.ok_or(NotCovered("it splits text in a way of its own"))
 }
 
-/// Which text is the first depends on offsets, which a normalizer can move.
+/// The scheme `first` goes by offsets in the original text, which a normalizer can move. So it is
+/// covered only with no normalizer, as `knows_first` tells.
 fn metaspace(member: &Value, knows_first: bool) -> Option<(Vec<Step>, Division)> {
     let prefix = match member["prepend_scheme"].as_str().unwrap_or("always") {
         "never" => None,

@@ -1,9 +1,10 @@
 //! Readers that keep the true cause of a failure from being lost in a decoder above them.
 
-use super::Fault;
 use std::fmt::Display;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex};
+
+use super::Fault;
 
 /// Keeps the first error of the readers that it watches. The decoders above them turn errors into
 /// words, or blame their own data, and then a network error would pass for damage.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FieldNames, InputFormat, OnError, Quoting, TEXT_FIELD, TrainOn};
 use crate::base::options::options;
+
 #[cfg(feature = "cli")]
 use crate::base::options::{flags::flag_value, values};
 use crate::{Error, Result};

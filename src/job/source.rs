@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::check::MAX_NAME_BYTES;
 use serde::{Deserialize, Serialize};
 
+use super::check::MAX_NAME_BYTES;
 use super::{Cleaning, Pack, Reading, Settings, SplitBy, Trainer};
 use crate::base::words::quoted;
 use crate::{Error, Result};

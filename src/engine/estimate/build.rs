@@ -1,5 +1,10 @@
 //! Estimates a build from a sample of each input group.
 
+use std::collections::BTreeMap;
+use std::ops::Add;
+use std::path::Path;
+use std::time::Instant;
+
 use super::padding::Packing;
 use super::sample::Sampler;
 use super::totals::Totals;
@@ -20,10 +25,6 @@ use crate::output::folder::Upload;
 use crate::work::Log;
 use crate::work::segment::Extent;
 use crate::{Config, Result, Split};
-use std::collections::BTreeMap;
-use std::ops::Add;
-use std::path::Path;
-use std::time::Instant;
 
 /// Where in the inputs text is read. The reference library is too slow for as many.
 const PLACES: u64 = 32;

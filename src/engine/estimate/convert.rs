@@ -1,5 +1,8 @@
 //! Estimates a conversion from the start of its inputs, and from their indexes.
 
+use std::path::Path;
+use std::time::Instant;
+
 use super::padding::Packing;
 use super::totals::Totals;
 use super::{Estimate, SAMPLE_TOKENS, all_of, load_sample, scaled, write_sample, written_tokens};
@@ -12,8 +15,6 @@ use crate::input::Listing;
 use crate::job::{Amount, Outline};
 use crate::work::Log;
 use crate::{Config, Result, Split};
-use std::path::Path;
-use std::time::Instant;
 
 pub(super) fn of_convert(
     config: &Config,

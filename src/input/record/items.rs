@@ -1,11 +1,11 @@
 //! Finds the questions in a benchmark's record, and the texts that go with each.
 
-use super::message::{CONTENT_KEYS, ROLE_KEYS};
 use std::collections::BTreeMap;
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
+use super::message::{CONTENT_KEYS, ROLE_KEYS};
 use crate::input::fields::is_alike;
 use crate::input::jinja;
 use crate::overlap::{BenchmarkItem, is_label};

@@ -1,10 +1,12 @@
 //! Reads a stored file from any place in it.
 
-use super::Stored;
-use crate::io::remote::Body;
-use bytes::Buf;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+
+use bytes::Buf;
+
+use super::Stored;
+use crate::io::remote::Body;
 
 /// What a cursor asks for after a jump, and the most that it asks for as it reads on.
 const WINDOW_BYTES: (u64, u64) = (256 << 10, 64 << 20);

@@ -1,5 +1,11 @@
 //! Says how much of each staged file is synced, so that a later run of the same job keeps that.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
 use super::staged::{BUFFER_BYTES, STAGING_FOLDER};
 use crate::Result;
 use crate::base::file_checksum::FileChecksum;
@@ -7,11 +13,6 @@ use crate::base::progress::Interrupt;
 use crate::io::disk::{self, Output};
 use crate::io::stored::read_if_present;
 use crate::job::manifest::FileInfo;
-use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 /// A line of the journal: a file as far as it is synced, and whether that is all of it.
 pub(super) type Line = (FileInfo, bool);

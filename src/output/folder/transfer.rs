@@ -1,5 +1,14 @@
 //! Sends files to a bucket, the large ones in parts, and takes up what an earlier run has sent.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
 use super::Upload;
 use super::uploaded::{Event, Uploaded};
 use crate::base::error::IoContext;
@@ -9,13 +18,6 @@ use crate::io::disk;
 use crate::io::remote::{Bucket, MIN_PART_BYTES, part_bytes};
 use crate::job::manifest::FileInfo;
 use crate::{Error, Manifest, Result};
-use bytes::Bytes;
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::ops::Range;
-use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(super) struct Transfer<'a> {
     pub upload: &'a Upload,

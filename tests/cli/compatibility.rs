@@ -1,7 +1,8 @@
 //! Datasets that earlier versions wrote stay readable, and the same job gives the same tokens.
 //!
 //! Each folder in `tests/fixtures/v1` was built from `tests/fixtures/stories.jsonl`, with the settings
-//! in its manifest. They are never written again: a new format version gets a new folder.
+//! in its manifest. `v1-additions` has what later releases store within that format version. They are
+//! never written again: a new format version gets a new folder.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,7 +14,8 @@ use tokmill::{Config, Dataset, Split};
 use crate::support::*;
 
 fn fixtures() -> Vec<(String, Dataset)> {
-    let folders = fs::read_dir("tests/fixtures/v1").unwrap().map(|entry| entry.unwrap().path());
+    let lists = ["v1", "v1-additions"].map(|set| fs::read_dir(format!("tests/fixtures/{set}")).unwrap());
+    let folders = lists.into_iter().flatten().map(|entry| entry.unwrap().path());
     folders.map(|folder| (folder.display().to_string(), Dataset::open(&folder).unwrap())).collect()
 }
 
@@ -43,14 +45,15 @@ fn every_format_has_a_fixture_that_is_whole_and_holds_its_texts() {
         dataset.verify().unwrap();
         formats.insert(dataset.manifest().format);
         let (found, is_cut) = (documents(&dataset), dataset.manifest().documents.divided > 0);
-        assert!(found.len() >= records.len(), "{name}");
+        let dropped: u64 = dataset.manifest().documents.dropped.values().sum();
+        assert!(!found.is_empty() && found.len() + dropped as usize >= records.len(), "{name}");
         for (_, line, text, _) in found {
             let expected = records[line as usize - 1]["text"].as_str().unwrap();
             let text = text.trim_end_matches("<|endoftext|>");
             assert!(text == expected || is_cut && expected.contains(text), "{name}: {text}");
         }
     }
-    let known = FORMATS.into_iter().chain(["text", "jsonl"]);
+    let known = FORMATS.into_iter().chain(["text", "jsonl", "text-parquet"]);
     assert_eq!(formats, known.map(|name| name.parse::<Format>().unwrap()).collect());
 }
 
@@ -60,7 +63,15 @@ fn the_settings_of_a_fixture_give_its_documents_again() {
     for (name, dataset) in fixtures() {
         let mut config = Config::new([""; 0], sandbox.path("again"));
         (config.settings, config.overwrite) = (dataset.manifest().settings.clone(), true);
-        let manifest = tokmill::build(&config).unwrap().manifest;
+        let manifest = match config.settings.retokenize {
+            Some(_) => {
+                // The manifest names the new tokenizer, and the input has its own.
+                config.settings.tokenizer.clear();
+                tokmill::convert(&config)
+            }
+            None => tokmill::build(&config),
+        };
+        let manifest = manifest.unwrap().manifest;
         assert_eq!(manifest.tokens, dataset.manifest().tokens, "{name}");
         assert_eq!(
             documents(&Dataset::open(&config.output).unwrap()),
@@ -68,4 +79,18 @@ fn the_settings_of_a_fixture_give_its_documents_again() {
             "{name}"
         );
     }
+}
+
+#[test]
+fn a_stored_list_of_drops_and_a_stored_phase_are_still_read() {
+    let sandbox = Sandbox::new();
+    let run = |arguments: &str| {
+        finish(sandbox.command(arguments).current_dir(env!("CARGO_MANIFEST_DIR")), 0).stdout
+    };
+    let listed = run("inspect tests/fixtures/v1-additions/dropped --dropped");
+    for reason in ["near_duplicate", "drop_matching", "contaminated"] {
+        assert!(listed.contains(&format!("\t{reason}")), "{listed}");
+    }
+    let after = run("inspect tests/fixtures/v1-additions/after --dropped used_before");
+    assert!(after.starts_with("tests/fixtures/stories.jsonl:"), "{after}");
 }

@@ -35,7 +35,7 @@ impl ReadPosition {
     }
 
     /// Moves past a segment, and cuts it where it meets the limit. Returns the line breaks before it.
-    pub(super) fn advance(&mut self, input: u32, segment: &mut Segment) -> u64 {
+    pub fn advance(&mut self, input: u32, segment: &mut Segment) -> u64 {
         if std::mem::replace(&mut self.input, input) != input {
             self.line_breaks = 0;
         }

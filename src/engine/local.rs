@@ -91,7 +91,7 @@ fn stage(
 }
 
 /// Puts the log in input order, unless reading has failed or a setting has had no effect on it.
-fn checked_order(
+pub(super) fn checked_order(
     job: &Job,
     log: &SealedLog,
     failures: Vec<Option<Error>>,

@@ -60,7 +60,7 @@ impl Ledger {
         self.give_notices(settings, pads_with_eos, job.progress);
     }
 
-    fn give_notices(&self, settings: &Settings, pads_with_eos: bool, progress: &Progress) {
+    pub fn give_notices(&self, settings: &Settings, pads_with_eos: bool, progress: &Progress) {
         if let Some(first) = self.first_skipped.clone().map(Error::from) {
             let count = counted(self.skipped_count, "error");
             progress

@@ -104,7 +104,7 @@ impl Ledger {
     }
 
     /// Counts the records of a segment, and lists those that were errors in `skipped_lines`.
-    pub(super) fn enter(
+    pub fn enter(
         &mut self,
         segment: Segment,
         lines_before: u64,

@@ -23,6 +23,8 @@ from features import compare_chat, compare_formats, compare_mixing, compare_pyth
 from filters import compare_filters
 from peers import PEERS
 from serving import compare_serving
+from trainers import TRAINERS
+from training import compare_training
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -50,13 +52,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--filters", action="store_true", help="time the quality filters")
     parser.add_argument("--curation", action="store_true", help="time the other ways to curate")
     parser.add_argument("--serving", action="store_true", help="time --after, search and batches")
+    parser.add_argument("--training", action="store_true", help="time training a vocabulary")
+    parser.add_argument("--vocab-size", type=int, default=32_768, help="for --training")
     parser.add_argument("--chat", action="store_true", help="time conversations; -t is a hub id")
     parser.add_argument("--python", action="store_true", help="time the Python package")
     parser.add_argument("--cluster", action="store_true", help="time Ray, on the first form")
     parser.add_argument("--cores", type=int, help="estimate the speed-up on so many; Linux only")
     parser.add_argument("--memory", help="as tokmill's")
     add_list("--forms", forms.FORMS, ",".join(forms.FORMS))
-    add_list("--peers", ENCODERS | PEERS, ",".join(ENCODERS | PEERS))
+    peers = dict.fromkeys([*ENCODERS, *PEERS, *TRAINERS])
+    add_list("--peers", peers, ",".join(peers))
     args = parser.parse_args()
     if args.code == bool(args.corpus):
         parser.error("give either a corpus or --code")
@@ -86,6 +91,11 @@ def main() -> None:
         print(HEADING)
         return compare_chat(args)
     text_bytes = sum(len(text.encode()) for text in corpus.texts(args.corpus))
+    if args.training:
+        print(f"{text_bytes / 1e6:.0f} MB of text, {args.vocab_size:,} entries, GPT-2's pattern,")
+        print(f"{args.threads} threads of {processor()}, median (range) of {args.runs} runs\n")
+        print(HEADING)
+        return compare_training(args, text_bytes)
     if args.serving:
         print(HEADING)
         return compare_serving(args, text_bytes * args.copies)

@@ -131,9 +131,14 @@ def plain_job(args: argparse.Namespace, work: Path, form: str = "plain") -> list
 
 
 def report_fastest(results: list[Contender]) -> None:
-    """The ratio to the fastest peer that only encodes, with the range of the single rounds."""
-    if encoders := [result for result in results if result.ids_command]:
-        peer, ours = min(encoders, key=lambda one: statistics.median(one.seconds)), results[0]
+    """The ratio to the fastest peer that only encodes."""
+    report_ratio(results[0], [result for result in results if result.ids_command])
+
+
+def report_ratio(ours: Contender, peers: list[Contender]) -> None:
+    """The ratio to the fastest of these peers, with the range of the single rounds."""
+    if peers:
+        peer = min(peers, key=lambda one: statistics.median(one.seconds))
         ratios = [theirs / own for theirs, own in zip(peer.seconds, ours.seconds, strict=True)]
         median, spread = statistics.median(ratios), f"{min(ratios):.2f}-{max(ratios):.2f}"
         print(f"| | over {peer.name}, the fastest | | | {median:.2f} ({spread}) | |", flush=True)

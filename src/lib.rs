@@ -57,9 +57,9 @@ pub mod bindings;
 
 pub use base::error::{Error, Result};
 pub use dataset::{Dataset, Document};
-pub use engine::{Summary, build, convert};
+pub use engine::{Summary, TrainedTokenizer, build, convert, train_tokenizer};
 pub use job::manifest::{Manifest, Split};
-pub use job::{Config, manifest};
+pub use job::{Config, TrainingConfig, manifest};
 pub use tokenizer::Tokenizer;
 
 /// What to build, and how. Fields have the names of the command's flags.
@@ -67,6 +67,6 @@ pub mod config {
     pub use crate::job::{
         Clean, Cleaning, Config, Dedup, Dtype, FieldNames, Format, FrameToken, InputFormat,
         LongChats, OnError, Pack, Preset, QualityFilter, Quoting, Reading, Settings, Shuffle,
-        Source, SpecialText, SpecialToken, SplitBy, Tail, TrainOn, Trainer, Val,
+        Source, SpecialText, SpecialToken, SplitBy, Tail, TrainOn, Trainer, TrainingConfig, Val,
     };
 }

@@ -20,6 +20,7 @@ from tokmill._errors import (
 from tokmill._jobs import build, convert, plan, report, run_task, verify
 from tokmill._native import VERSION as _VERSION
 from tokmill._results import Estimate, Plan, Step, Summary, Verified
+from tokmill._training import TrainedTokenizer, train_tokenizer
 
 __version__ = _VERSION
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Summary",
     "Tokenizer",
     "TokenizerError",
+    "TrainedTokenizer",
     "UsageError",
     "Verified",
     "Windows",
@@ -48,6 +50,7 @@ __all__ = [
     "plan",
     "report",
     "run_task",
+    "train_tokenizer",
     "verify",
 ]
 

@@ -16,6 +16,12 @@ pub(crate) enum Phase {
     Encoding,
     /// The same.
     Sampling,
+    /// The same, for texts that wait in the log to be counted.
+    Reading,
+    /// The same, or the bytes of those texts.
+    Counting,
+    /// Counts the merges of a vocabulary.
+    Merging,
     /// Counts bytes of ids, as they are held.
     Loading,
     /// Counts nothing.

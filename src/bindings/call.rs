@@ -10,7 +10,7 @@ use super::{FEED_NAMES, Fed, Keywords, Report, Status, Value, View};
 use crate::base::progress::Progress;
 use crate::cli::args::Command;
 use crate::cli::meter::{Meter, POLL};
-use crate::cli::{cluster, jobs, keywords};
+use crate::cli::{cluster, jobs, keywords, train};
 use crate::engine::Work;
 use crate::io::feed::Feed;
 use crate::{Error, Result};
@@ -45,7 +45,7 @@ pub struct Call<T> {
 type Events<T> = Sender<std::thread::Result<Event<T>>>;
 
 impl Call<Report> {
-    /// Starts `build`, `plan` or `convert`. With `may_draw`, a terminal gets a bar.
+    /// Starts `build`, `plan`, `convert` or `train-tokenizer`. With `may_draw`, a terminal gets a bar.
     pub fn write(
         subcommand: &str,
         inputs: [Input; 2],
@@ -72,7 +72,12 @@ impl Call<Report> {
             Command::Build(args) => (Some(Work::Build), args.into_request()?),
             Command::Plan(args) => (None, args.into_request()?),
             Command::Convert(args) => (Some(Work::Convert), args.into_request()),
-            _ => unreachable!("no other subcommand takes --val-input"),
+            Command::TrainTokenizer(args) => {
+                let mut request = args.into_request()?;
+                request.config.feeds = feeds;
+                return call.start(events, move |progress| train::run(&request, progress));
+            }
+            _ => unreachable!("no other subcommand reads iterables"),
         };
         request.config.feeds = feeds;
         call.start(events, move |progress| match work {

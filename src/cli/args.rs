@@ -8,6 +8,7 @@ use clap::{Parser, Subcommand};
 
 use super::cluster::args::TaskArgs;
 use super::request::{BuildArgs, ConvertArgs};
+use super::train::TrainArgs;
 use crate::Split;
 use crate::base::options::values::{choice, count};
 use crate::job::Dtype;
@@ -23,6 +24,7 @@ const EXAMPLES: &str = "Examples:
   tokmill build --recipe mix.toml
   tokmill build 'web/*.zst' -o data --shard-tokens 1B --engine slurm -j 8 --time 4:00:00
   tokmill convert data -o data-mds -f mds --seq-len 2048
+  tokmill train-tokenizer corpus/ -o vocabulary --vocab-size 32768
   tokmill inspect data --document 0
   tokmill inspect data --dropped near_duplicate
   tokmill search data 'to be or not'
@@ -79,6 +81,9 @@ pub(crate) enum Command {
     /// Write tokenized datasets in another format, split, order or packing; several are merged
     #[command(args_override_self = true)]
     Convert(Box<ConvertArgs>),
+    /// Train a vocabulary of byte-level BPE on text
+    #[command(args_override_self = true)]
+    TrainTokenizer(Box<TrainArgs>),
     /// Show what a dataset holds, a document or token of it, or what was dropped
     Inspect(InspectArgs),
     /// Find the documents of a dataset that have a text

@@ -65,8 +65,10 @@ pub(crate) fn parse(subcommand: &str, inputs: Vec<String>, keywords: Keywords) -
         let message = Vec::from_iter(paragraph.lines().map(str::trim)).join(" ");
         Error::usage(message, format!("tokmill {subcommand} --help explains each option"))
     })?;
-    if let Command::Build(args) | Command::Plan(args) = &mut command {
-        args.turned_off = turned_off;
+    match &mut command {
+        Command::Build(args) | Command::Plan(args) => args.turned_off = turned_off,
+        Command::TrainTokenizer(args) => args.turned_off = turned_off,
+        _ => {}
     }
     Ok(command)
 }

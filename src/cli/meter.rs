@@ -82,6 +82,9 @@ impl Meter {
             Phase::Encoding => "encoding",
             Phase::Checking => "checking",
             Phase::Sampling => "sampling",
+            Phase::Reading => "reading",
+            Phase::Counting => "counting",
+            Phase::Merging => "merging",
             Phase::Loading => "loading",
             Phase::Arranging => "arranging",
             Phase::Spreading => "spreading",
@@ -103,6 +106,9 @@ impl Meter {
             Some(DecimalBytes(tasks)) if phase == Phase::Running => {
                 format!("{done} of {tasks} tasks are done")
             }
+            Some(DecimalBytes(merges)) if phase == Phase::Merging => {
+                format!("{done} of {merges} merges are done")
+            }
             Some(total) => format!("{percent}%, {amount} of {total}, {rate}/s, {left} left"),
             None if phase == Phase::Arranging => {
                 format!("for {}", HumanDuration(self.bar.elapsed()))
@@ -121,6 +127,9 @@ impl Meter {
         let template = match total {
             _ if self.phase == Phase::Running => {
                 "{prefix:9} {wide_bar} {pos} of {len} tasks  {elapsed}"
+            }
+            _ if self.phase == Phase::Merging => {
+                "{prefix:9} {wide_bar} {pos} of {len} merges  {elapsed}"
             }
             Some(_) => {
                 "{prefix:9} {wide_bar} {percent:>3}% of {decimal_total_bytes}  \

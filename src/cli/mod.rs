@@ -14,6 +14,7 @@ mod search;
 mod signals;
 mod span;
 mod summary;
+pub(crate) mod train;
 mod trainers;
 
 use std::ffi::OsString;
@@ -67,6 +68,12 @@ fn execute(command: Command, progress: &Progress) -> Result<u8> {
     let output = match command {
         Command::Build(args) => write(Work::Build, args.into_request()?, progress),
         Command::Convert(args) => write(Work::Convert, args.into_request(), progress),
+        Command::TrainTokenizer(args) => {
+            let request = args.into_request()?;
+            signals::listen(&progress.interrupt);
+            let report = meter::watch(progress, request.quiet, || train::run(&request, progress))?;
+            Ok(shown(report, request.json))
+        }
         Command::Plan(args) => {
             let request = args.into_request()?;
             let report = meter::watch(progress, request.quiet, || jobs::plan(&request, progress))?;

@@ -6,12 +6,13 @@ use std::ops::Range;
 use tokmill_encode::Width;
 
 use super::conversation::{self, Encoded};
+use super::count::Counting;
 use super::mask;
 use super::source::PreparedSource;
 use super::tokenize::{Encoders, SPANS_FACTOR, cannot_encode};
 use crate::base::hash;
 use crate::filter::{Reason, Rejection, clean};
-use crate::input::{Fault, Text};
+use crate::input::{Fault, Message, Text};
 use crate::io::memory::Claim;
 use crate::job::{Dedup, Settings, TrainOn};
 use crate::output::format::Kind;
@@ -29,6 +30,8 @@ pub(crate) struct DocumentEncoder<'a> {
     /// `None` for `-t char`, where each code point stands for itself at first.
     pub tokenizer: Option<(&'a Tokenizer, &'a Encoders<'a>)>,
     pub benchmarks: Option<&'a Benchmarks>,
+    /// What takes the texts, if they are read to train a tokenizer.
+    pub counting: Option<&'a Counting<'a>>,
     pub width: Width,
     pub unit: Unit,
     pub needs_tokens: bool,
@@ -73,9 +76,13 @@ impl DocumentEncoder<'_> {
             lacks_reasoning = text.lacks_reasoning;
             rendered = Some((chat, text));
         }
+        // A tokenizer that is being trained has no template yet, and gets only what the messages say.
+        let said = raw.dialogue.as_ref().filter(|_| chat.is_none()).map(|dialogue| {
+            Vec::from_iter(dialogue.messages.iter().flat_map(Message::texts)).join("\n")
+        });
         let mut text = match &rendered {
             Some((_, rendered)) => Cow::from(&rendered.text),
-            None => clean::cleaned(raw.text, &cleaning.clean),
+            None => clean::cleaned(said.as_deref().unwrap_or(raw.text), &cleaning.clean),
         };
         if text.is_empty() && (!reading.keep_empty || chat.is_some()) {
             return dropped(Reason::Empty.into(), "");
@@ -107,6 +114,9 @@ impl DocumentEncoder<'_> {
             ..Record::default()
         };
 
+        if let Some(counting) = self.counting {
+            return counting.take(&text, record, origin, &mut claims.ids, payload).map(Fate::Keep);
+        }
         let start = payload.len();
         if self.needs_tokens {
             let Encoded { frame, spans } = match &rendered {

@@ -11,6 +11,7 @@ pub(crate) mod collector;
 mod compatible;
 mod conversation;
 pub(crate) mod convert;
+pub(crate) mod count;
 mod decoded;
 mod decoded_text;
 mod document;

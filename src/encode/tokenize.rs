@@ -34,7 +34,7 @@ struct Worker {
 }
 
 #[repr(align(128))]
-struct OwnCacheLine<T>(T);
+pub(super) struct OwnCacheLine<T>(pub T);
 
 pub(crate) fn cannot_encode(origin: &str, error: tokmill_encode::Error) -> Fault {
     let message = format!("the tokenizer cannot encode this text: {error}");

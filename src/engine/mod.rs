@@ -10,8 +10,11 @@ mod finish;
 mod forecast;
 mod local;
 mod resume;
+pub(crate) mod train;
 
 use std::time::{Duration, Instant};
+
+pub use self::train::{TrainedTokenizer, train_tokenizer};
 
 use self::destination::Destination;
 use self::forecast::Forecast;

@@ -15,6 +15,7 @@ mod settings;
 mod source;
 mod special_token;
 mod trainer;
+mod training;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ pub use settings::{FrameToken, Settings, Val};
 pub use source::Source;
 pub use special_token::SpecialToken;
 pub use trainer::Trainer;
+pub use training::TrainingConfig;
 
 pub use crate::filter::clean::Clean;
 pub use crate::filter::{Cleaning, QualityFilter};
@@ -70,6 +72,8 @@ options! {
         /// Replace a dataset that is already in the folder
         pub overwrite: bool => [Running],
         pub(crate) feeds: Vec<Arc<Feed>>,
+        /// Whether the texts are read to train a tokenizer, and for no dataset.
+        pub(crate) trains_tokenizer: bool,
     }
 }
 
@@ -89,7 +93,10 @@ impl Config {
 
     /// Divides the memory that is left, once `process` has taken what it has.
     pub(crate) fn budget(&self, process: &mut Process) -> crate::Result<Arc<Budget>> {
-        Budget::new(self.memory, self.threads, process)
+        match self.trains_tokenizer {
+            true => Budget::for_training(self.memory, self.threads, process),
+            false => Budget::new(self.memory, self.threads, process),
+        }
     }
 
     /// A job for [`convert`](crate::convert) that keeps the inputs' order, splits and rows. The

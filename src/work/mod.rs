@@ -141,7 +141,7 @@ impl WorkFolder {
         }
     }
 
-    fn damaged(&self) -> Error {
+    pub fn damaged(&self) -> Error {
         self.is_damaged.store(true, Relaxed);
         Error::output(
             &self.path,

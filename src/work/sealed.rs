@@ -179,6 +179,12 @@ impl SealedLog<'_> {
         self.chunks[self.chunks.partition_point(|chunk| chunk.number < number)]
     }
 
+    /// Copies so many units from this address to `out`.
+    pub fn copy(&self, address: u64, units: u64, out: &mut dyn Write) -> Result<()> {
+        let ((chunk, first), unit_bytes) = (split_address(address), self.log.unit.bytes() as u64);
+        self.chunk(chunk).ids.copy(first * unit_bytes..(first + units) * unit_bytes, out)
+    }
+
     /// Copies the units of segments, each given by its address and its length, to `out`. The file
     /// of each chunk is removed after its last use.
     pub fn drain(&self, segments: &SpillVec<[u64; 2]>, out: &mut dyn Write) -> Result<()> {
@@ -187,12 +193,11 @@ impl SealedLog<'_> {
             last_uses.insert(split_address(segment?[0]).0, at);
         }
         for (segment, at) in segments.all().zip(0..) {
-            let ([address, units], unit_bytes) = (segment?, self.log.unit.bytes() as u64);
-            let (chunk, first) = split_address(address);
-            let ids = &self.chunk(chunk).ids;
-            ids.copy(first * unit_bytes..(first + units) * unit_bytes, out)?;
+            let [address, units] = segment?;
+            self.copy(address, units, out)?;
+            let chunk = split_address(address).0;
             if last_uses[&chunk] == at {
-                disk::remove_if_present(&ids.path)?;
+                disk::remove_if_present(&self.chunk(chunk).ids.path)?;
             }
         }
         Ok(())

@@ -28,7 +28,7 @@ fn the_readmes_first_command_prints_what_it_shows() {
 #[test]
 fn every_flag_is_in_the_reference_the_manual_page_and_the_completions() {
     let (sandbox, reference) = (Sandbox::new(), page("docs/command.md"));
-    let help = ["build", "convert", "inspect", "verify", "report", "task"]
+    let help = ["build", "convert", "train-tokenizer", "inspect", "verify", "report", "task"]
         .map(|command| sandbox.run(&format!("{command} --help")).stdout)
         .concat();
     let (manual, completions) =

@@ -52,6 +52,7 @@ mod support;
 mod tables;
 mod tokenizers;
 mod trainers;
+mod training;
 mod untokenized;
 mod val_per_source;
 mod web;

@@ -20,8 +20,8 @@ def engine_of(code):
 
 def commands(engine):
     """Each with its page. One in running text counts if it has flags."""
-    # The tutorial and the one script have tests of their own.
-    for page in (page for page in PAGES if page.name != "tutorial.md"):
+    # The guides and the one script have tests of their own.
+    for page in (page for page in PAGES if page.name not in ["tutorial.md", "vocabulary.md"]):
         lines = "".join(code for code in blocks(page, "sh") if "$" not in code).splitlines()
         if page.name != "command.md":
             lines += re.findall(r"`(tokmill \w+ [^`]* -[^`]*)`", page.read_text("utf-8"))

@@ -25,6 +25,7 @@ mod split;
 mod table;
 mod tokenizer;
 mod tokens;
+pub mod train;
 mod trie;
 mod vocabulary;
 mod width;

@@ -19,14 +19,30 @@ pub(crate) struct Table<T> {
 impl<T: Pod> Table<T> {
     /// Zeros, as many as the next power of two from `len`.
     pub fn new(len: usize) -> Self {
-        let len = len.next_power_of_two();
+        Self::exact(len.next_power_of_two())
+    }
+
+    /// Exactly `len` zeros, of which only the pages that are written take memory.
+    pub fn with_small_pages(len: usize) -> Self {
+        let layout = layout_of::<T>(len);
+        let memory =
+            MmapMut::map_anon(layout.size()).unwrap_or_else(|_| handle_alloc_error(layout));
+        Self { memory, len, values: PhantomData }
+    }
+
+    /// Exactly `len` zeros.
+    pub fn exact(len: usize) -> Self {
         Self { memory: zeroed_pages::<T>(len), len, values: PhantomData }
     }
 }
 
+fn layout_of<T>(len: usize) -> Layout {
+    Layout::array::<T>(len).expect("tables are far smaller than the address space")
+}
+
 /// Memory for at least `len` values.
 pub(crate) fn zeroed_pages<T>(len: usize) -> MmapMut {
-    let layout = Layout::array::<T>(len).expect("tables are far smaller than the address space");
+    let layout = layout_of::<T>(len);
     let is_large = layout.size() >= HUGE_PAGE_BYTES / 2;
     let bytes =
         if is_large { layout.size().next_multiple_of(HUGE_PAGE_BYTES) } else { layout.size() };

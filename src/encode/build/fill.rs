@@ -3,6 +3,7 @@
 use super::Build;
 use crate::base::progress::Phase;
 use crate::encode::collector::Collector;
+use crate::encode::count::Counting;
 use crate::encode::document::DocumentEncoder;
 use crate::encode::load::TokenizedInput;
 use crate::encode::schedule::{self, Work};
@@ -42,6 +43,7 @@ impl Build<'_> {
             settings,
             tokenizer: vocabulary.map(|used| used.tokenizer).zip(encoders),
             benchmarks: self.benchmarks_for(group.split),
+            counting: self.counting.as_ref(),
             width,
             unit: Unit::new(width, settings),
             needs_tokens: settings.needs_tokens(),
@@ -60,7 +62,7 @@ impl Build<'_> {
     }
 
     /// The bytes of all inputs, unless one is of unknown length.
-    fn total_bytes(&self) -> Option<u64> {
+    pub fn total_bytes(&self) -> Option<u64> {
         let id_bytes = width_of(self.vocabulary()).bytes() as u64;
         let sizes = self.groups().flat_map(|(group, source, inputs)| {
             let splits =
@@ -83,7 +85,8 @@ impl Build<'_> {
                     .try_for_each(|dataset| dataset.verify_checksums(self.setup.progress))?;
             }
         }
-        self.setup.progress.begin(Phase::Encoding, total_bytes);
+        let phase = self.counting.as_ref().map_or(Phase::Encoding, Counting::phase_of_reading);
+        self.setup.progress.begin(phase, total_bytes);
         // The two kinds of text take turns, since the memory has caches for only one tokenizer.
         let Checked { count, put_off } = self.encode(false, total_bytes, collector)?;
         let checked_conversations = self.encode(true, total_bytes, collector)?.count;

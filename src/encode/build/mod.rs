@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::count::Counting;
 use super::earlier::{self, Hashing};
 use super::source::{Classifiers, PreparedSource, agree};
 use super::supplier::{ByName, Supplier};
@@ -42,6 +43,8 @@ pub(crate) struct Build<'a> {
     revisions: BTreeMap<String, String>,
     /// How many processes share the job, of which this is one.
     pub tasks: usize,
+    /// What takes the texts, if they are read to train a tokenizer.
+    pub counting: Option<Counting<'a>>,
 }
 
 impl<'a> Build<'a> {
@@ -154,6 +157,31 @@ impl<'a> Build<'a> {
             inputs: Vec::new(),
             revisions,
             tasks: 1,
+            counting: None,
+        })
+    }
+
+    /// One that only reads, cleans and filters. It needs [`Self::counting`] once its inputs are listed.
+    pub fn for_training(config: &'a Config, progress: &'a Progress) -> Result<Self> {
+        let (settings, setup) = (&config.settings, Setup::new(config, progress));
+        settings.check()?;
+        let classifiers = load_classifiers(settings, &ByName { config, progress })?;
+        let mut source =
+            PreparedSource::new(&settings.reading, &settings.cleaning, &classifiers, progress)?;
+        source.reader.feeds = &config.feeds;
+        let (tokenizer, for_chat, benchmarks, inputs, revisions, counting) = Default::default();
+        let (sources, tasks) = (vec![source], 1);
+        Ok(Self {
+            setup,
+            sources,
+            tokenizer,
+            for_chat,
+            classifiers,
+            benchmarks,
+            inputs,
+            revisions,
+            tasks,
+            counting,
         })
     }
 

@@ -70,6 +70,11 @@ impl Listing {
         Self { output, uploaded, val_files, val_names, revisions }
     }
 
+    /// Has folders and globs leave out these files too, which the run will replace.
+    pub fn pass_over(&mut self, files: impl Iterator<Item = PathBuf>) {
+        self.output.extend(files.filter_map(|file| file.canonicalize().ok()));
+    }
+
     /// Finds the validation inputs. Call this before [`Self::find`], which leaves them out.
     pub fn find_val(&mut self, reader: &Reader, typed: &[String]) -> Result<Vec<Input>> {
         let val = Lister { reader, listing: self }.all(typed)?;

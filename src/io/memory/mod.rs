@@ -7,6 +7,8 @@
 //! The pool holds encoded documents for as long as they fit, and whatever an input [claims](Claim)
 //! beyond a thread's own buffers. Once all is encoded, the rest of it and the two shares before
 //! it are free for sorting and writing.
+//!
+//! A run that trains a tokenizer first sets a third aside for the counts of its pre-tokens.
 
 mod allocator;
 mod claim;
@@ -55,6 +57,8 @@ struct Plan {
     /// What was taken before any work.
     fixed_bytes: u64,
     asked_threads: usize,
+    counts_words: bool,
+    words_bytes: u64,
     threads: usize,
     caches_bytes: u64,
     read_ahead_bytes: u64,
@@ -63,8 +67,13 @@ struct Plan {
 
 impl Plan {
     fn new(cap: u64, fixed_bytes: u64, asked_threads: usize) -> Self {
+        Self::with_words(cap, fixed_bytes, asked_threads, false)
+    }
+
+    fn with_words(cap: u64, fixed_bytes: u64, asked_threads: usize, counts_words: bool) -> Self {
+        let words_bytes = if counts_words { cap / 3 } else { 0 };
         // The allocator keeps some of what is freed.
-        let free = (cap - cap / 16).saturating_sub(fixed_bytes + PROGRAM_BYTES);
+        let free = (cap - cap / 16 - words_bytes).saturating_sub(fixed_bytes + PROGRAM_BYTES);
         let read_ahead_bytes = (free.saturating_sub(READ_AHEAD_FROM_BYTES) / 12)
             .min(asked_threads as u64 * MAX_READ_AHEAD_BYTES);
         let free = free - read_ahead_bytes;
@@ -80,6 +89,8 @@ impl Plan {
             cap,
             fixed_bytes,
             asked_threads,
+            counts_words,
+            words_bytes,
             threads,
             caches_bytes,
             read_ahead_bytes,
@@ -92,6 +103,10 @@ impl Plan {
         self.pool_bytes + self.caches_bytes / 5 * 4 + self.read_ahead_bytes
     }
 
+    fn has_room_to_train(self, [counting_bytes, merging_bytes]: [u64; 2]) -> bool {
+        counting_bytes <= self.words_bytes && merging_bytes <= self.words_bytes + self.free_bytes()
+    }
+
     /// The most that one thread can claim. The rest of the pool is for the others.
     fn largest_claim(self) -> u64 {
         self.pool_bytes - self.pool_bytes / 8
@@ -101,8 +116,8 @@ impl Plan {
     fn enough(self, is_enough: impl Fn(Self) -> bool) -> String {
         let mut cap = self.cap.next_multiple_of(MIB);
         let fixed = [self.fixed_bytes.saturating_sub(2 * MIB), self.fixed_bytes + 2 * MIB];
-        let holds =
-            |cap| fixed.iter().all(|&fixed| is_enough(Self::new(cap, fixed, self.asked_threads)));
+        let plan = |cap, fixed| Self::with_words(cap, fixed, self.asked_threads, self.counts_words);
+        let holds = |cap| fixed.iter().all(|&fixed| is_enough(plan(cap, fixed)));
         while !holds(cap) && cap < 1 << 60 {
             cap += (cap / 32).next_multiple_of(MIB).max(MIB);
         }
@@ -117,6 +132,24 @@ impl Budget {
         threads: Option<NonZeroUsize>,
         process: &mut Process,
     ) -> Result<Arc<Self>> {
+        Self::with_words(cap, threads, process, false)
+    }
+
+    /// The same for a run that trains a tokenizer.
+    pub fn for_training(
+        cap: Option<u64>,
+        threads: Option<NonZeroUsize>,
+        process: &mut Process,
+    ) -> Result<Arc<Self>> {
+        Self::with_words(cap, threads, process, true)
+    }
+
+    fn with_words(
+        cap: Option<u64>,
+        threads: Option<NonZeroUsize>,
+        process: &mut Process,
+        counts_words: bool,
+    ) -> Result<Arc<Self>> {
         let cap = cap.or_else(|| process.memory_limit().map(|limit| limit / 2));
         let cap = cap.ok_or_else(|| {
             Error::usage("cannot tell how much memory there is", "give it, as in --memory 8G")
@@ -127,7 +160,7 @@ impl Budget {
         // Each thread has an input open, and may be writing to the log.
         let most_threads = (system::open_files_limit() / 4).max(1);
         let threads = threads.map_or(1, NonZeroUsize::get).min(most_threads);
-        let plan = Plan::new(cap, process.growth(), threads);
+        let plan = Plan::with_words(cap, process.growth(), threads, counts_words);
         if plan.pool_bytes < MIN_POOL_BYTES {
             let enough = plan.enough(|plan| plan.pool_bytes >= MIN_POOL_BYTES);
             return Err(Error::usage(
@@ -207,6 +240,17 @@ impl Budget {
             let kept_bytes = if kept_bytes > 0 { kept_bytes } else { plan.pool_bytes / 3 * 2 };
             plan.free_bytes().saturating_sub(kept_bytes) / 2 >= bytes
         }))
+    }
+
+    /// `needs` has the memory for counting pre-tokens while texts are read, and that for merging them
+    /// once all else is freed.
+    pub fn has_room_to_train(&self, needs: [u64; 2]) -> bool {
+        self.plan.has_room_to_train(needs)
+    }
+
+    /// The error for `what`, which names a cap that [has room](Self::has_room_to_train) for `needs`.
+    pub fn training_shortage(&self, what: &str, needs: [u64; 2]) -> Error {
+        self.shortage(what, |plan| plan.has_room_to_train(needs))
     }
 
     fn shortage(&self, what: &str, is_enough: impl Fn(Plan) -> bool) -> Error {

@@ -45,6 +45,20 @@ sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_
 config = transformers.LlamaConfig(vocab_size=49152, **sizes)
 transformers.AutoModelForCausalLM.from_pretrained = lambda _: transformers.LlamaForCausalLM(config)
 """
+# Reads the files as nanochat's tokenizer.py and dataset.py do.
+AS_NANOCHAT = """
+import glob, pickle, pyarrow.parquet, tokenizers, torch
+encoding = pickle.load(open("data/tokenizer/tokenizer.pkl", "rb"))
+lengths = torch.load("data/tokenizer/token_bytes.pt")
+plain = tokenizers.Tokenizer.from_file("data/tokenizer/tokenizer.json")
+bos = encoding.encode_single_token("<|bos|>")
+assert (bos, encoding.encode_single_token("<|output_end|>"), len(lengths)) == (32759, 32767, 32768)
+texts = pyarrow.parquet.read_table(max(glob.glob("data/base_data/*.parquet")))["text"].to_pylist()
+assert len(texts) > 50
+for text in [*texts, "Unseen: 12345 \\u4e2d\\xad\\x00\\n\\n "]:
+    ids = [bos, *encoding.encode_ordinary(text)]
+    assert ids == plain.encode(text).ids and lengths[ids].sum() == len(text.encode())
+"""
 
 
 def wet_record(number):
@@ -114,6 +128,14 @@ def inputs(tmp_path_factory):
     return folder
 
 
+def add_varied_words(folder):
+    """The stories have too few pairs for a vocabulary of the usual size."""
+    rng = random.Random(0)
+    texts = ("".join(rng.choices("etaoinshrdlu  ", k=500)) for _ in range(2000))
+    lines = (json.dumps({"text": text, **EXTRA}) + "\n" for text in texts)
+    (folder / "corpus/words.jsonl").write_text("".join(lines))
+
+
 def page(name):
     return next(one for one in PAGES if one.name == name)
 
@@ -139,7 +161,9 @@ def run(tmp_path, inputs, store, hub):
 @pytest.mark.parametrize(("name", "line"), list(commands("local")))
 def test_a_command_runs(run, tmp_path, name, line):
     words = line.split("#")[0].split()
-    if words[1] not in ["build", "plan"]:
+    if words[1] == "train-tokenizer":
+        add_varied_words(tmp_path)
+    elif words[1] not in ["build", "plan"]:
         read = [word for word in words[2:4] if word[0] not in "-'"]
         for dataset in read:
             run(
@@ -163,10 +187,13 @@ def test_a_command_runs(run, tmp_path, name, line):
 
 
 CODE = [(one.name, code) for one in PAGES for code in blocks(one, "python")]
+CODE = [(name, code) for name, code in CODE if name != "vocabulary.md"]
 
 
 @pytest.mark.parametrize(("name", "code"), [one for one in CODE if engine_of(one[1]) == "local"])
-def test_python_runs(run, name, code):
+def test_python_runs(run, tmp_path, name, code):
+    if "train_tokenizer(" in code:
+        add_varied_words(tmp_path)
     if ('open("data"' in code and "tokmill.build(" not in code) or "np.fromfile" in code:
         run("tokmill", "build", "corpus", "-o", "data", "--loss-mask")
     if name == "fine-tuning.md":
@@ -181,6 +208,14 @@ def test_the_tutorial_gives_a_model_that_writes(run, tmp_path):
     first, *_, last, on_val = map(float, re.findall(r": loss ([\d.]+)", printed))
     assert first > 4 and max(last, on_val) < 2
     assert " the " in printed.split("validation: loss")[1]
+
+
+def test_the_guide_gives_nanochat_its_files(run, tmp_path):
+    add_varied_words(tmp_path)
+    run("sh", "-ec", "".join(blocks(page("vocabulary.md"), "sh")))
+    for code in blocks(page("vocabulary.md"), "python"):
+        run(sys.executable, "-c", code)
+    run(sys.executable, "-c", AS_NANOCHAT)
 
 
 def test_the_script_for_any_scheduler_builds_the_dataset(run):

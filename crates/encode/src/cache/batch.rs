@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::cpu::{Key, Keys, Simd};
-use crate::split::Sink;
+use crate::cpu::{Cpu, Job, Key, Keys, Plain, Simd};
+use crate::split::{self, Sink, Split};
 
 /// A batch ends once it has this many pre-tokens: enough for prefetches to land before their use,
 /// and few enough for the batch to stay in the first-level cache.
@@ -12,7 +12,7 @@ const TARGET: usize = 128;
 pub(super) const CAPACITY: usize = TARGET + 64;
 
 #[repr(C, align(64))]
-pub(super) struct Batch {
+pub(crate) struct Batch {
     pub keys: [Key; CAPACITY],
     pub hashes: [u32; CAPACITY],
     ends: [usize; CAPACITY],
@@ -31,18 +31,77 @@ impl Batch {
     }
 }
 
+/// Splits `text`, and calls `visit` with each batch and the one after it, so that it can prefetch for
+/// that one. The first batch is empty. It stops early if `visit` returns false.
+pub(crate) fn each_batch(
+    cpu: Cpu,
+    split: impl Split,
+    text: &[u8],
+    batches: &mut [Batch; 2],
+    visit: impl FnMut(&Batch, &Batch) -> bool,
+) {
+    cpu.run(Batching { split, text, batches, visit });
+}
+
+struct Batching<'a, S, V> {
+    split: S,
+    text: &'a [u8],
+    batches: &'a mut [Batch; 2],
+    visit: V,
+}
+
+impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Batching<'_, S, V> {
+    /// `fill` splits from an offset on until the batch is full, and returns where that is.
+    #[inline(always)]
+    fn run<K: Keys>(self, instructions: K, fill: impl Fn(usize, &mut Filling<K>) -> usize) {
+        let Self { text, batches: [batch, next], mut visit, .. } = self;
+        let (mut batch, mut next) = (batch, next);
+        (batch.bytes, batch.count) = (0..0, 0);
+        loop {
+            let start = batch.bytes.end;
+            let mut filling = Filling { instructions, text, batch: next, count: 0 };
+            let end = fill(start, &mut filling);
+            (next.count, next.bytes) = (filling.finish(start), start..end);
+            if !visit(batch, next) || next.count == 0 {
+                return;
+            }
+            (batch, next) = (next, batch);
+        }
+    }
+}
+
+impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Job for Batching<'_, S, V> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd(self, simd: impl Simd) {
+        let (split, text) = (self.split, self.text);
+        self.run(
+            simd,
+            #[inline(always)]
+            |start, filling| split::by_windows(simd, split, text, start, filling),
+        );
+    }
+
+    #[inline(always)]
+    fn plain(self) {
+        let (split, text) = (self.split, self.text);
+        self.run(Plain, |start, filling| split::plainly(split, text, start..usize::MAX, filling));
+    }
+}
+
 /// Fills a batch, with the keys that `K` makes.
-pub(super) struct Filling<'a, K> {
-    pub instructions: K,
-    pub text: &'a [u8],
-    pub batch: &'a mut Batch,
-    pub count: usize,
+struct Filling<'a, K> {
+    instructions: K,
+    text: &'a [u8],
+    batch: &'a mut Batch,
+    count: usize,
 }
 
 impl<K: Keys> Filling<'_, K> {
     /// Makes any keys that are still lacking, for a batch that begins at `start`.
     #[inline(always)]
-    pub fn finish(mut self, mut start: usize) -> usize {
+    fn finish(mut self, mut start: usize) -> usize {
         if !K::HAS_WINDOW_KEYS {
             for number in 0..self.count.min(CAPACITY) {
                 let end = self.batch.ends[number];

@@ -11,9 +11,9 @@ mod wide;
 
 use std::sync::Arc;
 
-use crate::cpu::{Cpu, Job, Keys, Plain, Simd};
-use crate::split::{self, Split};
-use batch::{Batch, Filling};
+use crate::cpu::Cpu;
+use crate::split::Split;
+pub(crate) use batch::{Batch, each_batch};
 use gaps::{Encode, Gaps, Output};
 use shared::SECOND_SLOT_WEAR;
 pub(crate) use shared::SharedCache;
@@ -46,39 +46,12 @@ impl Cache {
         let Self { shared, batches, gaps } = self;
         let generation = shared.table();
         let output = &mut Output { text, buckets: generation.table.buckets(), out, encode };
-        cpu.run(Lookup { split, batches, gaps, output });
+        each_batch(cpu, split, text, batches, |batch, next| {
+            look_up(batch, next, gaps, output);
+            true
+        });
         gaps.fill(output);
         generation.take_wear(&mut gaps.wear);
-    }
-}
-
-/// Splits one text, and looks up its pre-tokens a batch at a time.
-struct Lookup<'a, 'o, S> {
-    split: S,
-    batches: &'a mut [Batch; 2],
-    gaps: &'a mut Gaps,
-    output: &'a mut Output<'o>,
-}
-
-impl<S: Split> Lookup<'_, '_, S> {
-    /// `fill` splits from an offset on until the batch is full, and returns where that is.
-    #[inline(always)]
-    fn run<K: Keys>(self, instructions: K, fill: impl Fn(usize, &mut Filling<K>) -> usize) {
-        let Self { batches: [batch, next], gaps, output, .. } = self;
-        let (mut batch, mut next, text) = (batch, next, output.text);
-        (batch.bytes, batch.count) = (0..0, 0);
-        // One batch is looked up while the buckets of the next are on their way.
-        loop {
-            let start = batch.bytes.end;
-            let mut filling = Filling { instructions, text, batch: next, count: 0 };
-            let end = fill(start, &mut filling);
-            (next.count, next.bytes) = (filling.finish(start), start..end);
-            look_up(batch, next, gaps, output);
-            if next.count == 0 {
-                return;
-            }
-            (batch, next) = (next, batch);
-        }
     }
 }
 
@@ -101,25 +74,5 @@ fn look_up(batch: &Batch, next: &Batch, gaps: &mut Gaps, output: &mut Output) {
     }
     for &hash in next.hashes.get(batch.count..next.count).unwrap_or_default() {
         buckets.prefetch(hash);
-    }
-}
-
-impl<S: Split> Job for Lookup<'_, '_, S> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd(self, simd: impl Simd) {
-        let (split, text) = (self.split, self.output.text);
-        self.run(
-            simd,
-            #[inline(always)]
-            |start, filling| split::by_windows(simd, split, text, start, filling),
-        );
-    }
-
-    #[inline(always)]
-    fn plain(self) {
-        let (split, text) = (self.split, self.output.text);
-        self.run(Plain, |start, filling| split::plainly(split, text, start..usize::MAX, filling));
     }
 }

@@ -11,6 +11,9 @@ use crate::{Error, library};
 pub(crate) struct RegexChain(Vec<SysRegex>);
 
 impl RegexChain {
+    /// The memory for each byte of a text, since Oniguruma may keep a point to backtrack to for each.
+    pub const WORKING_BYTES: u64 = 200;
+
     /// `None` if one of them is no regular expression.
     pub fn new(regexes: &[&str]) -> Option<Self> {
         regexes.iter().map(|regex| SysRegex::new(regex).ok()).collect::<Option<_>>().map(Self)

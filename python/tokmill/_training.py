@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -11,7 +10,7 @@ from tokmill import _inputs, _native
 from tokmill._display import Display
 from tokmill._errors import InputError
 from tokmill._jobs import _NEED_WHOLE_RECORDS, _TEXTS_HINT
-from tokmill._options import Inputs, Path, _Amount, _Words, keywords
+from tokmill._options import Inputs, Path, SpecialTokens, _Amount, _Words, keywords
 from tokmill._results import _Result
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 class TrainingOptions(TypedDict, total=False):
     preset: str | None
     pattern: str | None
-    special_token: _Words | Mapping[str, int]
+    special_token: SpecialTokens
     bos: str | None
     eos: str | None
     pad: str | None
@@ -123,7 +122,8 @@ def train_tokenizer(
                 "train-tokenizer", [texts, []], keywords(given), lone_field, display
             )
         except InputError as error:
-            if error.message.endswith(("no such file or folder", "matches no file")):
+            is_missing = error.message.endswith(("no such file or folder", "matches no file"))
+            if is_missing and error.path in (names or ()):
                 error.hint = _TEXTS_HINT
             raise
     return TrainedTokenizer(_text=text, **json.loads(result))

@@ -26,7 +26,7 @@ print(status, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), usage
 def train(tmp_path):
     """Checks the peak. Returns the tokenizer.json or else the error, and the processor time."""
 
-    def run(*arguments, cap, size=32_768, status=0):
+    def run(*arguments, cap, size=32_768, statuses=(0,)):
         job = [TOKMILL, "train-tokenizer", *arguments, "--vocab-size", size, "--memory", cap]
         command = [sys.executable, "-S", "-c", MEASURE, *job, "-o", "out", "--overwrite"]
         result = subprocess.run(
@@ -34,9 +34,9 @@ def train(tmp_path):
         )
         found, peak, seconds = map(float, result.stdout.splitlines()[-1].split())
         print(f"{seconds:.1f} s, {peak / MIB:.0f} of {cap // MIB} MiB, status {found:.0f}")
-        assert found == status, result.stderr
+        assert found in statuses, result.stderr
         assert peak < cap
-        return result.stderr if status else (tmp_path / "out/tokenizer.json").read_text(), seconds
+        return result.stderr if found else (tmp_path / "out/tokenizer.json").read_text(), seconds
 
     yield run
     for path in tmp_path.glob("*.*"):
@@ -79,7 +79,7 @@ def test_unique_words_are_refused_early_with_a_cap_that_is_enough(
 ):
     write_unique_words(tmp_path / "a.txt", count, length)
     job = ["a.txt", "--input-format", "lines", *flags]
-    error, _ = train(*job, cap=256 * MIB, status=1)
+    error, _ = train(*job, cap=256 * MIB, statuses=[1])
     assert int(re.search(r"the first (\d+)% of the input has over", error)[1]) < 30
     assert not (tmp_path / "out").exists()
     assert len(json.loads(train(*job, cap=advised_cap(error))[0])["model"]["vocab"]) == 32_768
@@ -94,14 +94,9 @@ def test_every_cap_is_kept_or_refused(train, tmp_path, length):
     low, high = 128, 1024
     while high - low > 4:
         cap = (low + high) // 2
-        try:
-            found, _ = train(*job, cap=cap * MIB)
-        except AssertionError:
-            assert "does not fit" in train(*job, cap=(cap - 2) * MIB, status=1)[0]
-            low = cap
-        else:
-            assert found == expected
-            high = cap
+        found, _ = train(*job, cap=cap * MIB, statuses=[0, 1])
+        assert found == expected or f"does not fit in --memory {cap}M" in found
+        low, high = (low, cap) if found == expected else (cap, high)
     assert 128 < low < high < 1024
 
 
@@ -119,6 +114,6 @@ def test_one_endless_word_takes_linear_time(train, tmp_path, letters):
 
 def test_endless_tokens_are_written_or_refused_within_the_cap(train, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"a" * 4 * MIB)
-    error, _ = train("a.txt", cap=256 * MIB, size=279, status=1)
+    error, _ = train("a.txt", cap=256 * MIB, size=279, statuses=[1])
     assert "tokens of up to 4,194,304 bytes" in error and "--max-token-bytes" in error
     train("a.txt", cap=advised_cap(error), size=279)

@@ -27,6 +27,8 @@ use crate::{Error, Result};
 const MAX_TABLE_BYTES: usize = 8 << 20;
 /// Each thread's own buffers allow for splitting a text of this length with any pattern.
 const SHORT_TEXT_BYTES: usize = 16 << 10;
+/// About so much text may have been read for each further thread, and wait for it.
+const WAITING_BYTES: u64 = 2 << 20;
 
 pub(crate) struct Counting<'a> {
     pattern: &'a TrainingPattern,
@@ -172,11 +174,27 @@ impl<'a> Counting<'a> {
             },
         )?;
         interrupt.check()?;
-        counter.check().map_err(|Full(size)| {
-            let (_, done, total) = self.progress.position();
-            let share = total.filter(|_| done > 0).map(|total| done as f64 / total as f64);
+        let outcome = counter.check();
+        drop(counter);
+        outcome.map_err(|Full(size)| {
             let held_back = Counter::most_words(self.table_bytes) * self.counters.len() as u64;
-            self.room.refuse_words(size, held_back, share)
+            self.room.refuse_words(size, held_back, self.counted_share())
         })
+    }
+
+    /// How much of the input has been counted, if its length is known. It errs on the low side.
+    fn counted_share(&self) -> Option<f64> {
+        let (mut given, mut counted) = (0, 0);
+        for counter in self.counters.iter().map(|own| own.0.lock().unwrap()) {
+            (given, counted) = (given + counter.given_bytes, counted + counter.counted_bytes);
+        }
+        let (_, read, total) = self.progress.position();
+        let (counted, total) = (counted.max(1) as f64, total? as f64);
+        if self.is_put_off {
+            return Some(counted / total);
+        }
+        // Reading is ahead of counting, and is measured in bytes as they are stored.
+        let waiting = WAITING_BYTES * (self.counters.len() as u64 - 1);
+        (read > 0).then(|| read as f64 / total * counted / (given + waiting) as f64)
     }
 }

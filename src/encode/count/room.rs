@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const WRITING_BYTES_PER_TOKEN: u64 = 400;
 const WRITING_BYTES_PER_BYTE: u64 = 32;
 const COMPARING_BYTES: u64 = 24 << 20;
-/// Progress counts what has been read, which is somewhat ahead of what has been counted.
+/// The rest of an input may have a few more new words than its beginning.
 const MARGIN: f64 = 1.1;
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Room {
     pub(super) fn refuse_words(&self, size: Size, held_back: u64, share: Option<f64>) -> Error {
         let read = match share {
             Some(1.0..) => "the input".into(),
-            Some(share) => format!("the first {:.0}% of the input", (100.0 * share).ceil()),
+            Some(share) => format!("about {:.0}% of the input", (100.0 * share).ceil()),
             None => "the input so far".into(),
         };
         let what = format!(

@@ -73,16 +73,25 @@ def test_ten_copies_of_a_corpus(train, tmp_path, request, flags):
 
 
 @pytest.mark.parametrize(("count", "length"), [(10_000_000, 7), (500_000, 200)])
-@pytest.mark.parametrize("flags", [["-j", 2], ["-j", 64], ["--max-bytes", "100G"]])
+@pytest.mark.parametrize(
+    "flags", [["-j", 2], ["-j", 64], ["--max-bytes", "100G"], ["--separator", "\\n"]]
+)
 def test_unique_words_are_refused_early_with_a_cap_that_is_enough(
     train, tmp_path, count, length, flags
 ):
     write_unique_words(tmp_path / "a.txt", count, length)
-    job = ["a.txt", "--input-format", "lines", *flags]
+    job = ["a.txt", *([] if "--separator" in flags else ["--input-format", "lines"]), *flags]
     error, _ = train(*job, cap=256 * MIB, statuses=[1])
-    assert int(re.search(r"the first (\d+)% of the input has over", error)[1]) < 30
+    assert int(re.search(r"about (\d+)% of the input has over", error)[1]) < 30
     assert not (tmp_path / "out").exists()
     assert len(json.loads(train(*job, cap=advised_cap(error))[0])["model"]["vocab"]) == 32_768
+
+
+def test_the_cap_for_one_long_document_allows_for_the_rest_of_it(train, tmp_path):
+    write_unique_words(tmp_path / "a.txt", 8_000_000, 7)
+    error, _ = train("a.txt", cap=512 * MIB, statuses=[1])
+    assert "distinct pre-tokens" in error
+    train("a.txt", cap=advised_cap(error))
 
 
 @pytest.mark.parametrize("length", [4, 12])

@@ -26,6 +26,10 @@ pub struct Counter {
     batches: Box<[Batch; 2]>,
     slots: Table<Slot>,
     outbox: Outbox,
+    /// The bytes of all texts that it was given.
+    pub given_bytes: u64,
+    /// Those that it has counted, which are fewer once it has had to stop.
+    pub counted_bytes: u64,
 }
 
 struct Outbox {
@@ -56,6 +60,8 @@ impl Counter {
             batches: Box::new([Batch::new(), Batch::new()]),
             slots: Table::new(table_bytes / size_of::<Slot>()),
             outbox: Outbox { shards: vec![Waiting::default(); SHARDS], outcome: Ok(()) },
+            given_bytes: 0,
+            counted_bytes: 0,
         }
     }
 
@@ -100,9 +106,12 @@ impl Counter {
         words: &WordCounts,
         goes_on: &dyn Fn() -> bool,
     ) {
-        let (Self { cpu, batches, slots, outbox }, text) = (self, text.as_bytes());
+        self.given_bytes += text.len() as u64;
+        let (Self { cpu, batches, slots, outbox, counted_bytes, .. }, text) =
+            (self, text.as_bytes());
         each_batch(*cpu, split, text, batches, |batch, next| {
             count_batch(slots, [batch, next], text, outbox, words);
+            *counted_bytes += batch.bytes.len() as u64;
             outbox.outcome.is_ok() && goes_on()
         });
     }

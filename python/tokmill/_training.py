@@ -66,6 +66,7 @@ class TrainedTokenizer(_Result):
         vocab_size: The entries, with the 256 bytes and the special tokens.
         special_tokens: The id of each special token.
         documents: How many it was trained on.
+        cropped: How many of those `crop` or `max_bytes` has shortened.
         dropped: The records that were left out, by reason.
         text_bytes: The text that it was trained on.
         distinct_pretokens: How many that text has.
@@ -80,6 +81,7 @@ class TrainedTokenizer(_Result):
     vocab_size: int
     special_tokens: dict[str, int]
     documents: int
+    cropped: int
     dropped: dict[str, int]
     text_bytes: int
     distinct_pretokens: int

@@ -67,7 +67,7 @@ impl Error {
             | Self::Output { hint, .. }
             | Self::Memory { hint, .. }
             | Self::Dataset { hint, .. } => hint,
-            Self::Interrupted => "run the same command again to go on",
+            Self::Interrupted => "run the same command again; it takes up any work that was saved",
             Self::Io { .. } if self.is_full_disk() => {
                 "make room on that disk, or write to another, and run the command again"
             }

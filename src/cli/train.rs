@@ -124,6 +124,7 @@ pub(crate) fn run(request: &TrainRequest, progress: &Progress) -> Result<Report>
         "vocab_size": trained.vocab_size,
         "special_tokens": Map::<String, Value>::from_iter(special),
         "documents": trained.documents,
+        "cropped": trained.cropped,
         "dropped": trained.dropped,
         "text_bytes": trained.text_bytes,
         "distinct_pretokens": trained.distinct_pretokens,
@@ -145,6 +146,9 @@ fn summary(config: &TrainingConfig, trained: &TrainedTokenizer) -> String {
     rows.extend(dropped.iter().map(|(reason, &count)| {
         ("", format!("{} dropped ({})", grouped(count), reason.replace('_', " ")))
     }));
+    if trained.cropped > 0 {
+        rows.push(("", format!("{} shortened by --crop or --max-bytes", grouped(trained.cropped))));
+    }
     let (pretokens, pattern) = (grouped(trained.distinct_pretokens), &config.pattern);
     rows.push(("pre-tokens", format!("{pretokens} distinct, by the pattern {pattern}")));
     let special_count = special_tokens.len() as u64;

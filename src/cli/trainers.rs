@@ -283,7 +283,8 @@ impl Lines<'_> {
             self.manifest.settings.context.map(|length| format!(" --max-seq-len={length}"));
         vec![
             format!("export NANOCHAT_BASE_DIR={}", self.word("")),
-            "python -m scripts.tok_train".into(),
+            "python -m scripts.tok_train  # or tokmill train-tokenizer; see docs/vocabulary.md"
+                .into(),
             format!("python -m scripts.base_train{}", context.unwrap_or_default()),
         ]
     }

@@ -63,8 +63,8 @@ options! {
         pub classifier: Option<String> => [Cleaning, "MODEL"],
         /// Keep the documents for which the classifier gives this, such as 'en>=0.65'; repeatable
         ///
-        /// It compares a label's score by >=, >, <= or <. A label by itself must be the likeliest. Of
-        /// several, one must hold.
+        /// It compares a label's score by >=, >, <= or <. A label by itself must be the likeliest. If
+        /// several rules are given, one must hold.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub keep_label: Vec<String> => [Cleaning, "RULE"],
         /// Keep the documents that pass these quality filters, in order and with commas between

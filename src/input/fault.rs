@@ -1,7 +1,7 @@
 //! What can go wrong while reading, and whether `--on-error skip` may pass over it.
 
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io;
 
 use crate::Error;
 use crate::base::words::counted;

@@ -63,9 +63,9 @@ options! {
         pub output: PathBuf => [None, "FOLDER", short('o'), required(true)],
         /// Threads to use; the output is the same for any number [default: all cores]
         pub threads: Option<NonZeroUsize> => [Running, "N", short('j')],
-        /// The most memory to use, such as 8G [default: half of it]
+        /// The most memory to use, such as 8G [default: half of the machine's or container's]
         ///
-        /// The output is the same for any. What a calling program holds already does not count.
+        /// The output is the same for any size. What a calling program holds already does not count.
         pub memory: Option<u64> => [Running, "SIZE", value_parser(values::size)],
         /// Where unfinished work is kept [default: in the output folder; for a URL, the current one]
         pub work_dir: Option<PathBuf> => [Running, "FOLDER"],

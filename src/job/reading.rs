@@ -75,7 +75,7 @@ options! {
         pub loss_mask: bool => [Rows],
         /// A field whose text is masked, and goes before the text; with --chat, the user's turn; repeatable
         pub prompt_field: Option<FieldNames> => [Reading, "FIELD"],
-        /// Make that prompt from a record's fields with Jinja, as in 'Question: {{question}}\n'
+        /// Make the prompt from a record's fields with Jinja, as in 'Question: {{question}}\n'
         pub prompt_template: Option<String>
             => [Reading, "JINJA", conflicts_with("prompt_field"), allow_hyphen_values(true)],
         /// Read conversations, and train on their replies
@@ -83,7 +83,7 @@ options! {
         /// It reads the shapes of OpenAI, ShareGPT, Alpaca and TRL, renders them with the tokenizer's chat
         /// template, and writes a loss mask. A row never cuts a conversation.
         pub chat: bool => [Reading],
-        /// The same with the Jinja template in this file, or with the tokenizer's template of this name
+        /// Like --chat, with the Jinja template in this file or the tokenizer's template of this name
         pub chat_template: Option<PathBuf> => [Reading, "FILE"],
         /// A variable for the chat template, such as enable_thinking=false; repeatable
         ///

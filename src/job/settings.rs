@@ -135,7 +135,7 @@ options! {
         pub dtype: Option<Dtype> => [Writing, "TYPE"],
         /// Tokens in each file, such as 100M [default: the format's own size]
         pub shard_tokens: Option<u64> => [Writing, "COUNT"],
-        /// A prefix for the names of the data files
+        /// A name to put into the names of the data files
         pub name: Option<String> => [Writing, "PREFIX"],
     }
 }

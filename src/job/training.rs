@@ -45,7 +45,7 @@ options! {
         pub cleaning: Cleaning => nested,
         /// Train on only the first so many characters of each document
         pub crop: Option<u64> => [Cleaning, "COUNT"],
-        /// Stop reading before the document that would pass so much text, such as 2G
+        /// Train on only the first so much text, such as 2G
         pub max_bytes: Option<u64> => [Cleaning, "SIZE", value_parser(values::size)],
         /// How text is split before it is merged [default: gpt2]
         ///
@@ -64,7 +64,7 @@ options! {
         pub max_token_bytes: Option<u64> => [Tokenizing, "N"],
         /// Threads to use; the vocabulary is the same for any number [default: all cores]
         pub threads: Option<NonZeroUsize> => [Running, "N", short('j')],
-        /// The most memory to use, such as 8G [default: half of it]
+        /// The most memory to use, such as 8G [default: half of the machine's or container's]
         ///
         /// The vocabulary is the same for any that is enough for the distinct pre-tokens.
         pub memory: Option<u64> => [Running, "SIZE", value_parser(values::size)],
@@ -182,6 +182,10 @@ impl TrainingConfig {
                 _ if text.is_empty() || Tokens::is_spelling_of_byte(text) => {
                     ("is empty, or is the token of a byte".into(), "use a text such as <|pad|>")
                 }
+                _ if Tokens::is_misread(text) => (
+                    "has only characters that tokenizer.json uses to spell bytes, so it would decode as other text".into(),
+                    "spell it in ASCII",
+                ),
                 _ if !texts.insert(text) => ("is named twice".into(), "name it once"),
                 Some(id) if u64::from(id) >= self.vocab_size => {
                     (format!("has id {id}, which is not below --vocab-size"), "give it a lower id")

@@ -14,7 +14,8 @@ use tokmill::{Config, Dataset, Split};
 use crate::support::*;
 
 fn fixtures() -> Vec<(String, Dataset)> {
-    let lists = ["v1", "v1-additions"].map(|set| fs::read_dir(format!("tests/fixtures/{set}")).unwrap());
+    let lists =
+        ["v1", "v1-additions"].map(|set| fs::read_dir(format!("tests/fixtures/{set}")).unwrap());
     let folders = lists.into_iter().flatten().map(|entry| entry.unwrap().path());
     folders.map(|folder| (folder.display().to_string(), Dataset::open(&folder).unwrap())).collect()
 }

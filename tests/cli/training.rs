@@ -85,13 +85,30 @@ fn a_limit_takes_exactly_the_first_documents() {
     sandbox.write("in/0.jsonl", jsonl(&texts[..900]));
     sandbox.write("in/1.jsonl", jsonl(&texts[900..]) + "broken\n");
     let (expected, bytes) = (trained_on(&texts[..1000]), texts[..1000].concat().len());
-    for limit in ["--max-documents 1000".into(), format!("--max-bytes {}", bytes + 10)] {
+    for limit in ["--max-documents 1000".into(), format!("--max-bytes {}", bytes)] {
         assert!(trained(&sandbox, &format!("in -j 4 {limit}")) == expected, "{limit}");
         finish(&mut sandbox.tiny(&format!("{TRAIN} in -o tiny --overwrite {limit}")), 0);
         assert!(sandbox.read("tiny/tokenizer.json") == sandbox.read("out/tokenizer.json"));
     }
     sandbox.fails(&format!("{TRAIN} in -o failed"), 1, &["1.jsonl:1101"]);
     sandbox.fails(&format!("{TRAIN} in -o failed --max-bytes 5"), 1, &["raise --max-bytes"]);
+    sandbox.fails(
+        &format!("{TRAIN} in/0.jsonl -o failed --crop 1"),
+        1,
+        &["900 bytes", "raise --crop"],
+    );
+}
+
+#[test]
+fn a_limit_on_bytes_takes_the_beginning_of_a_long_document() {
+    let long = texts(300, 20).concat();
+    let end = long.match_indices('中').nth(200).unwrap().0;
+    let sandbox = sandbox_with(&["Short.".into(), long.clone(), "Never read.".into()]);
+    // The limit falls within a character.
+    let job = format!("a.jsonl --max-bytes {}", "Short.".len() + end + 1);
+    assert!(trained(&sandbox, &job) == trained_on(&["Short.".into(), long[..end].into()]));
+    let summary = sandbox.json(&format!("{TRAIN} -o again {job}"));
+    assert_eq!([&summary["documents"], &summary["cropped"]], [2, 1]);
 }
 
 #[test]
@@ -161,6 +178,8 @@ fn wrong_settings_and_too_little_text_are_refused_and_leave_nothing() {
         ("--vocab-size 1B", 2, "from 257 to"),
         ("--vocab-size 2M --memory 300M", 1, "a vocabulary of this size does not fit"),
         ("--pattern gpt5", 2, "is not a known name"),
+        ("--pattern meta-llama/Llama-3.1-8B", 2, "is not a known name"),
+        ("--special-token <é>", 2, "would decode as other text"),
         ("--pattern (", 2, "no regular expression"),
         ("--special-token a", 2, "the token of a byte"),
         ("--special-token <a> --special-token <a>=3", 2, "named twice"),
@@ -194,6 +213,12 @@ fn nothing_in_the_folder_is_replaced_unasked_or_read_as_input() {
     assert!(sandbox.read("in/vocabulary/tokenizer.json") == old);
     sandbox.run(&format!("{TRAIN} in -o in/vocabulary --overwrite"));
     assert!(sandbox.read("in/vocabulary/tokenizer.json") == old);
+
+    assert!(
+        sandbox.run("build in -o tokens -t in/vocabulary").stderr.contains("that tokmill built")
+    );
+    sandbox.write("chat/chat_template.jinja", "{{ messages }}");
+    sandbox.fails(&format!("{TRAIN} in/a.jsonl -o chat"), 1, &["belongs to another"]);
 
     sandbox.write("model/special_tokens_map.json", "{}");
     sandbox.fails(&format!("{TRAIN} in/a.jsonl -o model --overwrite"), 1, &["belongs to another"]);

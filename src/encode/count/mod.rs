@@ -99,7 +99,7 @@ impl<'a> Counting<'a> {
         claim: &mut Claim,
         payload: &mut Vec<u8>,
     ) -> Result<Record, Fault> {
-        let text = self.cropped(text);
+        let (whole_bytes, text) = (text.len(), self.cropped(text));
         let bytes = text.len() as u64;
         if self.is_put_off {
             // The log cannot leave memory while it is read, so it must make way for splitting now.
@@ -112,6 +112,7 @@ impl<'a> Counting<'a> {
             text_bytes: bytes,
             tokens: bytes,
             length: if self.is_put_off { bytes } else { 0 },
+            is_trimmed: text.len() < whole_bytes,
             has_special_text: self.special_finder.is_match(text),
             ..record
         })
@@ -127,10 +128,18 @@ impl<'a> Counting<'a> {
             for_text.set(bytes)?;
             let mut payload = Vec::with_capacity(bytes as usize);
             log.copy(address, bytes, &mut payload)?;
-            let mut rest = simdutf8::basic::from_utf8(&payload).ok();
+            let damaged = || log.log.folder.damaged();
+            let mut rest = match simdutf8::compat::from_utf8(&payload) {
+                // `--max-bytes` can end the last text within a character.
+                Err(error) if error.error_len().is_none() => {
+                    str::from_utf8(&payload[..error.valid_up_to()]).ok()
+                }
+                whole => whole.ok(),
+            };
             for record in &records {
-                let parts = rest.and_then(|rest| rest.split_at_checked(record.length as usize));
-                let (text, after) = parts.ok_or_else(|| log.log.folder.damaged())?;
+                let parts = rest
+                    .and_then(|rest| rest.split_at_checked(rest.len().min(record.length as usize)));
+                let (text, after) = parts.ok_or_else(damaged)?;
                 self.count(text, record, &origins[record.origin as usize], &mut for_split)?;
                 rest = Some(after);
             }

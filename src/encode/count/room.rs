@@ -18,6 +18,8 @@ const WRITING_BYTES_PER_BYTE: u64 = 32;
 const COMPARING_BYTES: u64 = 24 << 20;
 /// The rest of an input may have a few more new words than its beginning.
 const MARGIN: f64 = 1.1;
+/// No language has pre-tokens that are so long on average.
+const LONG_WORD_BYTES: u64 = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Room {
@@ -57,11 +59,16 @@ impl Room {
             None => "the input so far".into(),
         };
         let what = format!(
-            "{read} has over {} ({}), and merging those",
-            counted(size.words - 1, "distinct pre-token"),
+            "{read} has {} or more ({}), and merging those",
+            counted(size.words, "distinct pre-token"),
             sized(size.bytes)
         );
-        let less_text = "train on less text with --max-bytes";
+        let less_text = match size.bytes / size.words.max(1) > LONG_WORD_BYTES {
+            true => {
+                "train on less text with --max-bytes, or give a --pattern that makes shorter pre-tokens"
+            }
+            false => "train on less text with --max-bytes",
+        };
         if !size.can_be_merged() {
             let message = format!("{what} is beyond tokmill's limit of 4G");
             return Error::Memory { message, hint: less_text.into() };

@@ -23,8 +23,15 @@ use crate::{Config, Error, Result, Tokenizer};
 const TOKENIZER_FILE: &str = "tokenizer.json";
 const CONFIG_FILE: &str = "tokenizer_config.json";
 const SKIPPED_FILE: &str = "skipped.jsonl";
-/// Loaders would take the special tokens, or the class, of another tokenizer from these.
-const FOREIGN_FILES: [&str; 3] = ["special_tokens_map.json", "added_tokens.json", "config.json"];
+/// Loaders would take the special tokens, the class or the chat template of another tokenizer from these.
+const FOREIGN_FILES: [&str; 6] = [
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "additional_chat_templates",
+];
 
 pub(super) struct TokenizerFolder {
     staging: PathBuf,

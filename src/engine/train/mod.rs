@@ -14,6 +14,7 @@ use self::read::Counted;
 use crate::base::parallel;
 use crate::base::progress::{Phase, Progress};
 use crate::base::words::{counted, grouped};
+use crate::job::manifest::DocumentCounts;
 use crate::job::{SpecialToken, TrainingConfig};
 use crate::{Error, Result, Tokenizer};
 
@@ -27,6 +28,8 @@ pub struct TrainedTokenizer {
     pub special_tokens: Vec<SpecialToken>,
     /// How many documents it was trained on.
     pub documents: u64,
+    /// How many of those `crop` or `max_bytes` has shortened.
+    pub cropped: u64,
     /// The records that were left out, by reason.
     pub dropped: BTreeMap<String, u64>,
     /// The bytes of text that it was trained on.
@@ -84,7 +87,7 @@ pub(crate) fn run(config: &TrainingConfig, progress: &Progress) -> Result<Traine
         );
         Ok((tokens?, of_gpt2?))
     })?;
-    refuse_too_few(config, (tokens.count() + special.len()) as u64)?;
+    refuse_too_few(config, &documents, (tokens.count() + special.len()) as u64)?;
     room.check_tokens(&tokens)?;
 
     let bos = config.bos.as_deref();
@@ -98,6 +101,7 @@ pub(crate) fn run(config: &TrainingConfig, progress: &Progress) -> Result<Traine
         vocab_size: config.vocab_size,
         special_tokens: special.into_iter().map(numbered).collect(),
         documents: documents.written,
+        cropped: documents.trimmed,
         dropped: documents.dropped,
         text_bytes: documents.text_bytes,
         distinct_pretokens,
@@ -121,18 +125,26 @@ fn merge(words: WordCounts, bytes: Tokens, wanted: usize, progress: &Progress) -
     Ok(merger.into_tokens())
 }
 
-fn refuse_too_few(config: &TrainingConfig, entries: u64) -> Result<()> {
+fn refuse_too_few(config: &TrainingConfig, documents: &DocumentCounts, entries: u64) -> Result<()> {
     if entries == config.vocab_size {
         return Ok(());
     }
-    let longer = if config.max_token_bytes.is_some() { "raise --max-token-bytes, " } else { "" };
+    let limits = [
+        ("--crop", config.crop.is_some() && documents.trimmed > 0),
+        ("--max-bytes", config.max_bytes == Some(documents.text_bytes)),
+        ("--max-documents", config.cleaning.max_documents == Some(documents.written)),
+        ("--max-token-bytes", config.max_token_bytes.is_some()),
+    ];
+    let met = limits.into_iter().filter(|&(_, is_met)| is_met);
+    let raise = String::from_iter(met.map(|(flag, _)| format!("raise {flag}, ")));
     Err(Error::Empty {
         message: format!(
-            "there is too little text for {}: no pair is left to merge after {}",
+            "there is too little text for {}: in {}, no pair is left to merge after {}",
             counted(config.vocab_size, "token"),
+            counted(documents.text_bytes, "byte"),
             grouped(entries)
         ),
-        hint: format!("give more text, {longer}or pass --vocab-size {entries} or less"),
+        hint: format!("{raise}give more text, or pass --vocab-size {entries} or less"),
     })
 }
 

@@ -14,6 +14,7 @@ use crate::engine::local::{self, Encoded};
 use crate::io::spill::{Scratch, SpillVec};
 use crate::job::manifest::DocumentCounts;
 use crate::job::{Amount, Job, TrainingConfig};
+use crate::work::segment::Record;
 use crate::work::{InputOrder, Log, LoggedSegment, SealedLog};
 use crate::{Config, Error, Result};
 
@@ -70,7 +71,7 @@ pub(super) fn count(
             go_through(job, log, &order, counting, &mut skipped_lines)
         })
     })?;
-    check(config, job, &ledger)?;
+    check(job, &ledger)?;
 
     let counting = build.counting.take().expect("it was just set");
     let (words, sample) = build.job().in_pool(|| counting.finish())?;
@@ -87,9 +88,10 @@ fn go_through(
 ) -> Result<Ledger> {
     let limit = job.outline.groups.first().map_or(Amount::UNLIMITED, |group| group.limit);
     let (mut ledger, mut position) = (Ledger::default(), ReadPosition::new(limit));
-    let mut waiting = Vec::new();
+    let (mut waiting, mut bytes_left) = (Vec::new(), limit.tokens);
     log.each_segment(order, 0..order.segments.len(), &mut |logged| {
         let LoggedSegment { mut segment, input, address, .. } = logged;
+        fit_to_limit(&mut segment.records, &mut bytes_left);
         let lines_before = position.advance(input, &mut segment);
         if counting.is_put_off {
             let (records, origins) = (segment.records.clone(), segment.origins.clone());
@@ -104,16 +106,25 @@ fn go_through(
     counting.count_logged(log, waiting).map(|()| ledger)
 }
 
+/// Shortens the text that passes `--max-bytes`. Leaving it out could leave far less text than was asked
+/// for, since a whole file may be one document.
+fn fit_to_limit(records: &mut [Record], bytes_left: &mut u64) {
+    for record in records {
+        if record.length > *bytes_left {
+            let bytes = *bytes_left;
+            (record.length, record.tokens, record.text_bytes) = (bytes, bytes, bytes);
+            record.is_trimmed = true;
+        }
+        *bytes_left -= record.length;
+    }
+}
+
 /// Refuses a run that has found no text, and gives the notices about that of any other.
-fn check(config: &TrainingConfig, job: &Job, ledger: &Ledger) -> Result<()> {
+fn check(job: &Job, ledger: &Ledger) -> Result<()> {
     let documents = &ledger.documents;
     ledger.refuse_no_documents(job.settings).map_err(|mut error| {
-        if let Error::Empty { message, hint } = &mut error {
+        if let Error::Empty { message, .. } = &mut error {
             *message = message.replacen("to write", "to train on", 1);
-            if config.max_bytes.is_some() && documents.dropped.is_empty() {
-                *hint +=
-                    "; or raise --max-bytes or pass --crop, if the first document does not fit";
-            }
         }
         error
     })?;

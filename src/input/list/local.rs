@@ -82,10 +82,12 @@ impl Lister<'_> {
                 is_among(path, &self.listing.output) || is_among(path, &self.listing.val_files);
             if entry.file_type().is_dir() {
                 let is_built = !is_taken
-                    && path.join(MANIFEST_PATH).exists()
-                    && path.join(SIDE_FOLDER).exists();
+                    && path.join(SIDE_FOLDER).exists()
+                    && [MANIFEST_PATH, "tokenizer.json"]
+                        .iter()
+                        .any(|file| path.join(file).exists());
                 if is_built {
-                    selection.pass_over("another dataset that tokmill built", &name);
+                    selection.pass_over("another dataset or tokenizer that tokmill built", &name);
                 }
                 if is_taken || is_built || !selection.enters(&name, &within(path)) {
                     entries.skip_current_dir();

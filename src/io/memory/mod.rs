@@ -165,7 +165,7 @@ impl Budget {
             let enough = plan.enough(|plan| plan.pool_bytes >= MIN_POOL_BYTES);
             return Err(Error::usage(
                 format!(
-                    "--memory {} is too little for this tokenizer and these inputs",
+                    "--memory {} is too little for this job",
                     if cap < MIB { format!("of {}", counted(cap, "byte")) } else { sized(cap) }
                 ),
                 format!("pass --memory {enough} or more"),

@@ -3,8 +3,6 @@
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use bytes::Buf;
-
 use super::Stored;
 use crate::io::remote::Body;
 

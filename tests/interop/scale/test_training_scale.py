@@ -82,7 +82,7 @@ def test_unique_words_are_refused_early_with_a_cap_that_is_enough(
     write_unique_words(tmp_path / "a.txt", count, length)
     job = ["a.txt", *([] if "--separator" in flags else ["--input-format", "lines"]), *flags]
     error, _ = train(*job, cap=256 * MIB, statuses=[1])
-    assert int(re.search(r"about (\d+)% of the input has over", error)[1]) < 30
+    assert int(re.search(r"about (\d+)% of the input has", error)[1]) < 30
     assert not (tmp_path / "out").exists()
     assert len(json.loads(train(*job, cap=advised_cap(error))[0])["model"]["vocab"]) == 32_768
 

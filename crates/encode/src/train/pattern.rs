@@ -18,14 +18,14 @@ impl TrainingPattern {
     /// Takes the name of a pattern, or a regular expression as `tokenizers` reads it.
     pub fn new(pattern: &str) -> Result<Self, Error> {
         let refuse = |problem: &str| Err(Error::BadPattern(problem.into()));
-        let is_in_name =
-            |character: char| character.is_alphanumeric() || " -_.".contains(character);
         let regex = match named_regex(pattern) {
             // Llama 3 spells cl100k's pattern in the way that Oniguruma reads as it is meant.
             named if named == named_regex("cl100k") => named_regex("llama3").expect("it is known"),
             Some(regex) => regex,
-            // Any word is a regular expression, so this is what catches a misspelled name.
-            None if pattern.chars().all(is_in_name) => return refuse("is not a known name"),
+            // Any plain text is a regular expression, so this catches a misspelled name or a model's id.
+            None if !pattern.contains(['\\', '[', '(', '|', '*', '+', '?', '{']) => {
+                return refuse("is not a known name");
+            }
             None => pattern,
         };
         let (regex, engine) = match Pattern::recognize(&[regex]) {

@@ -33,6 +33,11 @@ impl Tokens {
         Self { bytes, merges: Vec::new(), lengths: vec![1; 256], max_token_bytes, reserved }
     }
 
+    /// Whether the byte-level decoder would take a special token's `text` for other bytes.
+    pub fn is_misread(text: &str) -> bool {
+        spelled_bytes(text).is_some_and(|bytes| bytes != text.as_bytes())
+    }
+
     /// Whether tokenizer.json writes one of the 256 bytes as `text`.
     pub fn is_spelling_of_byte(text: &str) -> bool {
         spelled_bytes(text).is_some_and(|bytes| bytes.len() == 1)

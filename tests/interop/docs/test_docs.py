@@ -47,7 +47,7 @@ transformers.AutoModelForCausalLM.from_pretrained = lambda _: transformers.Llama
 """
 # Reads the files as nanochat's tokenizer.py and dataset.py do.
 AS_NANOCHAT = """
-import glob, pickle, pyarrow.parquet, tokenizers, torch
+import torch, glob, pickle, pyarrow.parquet, tokenizers
 encoding = pickle.load(open("data/tokenizer/tokenizer.pkl", "rb"))
 lengths = torch.load("data/tokenizer/token_bytes.pt")
 plain = tokenizers.Tokenizer.from_file("data/tokenizer/tokenizer.json")

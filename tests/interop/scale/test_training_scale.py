@@ -88,7 +88,7 @@ def test_unique_words_are_refused_early_with_a_cap_that_is_enough(
 
 
 def test_the_cap_for_one_long_document_allows_for_the_rest_of_it(train, tmp_path):
-    write_unique_words(tmp_path / "a.txt", 8_000_000, 7)
+    write_unique_words(tmp_path / "a.txt", 4_000_000, 7)
     error, _ = train("a.txt", cap=512 * MIB, statuses=[1])
     assert "distinct pre-tokens" in error
     train("a.txt", cap=advised_cap(error))

@@ -1,16 +1,54 @@
 """Tells names of files from documents, and finds the quickest way through the latter."""
 
+import contextlib
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tokmill._errors import UsageError, wrong_type
+from tokmill._errors import InputError, UsageError, wrong_type
 from tokmill._options import path_text
 
 _ARROW_ROWS = 1000
 _LINE_BREAK = re.compile(r"[\n\r]")
+
+# With any of these, more of a record is read than its text.
+_NEED_WHOLE_RECORDS = (
+    "where",
+    "loss_mask",
+    "chat",
+    "chat_template",
+    "text_template",
+    "prompt_field",
+    "prompt_template",
+    "recipe",
+)
+_TEXTS_HINT = (
+    "give a file, a folder, a glob or a URL; a list of strings names files unless one has a line "
+    "break inside it, so give texts as iter(texts)"
+)
+
+
+def text_fields(options: Mapping[str, object]) -> tuple[str, str | None]:
+    """The first field of the text; and the same again, if nothing else of a record is read."""
+    fields = options.get("text_field") or "text"
+    first, *others = map(str, fields if isinstance(fields, list | tuple) else [fields])
+    needs_records = others or "." in first or any(map(options.get, _NEED_WHOLE_RECORDS))
+    return first, None if needs_records else first
+
+
+@contextlib.contextmanager
+def hint_for_texts(names: list[str]) -> Iterator[None]:
+    """A name of no file may have been meant as a text."""
+    try:
+        yield
+    except InputError as error:
+        if error.path in names and error.message.endswith(
+            ("no such file or folder", "matches no file")
+        ):
+            error.hint = _TEXTS_HINT
+        raise
 
 
 def names(key: str, inputs: object) -> list[str] | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from tokmill import _inputs, _native
 from tokmill._display import Display
-from tokmill._errors import InputError, UsageError
+from tokmill._errors import UsageError
 from tokmill._held import TokenizerLike
 from tokmill._options import (
     BuildOptions,
@@ -24,21 +24,6 @@ from tokmill._results import Estimate, Plan, Step, Summary, Verified
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# With any of these, more of a record is read than its text.
-_NEED_WHOLE_RECORDS = (
-    "where",
-    "loss_mask",
-    "chat",
-    "chat_template",
-    "text_template",
-    "prompt_field",
-    "prompt_template",
-    "recipe",
-)
-_TEXTS_HINT = (
-    "give a file, a folder, a glob or a URL; a list of strings names files unless one has a line "
-    "break inside it, so give texts as iter(texts)"
-)
 _FED_NAMES = {"inputs": "<iterable>", "val_input": "<val iterable>"}
 
 
@@ -96,10 +81,7 @@ def build(
     Raises:
         Error: Or rather one of its subclasses. An exception of `inputs` comes through as it is.
     """
-    fields = options.get("text_field") or "text"
-    text_field, *further_fields = fields if isinstance(fields, list | tuple) else [str(fields)]
-    needs_records = "." in str(text_field) or any(options.get(key) for key in _NEED_WHOLE_RECORDS)
-    lone_field = None if needs_records or further_fields else text_field
+    text_field, lone_field = _inputs.text_fields(options)
     own = {"dry_run": dry_run, "wait": wait, "print_scripts": print_scripts}
     with Display(bool(options.get("quiet"))) as display:
         return _write(
@@ -214,13 +196,8 @@ def _write(
         options["val_input"] = []  # This overrides a recipe's.
     if options["output"] is None and options.get("recipe") is None:
         raise UsageError("output is missing", "give the folder to write to")
-    try:
+    with _inputs.hint_for_texts([name for names in named.values() for name in names or ()]):
         text, fields = _native.write(subcommand, inputs, keywords(options), lone_field, display)
-    except InputError as error:
-        is_missing = error.message.endswith(("no such file or folder", "matches no file"))
-        if is_missing and any(error.path in (names or ()) for names in named.values()):
-            error.hint = _TEXTS_HINT
-        raise
     manifest = json.loads(fields)
     if "plan" in manifest:
         steps = [Step(**step) for step in manifest.pop("steps")]

@@ -22,7 +22,44 @@ SpecialTokens: TypeAlias = _Words | Mapping[str, int]
 _PATH_OPTIONS = ("output", "work_dir", "recipe", "chat_template", "classifier")
 
 
-class _SharedOptions(TypedDict, total=False):
+class RunningOptions(TypedDict, total=False):
+    threads: int | None
+    memory: _Amount
+    work_dir: Path | None
+    overwrite: bool | None
+    quiet: bool | None
+
+
+class TextOptions(TypedDict, total=False):
+    """For reading and cleaning text, as far as that needs no tokenizer."""
+
+    chat: bool | None
+    prompt_field: _Words
+    prompt_template: str | None
+    include: _Words
+    exclude: _Words
+    input_format: str | None
+    text_field: _Words
+    text_template: str | None
+    quoting: str | None
+    separator: str | None
+    keep_cr: bool | None
+    encoding: str | None
+    on_error: str | None
+    keep_empty: bool | None
+    max_document_bytes: _Amount
+    where: _Words
+    clean: _Words
+    classifier: Path | None
+    keep_label: _Words
+    filter: _Words
+    drop_matching: _Words
+    min_words: _Amount
+    max_words: _Amount
+    max_documents: _Amount
+
+
+class _DatasetOptions(RunningOptions, total=False):
     preset: str | None
     tokenizer: TokenizerLike | None
     pattern: str | None
@@ -48,51 +85,22 @@ class _SharedOptions(TypedDict, total=False):
     dtype: object
     shard_tokens: _Amount
     name: str | None
-    threads: int | None
-    memory: _Amount
-    work_dir: Path | None
-    overwrite: bool | None
-    quiet: bool | None
 
 
-class ConvertOptions(_SharedOptions, total=False):
+class ConvertOptions(_DatasetOptions, total=False):
     retokenize: TokenizerLike | None
 
 
-class BuildOptions(_SharedOptions, total=False):
+class BuildOptions(_DatasetOptions, TextOptions, total=False):
     recipe: Path | None
     total_tokens: _Amount
     val_per_source: bool | None
     decontaminate: Path | Sequence[Path] | None
     benchmark_field: _Words
     after: Path | Sequence[Path] | None
-    chat: bool | None
     chat_template: Path | None
     template_arg: _Words | Mapping[str, object]
-    prompt_field: _Words
-    prompt_template: str | None
-    include: _Words
-    exclude: _Words
-    input_format: str | None
-    text_field: _Words
-    text_template: str | None
-    quoting: str | None
-    separator: str | None
-    keep_cr: bool | None
-    encoding: str | None
-    on_error: str | None
-    keep_empty: bool | None
-    max_document_bytes: _Amount
-    where: _Words
-    clean: _Words
-    classifier: Path | None
-    keep_label: _Words
-    filter: _Words
-    drop_matching: _Words
-    min_words: _Amount
-    max_words: _Amount
     min_tokens: _Amount
-    max_documents: _Amount
     max_tokens: _Amount
     special_text: str | None
     engine: str | None

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
 from tokmill import _inputs, _native
 from tokmill._display import Display
-from tokmill._errors import InputError
-from tokmill._jobs import _NEED_WHOLE_RECORDS, _TEXTS_HINT
-from tokmill._options import Inputs, Path, SpecialTokens, _Amount, _Words, keywords
+from tokmill._options import (
+    Inputs,
+    Path,
+    RunningOptions,
+    SpecialTokens,
+    TextOptions,
+    _Amount,
+    keywords,
+)
 from tokmill._results import _Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class TrainingOptions(TypedDict, total=False):
+class TrainingOptions(TextOptions, RunningOptions, total=False):
     preset: str | None
     pattern: str | None
     special_token: SpecialTokens
@@ -27,35 +33,6 @@ class TrainingOptions(TypedDict, total=False):
     max_token_bytes: _Amount
     crop: _Amount
     max_bytes: _Amount
-    chat: bool | None
-    prompt_field: _Words
-    prompt_template: str | None
-    include: _Words
-    exclude: _Words
-    input_format: str | None
-    text_field: _Words
-    text_template: str | None
-    quoting: str | None
-    separator: str | None
-    keep_cr: bool | None
-    encoding: str | None
-    on_error: str | None
-    keep_empty: bool | None
-    max_document_bytes: _Amount
-    where: _Words
-    clean: _Words
-    classifier: Path | None
-    keep_label: _Words
-    filter: _Words
-    drop_matching: _Words
-    min_words: _Amount
-    max_words: _Amount
-    max_documents: _Amount
-    threads: int | None
-    memory: _Amount
-    work_dir: Path | None
-    overwrite: bool | None
-    quiet: bool | None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -112,20 +89,11 @@ def train_tokenizer(
         Error: Or rather one of its subclasses. An exception of `inputs` comes through as it is.
     """
     given: dict[str, Any] = {**options, "output": output, "vocab_size": vocab_size}
-    fields = options.get("text_field") or "text"
-    first, *others = map(str, fields if isinstance(fields, list | tuple) else [fields])
-    needs_records = others or "." in first or any(map(given.get, _NEED_WHOLE_RECORDS))
-    lone_field = None if needs_records else first
+    text_field, lone_field = _inputs.text_fields(given)
     names = _inputs.names("inputs", inputs)
-    texts = _inputs.documents(inputs, first, lone_field) if names is None else names
-    with Display(bool(options.get("quiet"))) as display:
-        try:
-            text, result = _native.write(
-                "train-tokenizer", [texts, []], keywords(given), lone_field, display
-            )
-        except InputError as error:
-            is_missing = error.message.endswith(("no such file or folder", "matches no file"))
-            if is_missing and error.path in (names or ()):
-                error.hint = _TEXTS_HINT
-            raise
+    texts = _inputs.documents(inputs, text_field, lone_field) if names is None else names
+    with Display(bool(options.get("quiet"))) as display, _inputs.hint_for_texts(names or []):
+        text, result = _native.write(
+            "train-tokenizer", [texts, []], keywords(given), lone_field, display
+        )
     return TrainedTokenizer(_text=text, **json.loads(result))

@@ -62,7 +62,7 @@ options! {
         pub tokenizer: String = "gpt2".into() => [Tokenizing, "NAME", short('t')],
         /// How a rank file that tokmill does not know splits text
         ///
-        /// A regular expression, or one of gpt2, cl100k, o200k, llama3, qwen and tekken.
+        /// A regular expression, or one of gpt2, cl100k, o200k, llama3, qwen, tekken and nanochat.
         pub pattern: Option<String> => [Tokenizing, "REGEX"],
         /// A special token of a rank file, as TEXT or TEXT=ID; repeatable
         ///

@@ -142,7 +142,7 @@ impl Tokenizer {
             _ => Error::usage(
                 format!("tokenizer {name}: {error}"),
                 "give --pattern the regular expression from its maker's code (pat_str), or one of gpt2, cl100k, \
-                 o200k, llama3, qwen, tekken",
+                 o200k, llama3, qwen, tekken, nanochat",
             ),
         })?;
         let (own, token) = (engine.declared(), |key, own: Option<u32>| {

@@ -215,7 +215,7 @@ fn nothing_in_the_folder_is_replaced_unasked_or_read_as_input() {
     assert!(sandbox.read("in/vocabulary/tokenizer.json") == old);
 
     assert!(
-        sandbox.run("build in -o tokens -t in/vocabulary").stderr.contains("that tokmill built")
+        sandbox.run("build in -o tokens -t in/vocabulary").stderr.contains("a tokenizer's file")
     );
     sandbox.write("chat/chat_template.jinja", "{{ messages }}");
     sandbox.fails(&format!("{TRAIN} in/a.jsonl -o chat"), 1, &["belongs to another"]);

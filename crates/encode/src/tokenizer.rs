@@ -9,6 +9,7 @@ use crate::dropped::Symbols;
 use crate::load::{Facts, Loaded, Purpose, load, load_library};
 use crate::model::Model;
 use crate::pipeline::{Pipeline, Scratch, Splitter};
+use crate::split::RegexChain;
 use crate::{Error, Source, Width, library};
 
 /// What a special token's text, such as `<|endoftext|>`, becomes when a document quotes it.
@@ -174,8 +175,9 @@ impl Tokenizer {
     /// The most memory that encoding takes for each byte of a text, such as one endless word.
     pub fn working_bytes(&self) -> u64 {
         match &self.engine {
-            // Oniguruma may keep a point to backtrack to for each character.
-            Engine::Own(pipeline) if matches!(pipeline.splitter, Splitter::Chain(_)) => 200,
+            Engine::Own(pipeline) if matches!(pipeline.splitter, Splitter::Chain(_)) => {
+                RegexChain::WORKING_BYTES
+            }
             Engine::Own(pipeline) if matches!(pipeline.model, Model::Bytes(_)) => 9,
             Engine::Own(_) => 32,
             Engine::Library(_) => 200,

@@ -16,6 +16,9 @@ struct Pair {
     reference: &'static CoreBPE,
 }
 
+/// Python's tiktoken has this token, and tiktoken-rs does not. The `python` suite compares it.
+const NOT_IN_THE_CRATE: (&str, &str) = ("o200k_harmony", "<|endofprompt|>");
+
 static PAIRS: LazyLock<[Pair; 4]> = LazyLock::new(|| {
     BUILT_IN.map(|name| Pair {
         name,
@@ -150,7 +153,10 @@ fn every_scalar_in_several_contexts_with_o200k() {
 fn every_token_encodes_as_tiktoken_encodes_it() {
     for pair in &*PAIRS {
         let mut encoder = Encoder::new(1 << 16);
-        pair.as_text.for_each_token(|id, _| {
+        pair.as_text.for_each_token(|id, spelling| {
+            if (pair.name, spelling) == NOT_IN_THE_CRATE {
+                return;
+            }
             let (text, mut out) = (pair.as_text.decode(&[id]).unwrap(), Vec::new());
             pair.as_token.encode(&text, &mut encoder, &mut out).unwrap();
             let ids: Vec<_> = pair.as_token.width().ids(&out).collect();
@@ -179,6 +185,7 @@ fn vocabulary_sizes_and_special_tokens_are_tiktokens() {
     );
     for pair in &*PAIRS {
         let ours = pair.as_text.special_tokens().iter().map(String::as_str);
+        let ours = ours.filter(|&text| (pair.name, text) != NOT_IN_THE_CRATE);
         assert_eq!(ours.collect::<std::collections::HashSet<_>>(), pair.reference.special_tokens());
     }
     assert!(PAIRS[1].as_text.decode(&[100_256]).is_err(), "cl100k has no such id");

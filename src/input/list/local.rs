@@ -82,12 +82,10 @@ impl Lister<'_> {
                 is_among(path, &self.listing.output) || is_among(path, &self.listing.val_files);
             if entry.file_type().is_dir() {
                 let is_built = !is_taken
-                    && path.join(SIDE_FOLDER).exists()
-                    && [MANIFEST_PATH, "tokenizer.json"]
-                        .iter()
-                        .any(|file| path.join(file).exists());
+                    && path.join(MANIFEST_PATH).exists()
+                    && path.join(SIDE_FOLDER).exists();
                 if is_built {
-                    selection.pass_over("another dataset or tokenizer that tokmill built", &name);
+                    selection.pass_over("another dataset that tokmill built", &name);
                 }
                 if is_taken || is_built || !selection.enters(&name, &within(path)) {
                     entries.skip_current_dir();
@@ -96,6 +94,8 @@ impl Lister<'_> {
                 selection.leave_out(&name);
             } else if !entry.file_type().is_file() {
                 selection.pass_over(super::UNKNOWN_KIND, &name);
+            } else if !selection.has_include() && is_of_tokenizer(path) {
+                selection.pass_over("a tokenizer's file", &name);
             } else if let Some(label) = selection.choose(&name, &within(path), false) {
                 // On Windows, the size that a folder lists may be an old one.
                 let metadata = fs::metadata(path).context("read it", path)?;
@@ -107,6 +107,13 @@ impl Lister<'_> {
         let readme = readme.is_file().then(|| Stored::File { path: readme.into(), found: None });
         Ok(Folder { card_root: prefix.clone(), prefix, inputs, readme })
     }
+}
+
+/// A vocabulary is often trained into the folder of its corpus.
+fn is_of_tokenizer(path: &Path) -> bool {
+    let names = ["tokenizer.json", "tokenizer_config.json"];
+    names.iter().any(|name| path.ends_with(name))
+        && names.iter().all(|name| path.with_file_name(name).exists())
 }
 
 fn is_among(path: &Path, canonical: &HashSet<PathBuf>) -> bool {

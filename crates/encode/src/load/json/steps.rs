@@ -122,12 +122,8 @@ fn byte_level(before: &[Value], last: &Value) -> Option<(Vec<Step>, Division)> {
         (_, ends_with_gpt2) => {
             let mut regexes: Vec<_> = before.iter().map(isolating_regex).collect::<Option<_>>()?;
             regexes.extend(ends_with_gpt2.then_some(GPT2_REGEX));
-            // Oniguruma reads the possessive `{1,3}+` of tiktoken's spelling as a repeated group,
-            // and `$` as the end of any line.
-            let is_read_alike =
-                |regex: &str| ["2}+", "3}+", "$"].iter().all(|part| !regex.contains(part));
             match Pattern::recognize(&regexes) {
-                Some(pattern) if is_read_alike(regexes[0]) => Splitter::Pattern(pattern),
+                Some(pattern) if Pattern::is_read_alike(regexes[0]) => Splitter::Pattern(pattern),
                 _ => Splitter::Chain(RegexChain::new(&regexes)?),
             }
         }

@@ -199,7 +199,8 @@ class Dataset:
             message = f"format {self.manifest['format']} holds no tokens to make windows of"
             raise UsageError(message, "tokenize it with tokmill.build")
         if length is None and self.seq_len is None:
-            raise UsageError("the dataset has no rows, so windows need a length", "give one")
+            whose = "one source's documents have" if self._subset else "the dataset has"
+            raise UsageError(f"{whose} no rows, so windows need a length", "give one")
         length = checked_count("length", self.seq_len if length is None else length)
         stride = length if stride is None else checked_count("stride", stride)
         if self._keeps_conversations_whole() and (length != self.seq_len or stride % length):

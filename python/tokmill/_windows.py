@@ -1,6 +1,7 @@
 """Rows of a fixed length, for training."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, SupportsIndex, TypeVar, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from tokmill._checks import checked_index
 
 if TYPE_CHECKING:
     from tokmill._dataset import Dataset, Source
+    from tokmill._stream import Rows
 
 Row_co = TypeVar("Row_co", covariant=True)
 
@@ -35,7 +37,10 @@ class Windows(Generic[Row_co]):
     def __init__(self, dataset: "Dataset", length: int, stride: int, fields: Fields) -> None:
         self._dataset, self._length, self._stride, self._fields = dataset, length, stride, fields
         self._is_plain = not any(fields)
-        self._read_rows = dataset._row_reader(length, stride)
+
+    @functools.cached_property
+    def _read_rows(self) -> "Callable[[Indices], Rows]":
+        return self._dataset._row_reader(self._length, self._stride)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._dataset, self._length, self._stride, self._fields)

@@ -15,7 +15,7 @@ pub(crate) fn common_tokenizer(
     let refuse = |one: &str, other: &str| {
         Err(Error::usage(
             format!("the tokenizers differ: {one}, but {other}"),
-            "ids of different tokenizers cannot be mixed; name the right one, or build the text again",
+            "ids of different tokenizers cannot be mixed; name the right one, or give a dataset another with convert --retokenize",
         ))
     };
     let has = |at: usize, name: &str| format!("{} has {name}", inputs[at].name());

@@ -117,10 +117,18 @@ impl<'a> Convert<'a> {
                 input.name()
             ));
         }
-        if let Some(input) = datasets.iter().find(|input| input.manifest().settings.val_per_source)
+        let is_divided = |input: &&Dataset| input.manifest().documents.divided > 0;
+        if let Some(input) =
+            datasets.iter().find(is_divided).filter(|_| !settings.format.is_tokenized())
         {
             progress.notice(format!(
-                "{} has validation for each source, which convert joins; build from its recipe to keep it apart",
+                "{} has documents in parts; each part becomes a text of its own, which a build from these files cannot match with the whole for --after or --dedup",
+                input.name()
+            ));
+        }
+        if let Some(input) = datasets.iter().find(|input| input.manifest().sources.len() > 1) {
+            progress.notice(format!(
+                "{} is a mix of sources, which convert joins into one; build from its recipe to keep their names and any validation files of their own",
                 input.name()
             ));
         }

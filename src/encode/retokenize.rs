@@ -193,12 +193,16 @@ impl<'a> Retokenizer<'a> {
     /// Also returns whether the text lost its end when the dataset was made.
     fn text_of(&self, document: &OldDocument, record: &Record) -> Result<(String, bool)> {
         let OldDocument { input, ids, origin, lacks_eos, is_last } = *document;
-        let refuse = |problem: &str| {
+        let refuse_with = |problem: &str, hint| {
             let place = format!("{}:{}", input.origin(origin)?, record.line);
-            Err(refusal(input, format!("the document from {place} {problem}"), VIA_TEXT))
+            Err(refusal(input, format!("the document from {place} {problem}"), hint))
         };
+        let refuse = |problem: &str| refuse_with(problem, VIA_TEXT);
         if record.offset > 0 {
-            return refuse("is cut into parts that no longer touch");
+            return refuse_with(
+                "is cut into parts that no longer touch",
+                "build from the text itself, or retokenize a dataset of it that has no rows",
+            );
         }
         let all_ids = Vec::from_iter(self.old.engine.width().ids(ids));
         let is_proven = |text: &str| !input.has_bare_ids() && hash::of_text(text) == record.hash;

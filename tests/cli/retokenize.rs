@@ -102,7 +102,8 @@ fn what_decoding_would_lose_is_refused_with_the_reason() {
         assert!(!sandbox.path("out/manifest.json").exists());
     };
     sandbox.run("build in.jsonl -o old --seq-len 64 --shuffle both");
-    refused("", &["old cannot be retokenized", "in.jsonl:", "cut into parts", "-f jsonl"]);
+    refused("", &["old cannot be retokenized", "in.jsonl:", "cut into parts", "no rows"]);
+    assert!(sandbox.run("convert old -o parts -f jsonl").stderr.contains("a text of its own"));
     refused("-f jsonl", &["holds text"]);
 
     sandbox.write("words/tokenizer.json", word_tokenizer(&["A", "</s>"]).to_string());

@@ -82,7 +82,7 @@ def test_a_tokenizer_of_the_library_is_taken_as_it_is_now(texts):
 def test_an_object_serves_for_bare_files_arrays_retokenizing_and_a_plan(encoding, texts):
     expected = [[*encoding.encode_ordinary(text), 300] for text in texts]
     np.concatenate(expected).astype(np.uint16).tofile("train.bin")
-    saved = pickle.dumps(tokmill.open("train.bin", tokenizer=encoding))
+    saved = pickle.dumps(tokmill.open("train.bin", tokenizer=encoding, dtype="uint16"))
     gc.collect()
     assert pickle.loads(saved).text(1, frame=False) == texts[1]
     tokmill.convert(expected, "arrays", tokenizer=encoding)

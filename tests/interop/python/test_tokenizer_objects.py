@@ -88,7 +88,9 @@ def test_an_object_serves_for_bare_files_arrays_retokenizing_and_a_plan(encoding
     tokmill.convert(expected, "arrays", tokenizer=encoding)
     tokmill.build("in.jsonl", "old", shuffle="none")
     tokmill.convert("old", "new", retokenize=encoding)
-    plan = tokmill.plan("in.jsonl", "planned", tokenizer=encoding, shuffle="none", tasks=1)
+    plan = tokmill.plan(
+        "in.jsonl", "planned", tokenizer=encoding, shuffle="none", tasks=1, format="npy"
+    )
     for step in plan.steps:
         subprocess.run(
             [sys.executable, "-m", "tokmill", "task", plan.path, step.name, "0"], check=True

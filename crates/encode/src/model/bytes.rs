@@ -9,6 +9,7 @@ use crate::Width;
 use crate::cpu::Cpu;
 use crate::dropped::MissingBytes;
 use crate::merge::{Batch, Merge, Merges, PREFETCHED_MERGES, Queue};
+use crate::split::{CharacterCuts, Pattern};
 use crate::vocabulary::Vocabulary;
 
 pub(crate) struct ByteBpe {
@@ -91,6 +92,15 @@ impl ByteBpe {
             }
         }
         (model, seams)
+    }
+
+    /// Where its words can be cut. A part of a word must not be taken for a whole token,
+    /// and a byte that is left out would give its neighbours another seam.
+    pub fn character_cuts(&self, pattern: Pattern) -> Option<CharacterCuts> {
+        let is_known = |byte| !self.missing.as_ref().is_some_and(|missing| missing.has(byte));
+        let is_safe =
+            |last, first| is_known(last) && is_known(first) && !self.merges.may_join(last, first);
+        CharacterCuts::new(pattern, is_safe).filter(|_| self.whole_tokens.is_empty())
     }
 
     /// For tokens, which need not be text.

@@ -12,7 +12,9 @@ use crate::cache::{Cache, SharedCache};
 use crate::cpu::Cpu;
 use crate::model::{Encoded, Model, Workspace};
 use crate::normalize::{Buffers, Step};
-use crate::split::{Cuts, Marks, MeterCache, Pattern, RegexChain, RegexSplitter, Split};
+use crate::split::{
+    CharacterCuts, CutPattern, Cuts, Marks, MeterCache, Pattern, RegexChain, RegexSplitter, Split,
+};
 use crate::tokens::Tokens;
 use crate::{Error, SpecialText, Width};
 
@@ -52,6 +54,7 @@ pub(crate) struct Pipeline {
     added_after_normalizing: AddedTokens,
     spacing: Vec<Step>,
     pub splitter: Splitter,
+    character_cuts: Option<CharacterCuts>,
     pub model: Model,
     pub tokens: Tokens,
     width: Width,
@@ -83,7 +86,12 @@ impl Pipeline {
     pub fn new(definition: Definition, special_text: SpecialText) -> Result<Self, Error> {
         let Definition { normalizer, spacing, splitter, model, tokens, added } = definition;
         let (after, before) = added.into_iter().partition(|token| token.normalized);
+        let character_cuts = match (&splitter, &model) {
+            (Splitter::Pattern(pattern), Model::Bytes(model)) => model.character_cuts(*pattern),
+            _ => None,
+        };
         Ok(Self {
+            character_cuts,
             width: Width::for_max_id(tokens.max_id()),
             added_before_normalizing: AddedTokens::new(before, special_text)?,
             added_after_normalizing: AddedTokens::new(after, special_text)?,
@@ -142,7 +150,10 @@ impl Pipeline {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         match &self.splitter {
-            Splitter::Pattern(pattern) => self.encode_cached(*pattern, text, words, out),
+            &Splitter::Pattern(pattern) => {
+                let split = CutPattern { pattern, cuts: self.character_cuts.as_ref() };
+                self.encode_cached(split, text, words, out)
+            }
             Splitter::Cuts(cuts) => self.encode_cached(&**cuts, text, words, out),
             Splitter::Whole => {
                 self.encode_uncached(&mut [text].into_iter(), words.cpu, &mut words.workspace, out)

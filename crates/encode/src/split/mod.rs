@@ -6,6 +6,7 @@
 //! Whatever a window cannot decide falls to `plain`.
 
 mod chain;
+mod characters;
 mod class;
 mod class_bits;
 mod cuts;
@@ -22,6 +23,7 @@ mod window;
 use std::ops::Range;
 
 pub(crate) use chain::RegexChain;
+pub(crate) use characters::{CharacterCuts, CutPattern};
 pub(crate) use cuts::Cuts;
 pub(crate) use marks::Marks;
 pub use pattern::named_regex;
@@ -45,7 +47,7 @@ pub(crate) trait Split: Copy {
 impl Split for Pattern {
     #[inline(always)]
     fn starts(self, simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Option<u64> {
-        window::starts(simd, self, block, text)
+        window::starts(simd, self, None, block, text)
     }
 
     fn pretoken_end(self, text: &[u8], start: usize) -> usize {

@@ -137,6 +137,21 @@ proptest! {
     }
 
     #[test]
+    fn cuts_between_characters_only_add_safe_ends_within_words(text in awkward::text(), joined in any::<u64>()) {
+        let is_safe = |last: u8, first: u8| joined >> (last.wrapping_add(first) % 64) & 3 != 0;
+        for (pattern, cpu) in ALL.iter().copied().flat_map(|p| Cpu::available().map(move |c| (p, c))) {
+            let cuts = CharacterCuts::new(pattern, is_safe);
+            let mut found = ends(cpu, CutPattern { pattern, cuts: cuts.as_ref() }, &text);
+            let expected = ends(Cpu::Plain, pattern, &text);
+            let is_cut = |&end: &usize| {
+                matches!(text.as_bytes()[end - 1..], [last @ 0x80..0xc0, first @ 0xc0..=0xff, ..] if is_safe(last, first))
+            };
+            found.retain(|end| expected.contains(end) || !is_cut(end));
+            prop_assert_eq!(found, expected, "{:?} {:?}", pattern, cpu);
+        }
+    }
+
+    #[test]
     fn a_text_cut_where_all_patterns_split_gives_the_same_pretokens(text in awkward::text()) {
         let neighbours = text.chars().zip(text.char_indices().skip(1));
         let cuts = neighbours.filter(|&(before, (_, after))| always_splits(before, after));
@@ -277,5 +292,15 @@ fn the_vector_minimum_finds_the_least_in_any_lane() {
         let mut values = [[u32::MAX - 1; 16]; 4];
         values[at / 16][at % 16] = 7;
         assert_eq!(cpu.run(Least(values)), 7, "{cpu:?} {at}");
+    }
+}
+
+#[test]
+fn a_word_is_cut_between_the_letters_that_may_be_parted() {
+    let is_safe = |last, _| last != "车".as_bytes()[2];
+    let cuts = CharacterCuts::new(Pattern::Gpt2, is_safe);
+    for cpu in Cpu::available().skip(1) {
+        let split = CutPattern { pattern: Pattern::Gpt2, cuts: cuts.as_ref() };
+        assert_eq!(ends(cpu, split, "水车水a да"), [3, 10, 13, 15], "{cpu:?}");
     }
 }

@@ -10,7 +10,7 @@
 
 use super::class::{self, BLANK, CASELESS, LOWER, MARK, NUMBER, UPPER};
 use super::rules::{Rules, Tail, Words};
-use super::{Pattern, plain};
+use super::{CharacterCuts, Pattern, plain};
 use crate::cpu::Simd;
 
 /// As [`Split::starts`](super::Split::starts).
@@ -18,10 +18,11 @@ use crate::cpu::Simd;
 pub(super) fn starts(
     simd: impl Simd,
     pattern: Pattern,
+    cuts: Option<&CharacterCuts>,
     block: &[u8; 64],
     text: &[u8],
 ) -> Option<u64> {
-    let masks = Masks::new(simd, block, text);
+    let masks = Masks::new(simd, cuts, block, text);
     let starts = match pattern {
         Pattern::Gpt2 => gpt2(&masks, text, 0),
         // The reference knows a few more digits there than our classes do.
@@ -40,7 +41,7 @@ pub(super) fn starts(
         }
         Pattern::DeepSeek => deepseek(simd, block, &masks, text)?,
     };
-    Some(starts & !1)
+    Some(starts & !1 | masks.cuts)
 }
 
 /// Every byte of a character has the bit of its class.
@@ -56,11 +57,13 @@ struct Masks {
     apostrophe: u64,
     /// Bytes that continue a character.
     continuation: u64,
+    /// Letters that may be cut off from the letter before.
+    cuts: u64,
 }
 
 impl Masks {
     #[inline(always)]
-    fn new(simd: impl Simd, block: &[u8; 64], text: &[u8]) -> Self {
+    fn new(simd: impl Simd, cuts: Option<&CharacterCuts>, block: &[u8; 64], text: &[u8]) -> Self {
         let newline = simd.equal(block, b'\n') | simd.equal(block, b'\r');
         let space = simd.equal(block, b' ');
         let mut masks = Self {
@@ -74,11 +77,19 @@ impl Masks {
             space,
             apostrophe: simd.equal(block, b'\''),
             continuation: 0,
+            cuts: 0,
         };
         let leads = simd.between(block, 0xc0, 0xff);
         if leads != 0 {
             masks.continuation = simd.between(block, 0x80, 0xbf);
             masks.add_non_ascii(simd, leads, text);
+            if let Some(cuts) = cuts {
+                let letter = masks.letter();
+                for at in bits(leads & letter & (letter & masks.continuation) << 1) {
+                    masks.cuts |=
+                        cuts.between(block[at.wrapping_sub(1) % 64], block[at % 64]) << at;
+                }
+            }
         }
         masks
     }

@@ -10,6 +10,8 @@ use crate::split::{self, Sink, Split};
 const TARGET: usize = 128;
 /// The last window of a batch can add 63 pre-tokens.
 pub(super) const CAPACITY: usize = TARGET + 64;
+/// A window of English has about 12 pre-tokens. A loop of the exact length would mispredict its exit.
+const WINDOW_PREFETCHES: usize = 10;
 
 #[repr(C, align(64))]
 pub(crate) struct Batch {
@@ -27,42 +29,52 @@ impl Batch {
     }
 
     pub fn pretoken(&self, number: usize) -> Range<usize> {
-        number.checked_sub(1).map_or(self.bytes.start, |last| self.ends[last])..self.ends[number]
+        self.start_of(number)..self.ends[number]
+    }
+
+    #[inline(always)]
+    fn start_of(&self, number: usize) -> usize {
+        number.checked_sub(1).map_or(self.bytes.start, |last| self.ends[last])
     }
 }
 
-/// Splits `text`, and calls `visit` with each batch and the one after it, so that it can prefetch for
-/// that one. The first batch is empty. It stops early if `visit` returns false.
+/// Splits `text`, and calls `visit` with each batch until it returns false. `prefetch` gets the hash of
+/// each pre-token at least a batch ahead, so the trips to memory run while the text is being split.
 pub(crate) fn each_batch(
     cpu: Cpu,
     split: impl Split,
     text: &[u8],
     batches: &mut [Batch; 2],
-    visit: impl FnMut(&Batch, &Batch) -> bool,
+    prefetch: impl Fn(u32) + Copy,
+    visit: impl FnMut(&Batch) -> bool,
 ) {
-    cpu.run(Batching { split, text, batches, visit });
+    cpu.run(Batching { split, text, batches, prefetch, visit });
 }
 
-struct Batching<'a, S, V> {
+struct Batching<'a, S, P, V> {
     split: S,
     text: &'a [u8],
     batches: &'a mut [Batch; 2],
+    prefetch: P,
     visit: V,
 }
 
-impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Batching<'_, S, V> {
+impl<S: Split, P: Fn(u32) + Copy, V: FnMut(&Batch) -> bool> Batching<'_, S, P, V> {
     /// `fill` splits from an offset on until the batch is full, and returns where that is.
     #[inline(always)]
-    fn run<K: Keys>(self, instructions: K, fill: impl Fn(usize, &mut Filling<K>) -> usize) {
-        let Self { text, batches: [batch, next], mut visit, .. } = self;
+    fn run<K: Keys>(self, instructions: K, fill: impl Fn(usize, &mut Filling<K, P>) -> usize) {
+        let Self { text, batches: [batch, next], prefetch, mut visit, .. } = self;
         let (mut batch, mut next) = (batch, next);
         (batch.bytes, batch.count) = (0..0, 0);
         loop {
             let start = batch.bytes.end;
-            let mut filling = Filling { instructions, text, batch: next, count: 0 };
+            let mut filling =
+                Filling { instructions, prefetch, text, batch: next, count: 0, prefetched: 0 };
+            filling.batch.bytes.start = start;
             let end = fill(start, &mut filling);
-            (next.count, next.bytes) = (filling.finish(start), start..end);
-            if !visit(batch, next) || next.count == 0 {
+            filling.prefetch_up_to(filling.count);
+            (next.count, next.bytes.end) = (filling.count, end);
+            if !visit(batch) || next.count == 0 {
                 return;
             }
             (batch, next) = (next, batch);
@@ -70,7 +82,7 @@ impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Batching<'_, S, V> {
     }
 }
 
-impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Job for Batching<'_, S, V> {
+impl<S: Split, P: Fn(u32) + Copy, V: FnMut(&Batch) -> bool> Job for Batching<'_, S, P, V> {
     type Output = ();
 
     #[inline(always)]
@@ -91,25 +103,30 @@ impl<S: Split, V: FnMut(&Batch, &Batch) -> bool> Job for Batching<'_, S, V> {
 }
 
 /// Fills a batch, with the keys that `K` makes.
-struct Filling<'a, K> {
+struct Filling<'a, K, P> {
     instructions: K,
+    prefetch: P,
     text: &'a [u8],
     batch: &'a mut Batch,
     count: usize,
+    /// So many of the first hashes have been given to `prefetch`.
+    prefetched: usize,
 }
 
-impl<K: Keys> Filling<'_, K> {
-    /// Makes any keys that are still lacking, for a batch that begins at `start`.
+impl<K: Keys, P: Fn(u32)> Filling<'_, K, P> {
+    /// Also makes the keys that their window has not.
     #[inline(always)]
-    fn finish(mut self, mut start: usize) -> usize {
-        if !K::HAS_WINDOW_KEYS {
-            for number in 0..self.count.min(CAPACITY) {
+    fn prefetch_up_to(&mut self, count: usize) {
+        let mut start = self.batch.start_of(self.prefetched);
+        for number in self.prefetched..count.min(CAPACITY) {
+            if !K::HAS_WINDOW_KEYS {
                 let end = self.batch.ends[number];
                 self.write_key(number, start..end);
                 start = end;
             }
+            (self.prefetch)(self.batch.hashes[number]);
         }
-        self.count
+        self.prefetched = count;
     }
 
     #[inline(always)]
@@ -135,7 +152,7 @@ fn pad(bytes: &[u8]) -> [u8; 16] {
     padded
 }
 
-impl<K: Keys> Sink for Filling<'_, K> {
+impl<K: Keys, P: Fn(u32)> Sink for Filling<'_, K, P> {
     #[inline(always)]
     fn is_full(&self) -> bool {
         self.count >= TARGET
@@ -153,6 +170,10 @@ impl<K: Keys> Sink for Filling<'_, K> {
     #[inline(always)]
     fn add_window(&mut self, simd: impl Simd, block: &[u8; 64], start: usize, ends: u64) {
         let (first, count) = (self.count, ends.count_ones() as usize);
+        // The hashes of this window take long to come, so the prefetches are for earlier ones.
+        if first >= self.prefetched + WINDOW_PREFETCHES {
+            self.prefetch_up_to(self.prefetched + WINDOW_PREFETCHES);
+        }
         let Batch { keys, hashes, ends: all_ends, .. } = self.batch;
         simd.write_positions(ends, start, window_of(all_ends, first));
         if K::HAS_WINDOW_KEYS {

@@ -17,6 +17,7 @@ pub(crate) use batch::{Batch, each_batch};
 use gaps::{Encode, Gaps, Output};
 use shared::SECOND_SLOT_WEAR;
 pub(crate) use shared::SharedCache;
+use short::Hits;
 
 /// One thread's part of the cache.
 pub(crate) struct Cache {
@@ -45,9 +46,11 @@ impl Cache {
     ) {
         let Self { shared, batches, gaps } = self;
         let generation = shared.table();
-        let output = &mut Output { text, buckets: generation.table.buckets(), out, encode };
-        each_batch(cpu, split, text, batches, |batch, next| {
-            look_up(batch, next, gaps, output);
+        let buckets = generation.table.buckets();
+        let output = &mut Output { text, buckets, out, encode };
+        let prefetch = move |hash| buckets.prefetch(hash);
+        each_batch(cpu, split, text, batches, prefetch, |batch| {
+            look_up(batch, gaps, output);
             true
         });
         gaps.fill(output);
@@ -55,24 +58,16 @@ impl Cache {
     }
 }
 
-/// Looks up all of `batch`, and prefetches all buckets of `next`.
-fn look_up(batch: &Batch, next: &Batch, gaps: &mut Gaps, output: &mut Output) {
-    let (buckets, mut number) = (output.buckets, 0);
+fn look_up(batch: &Batch, gaps: &mut Gaps, output: &mut Output) {
+    let (buckets, mut number, mut in_second_slots) = (output.buckets, 0, 0);
     while number < batch.count {
-        let hits = buckets.copy_hits(batch, number..batch.count, next, gaps.room(output));
-        gaps.stage(hits.id_bytes);
-        gaps.wear += hits.in_second_slots * SECOND_SLOT_WEAR;
-        if hits.end < batch.count {
-            gaps.leave(
-                batch.pretoken(hits.end),
-                batch.keys[hits.end],
-                batch.hashes[hits.end],
-                output,
-            );
+        let Hits { end, id_bytes } =
+            buckets.copy_hits(batch, number, gaps.room(output), &mut in_second_slots);
+        gaps.stage(id_bytes);
+        if end < batch.count {
+            gaps.leave(batch.pretoken(end), batch.keys[end], batch.hashes[end], output);
         }
-        number = hits.end + 1;
+        number = end + 1;
     }
-    for &hash in next.hashes.get(batch.count..next.count).unwrap_or_default() {
-        buckets.prefetch(hash);
-    }
+    gaps.wear += in_second_slots * SECOND_SLOT_WEAR;
 }

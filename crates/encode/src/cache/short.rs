@@ -8,7 +8,6 @@
 //! A slot is written once and never changes, so a hit takes no lock and writes nothing. Common
 //! words come early, and so get the first slots.
 
-use std::ops::Range;
 use std::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
@@ -51,8 +50,6 @@ pub(super) struct Hits {
     /// The number of the first pre-token that is not known, or else the count of all.
     pub end: usize,
     pub id_bytes: usize,
-    /// How many of them were in a second slot.
-    pub in_second_slots: u64,
 }
 
 impl<'a> Buckets<'a> {
@@ -70,30 +67,29 @@ impl<'a> Buckets<'a> {
         prefetch_at(self.0, self.place(hash));
     }
 
-    /// Copies ids to `out` for these pre-tokens of `batch`, each over the unused end of the last, up
-    /// to the first that is not known. Along with each, it prefetches a bucket of the `next` batch,
-    /// which spreads the trips to memory evenly over the work.
+    /// Copies ids to `out` for the pre-tokens of `batch` from `first` on, each over the unused end of the
+    /// last, until one is not known. It counts those that it finds `in_second_slots`.
     #[inline(never)]
     pub fn copy_hits(
         self,
         batch: &Batch,
-        numbers: Range<usize>,
-        next: &Batch,
+        first: usize,
         out: &mut [u8; ROOM_BYTES],
+        in_second_slots: &mut u64,
     ) -> Hits {
-        assert!(!self.0.is_empty() && numbers.end <= CAPACITY);
-        let (mut id_bytes, mut in_second_slots) = (0, 0);
-        for number in numbers.clone() {
-            self.prefetch(next.hashes[number]);
+        assert!(!self.0.is_empty() && batch.count <= CAPACITY);
+        let mut id_bytes = 0;
+        for number in first..batch.count {
             let (key, [slot, second]) =
                 (&batch.keys[number], &self.0[self.place(batch.hashes[number])]);
             let mut slot = slot;
             if !holds(slot, key) {
                 std::hint::cold_path();
                 if !holds(second, key) {
-                    return Hits { end: number, id_bytes, in_second_slots };
+                    return Hits { end: number, id_bytes };
                 }
-                (slot, in_second_slots) = (second, in_second_slots + 1);
+                slot = second;
+                *in_second_slots += 1;
             }
             let (low, high) = (slot[2].load(Relaxed), slot[3].load(Relaxed));
             // The remainder changes nothing, but spares a check.
@@ -102,7 +98,7 @@ impl<'a> Buckets<'a> {
             room[8..].copy_from_slice(&high.to_le_bytes());
             id_bytes += (high >> 56) as usize;
         }
-        Hits { end: numbers.end, id_bytes, in_second_slots }
+        Hits { end: batch.count, id_bytes }
     }
 
     /// False if the bucket is full. The pre-token and its ids must [fit](fits).

@@ -11,6 +11,7 @@ use crate::cache::{Batch, each_batch};
 use crate::cpu::{Cpu, Key, prefetch_at};
 use crate::split::Split;
 use crate::table::Table;
+use std::cell::Cell;
 
 /// So many words wait for a shard before its lock is taken.
 const WAITING_WORDS: usize = 48;
@@ -109,44 +110,40 @@ impl Counter {
         self.given_bytes += text.len() as u64;
         let (Self { cpu, batches, slots, outbox, counted_bytes, .. }, text) =
             (self, text.as_bytes());
-        each_batch(*cpu, split, text, batches, |batch, next| {
-            count_batch(slots, [batch, next], text, outbox, words);
+        // The slots are prefetched between the batches that change them.
+        let slots = Cell::from_mut(&mut slots[..]).as_slice_of_cells();
+        let prefetch = move |hash| prefetch_at(slots, hash as usize & (slots.len() - 1));
+        each_batch(*cpu, split, text, batches, prefetch, |batch| {
+            count_batch(slots, batch, text, outbox, words);
             *counted_bytes += batch.bytes.len() as u64;
             outbox.outcome.is_ok() && goes_on()
         });
     }
 }
 
-/// Counts all of `batch`, and prefetches the slots of `next`.
 #[inline(never)]
 fn count_batch(
-    slots: &mut [Slot],
-    [batch, next]: [&Batch; 2],
+    slots: &[Cell<Slot>],
+    batch: &Batch,
     text: &[u8],
     outbox: &mut Outbox,
     words: &WordCounts,
 ) {
     assert!(!slots.is_empty());
     let (mask, keys) = (slots.len() - 1, &batch.keys[..batch.count]);
-    for (number, ((key, &hash), &later)) in
-        keys.iter().zip(&batch.hashes).zip(&next.hashes).enumerate()
-    {
-        prefetch_at(slots, later as usize & mask);
-        let slot = &mut slots[hash as usize & mask];
-        if (slot[0] ^ key[0]) | (slot[1] ^ key[1]) == 0 {
-            slot[2] += 1;
+    for (number, (key, &hash)) in keys.iter().zip(&batch.hashes).enumerate() {
+        let slot = &slots[hash as usize & mask];
+        let [low, high, count, _] = slot.as_array_of_cells();
+        if (low.get() ^ key[0]) | (high.get() ^ key[1]) == 0 {
+            count.update(|count| count + 1);
             continue;
         }
         std::hint::cold_path();
         if is_whole_word(key) {
-            outbox.send_slot(slot, words);
-            *slot = [key[0], key[1], 1, 0];
+            outbox.send_slot(&slot.replace([key[0], key[1], 1, 0]), words);
         } else {
             outbox.send(&text[batch.pretoken(number)], 1, words);
         }
-    }
-    for &hash in next.hashes.get(batch.count..next.count).unwrap_or_default() {
-        prefetch_at(slots, hash as usize & mask);
     }
 }
 

@@ -10,6 +10,7 @@ mod keys;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 mod neon;
 mod runs;
+mod search;
 mod unescape;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -17,15 +18,29 @@ mod x86;
 pub(crate) use atomic_words::AtomicWords;
 pub(crate) use keys::{Key, Keys, Plain};
 pub use runs::bound_nonzero_runs;
+pub(crate) use search::Search;
 pub use unescape::push_unescaped;
 
 /// Compares 64 bytes at once. Bit `i` of each result is about byte `i`.
-pub(crate) trait Simd: Keys {
+pub(crate) trait Simd: Keys + Search {
+    /// Whether [`Self::translate`] and [`Self::compress`] take an instruction or two.
+    const MOVES_BYTES: bool = false;
+
     /// The bytes from `low` to `high`, inclusive.
     fn between(self, block: &[u8; 64], low: u8, high: u8) -> u64;
     fn equal(self, block: &[u8; 64], byte: u8) -> u64;
-    /// The least of `values`, which are not empty.
-    fn min(self, values: &[[u32; 16]]) -> u32;
+
+    /// Replaces each byte of `mask` with the entry of `table` for its low seven bits.
+    fn translate(self, block: &[u8; 64], mask: u64, table: &[u8; 128]) -> [u8; 64] {
+        let translated = |at: usize| table[usize::from(block[at] % 128)];
+        std::array::from_fn(|at| if mask >> at & 1 == 1 { translated(at) } else { block[at] })
+    }
+
+    /// The bytes of `mask`, and then zeros.
+    fn compress(self, block: &[u8; 64], mask: u64) -> [u8; 64] {
+        let mut kept = (0..64).filter(|at| mask >> at & 1 == 1);
+        std::array::from_fn(|_| kept.next().map_or(0, |at| block[at]))
+    }
 
     /// Writes `base` plus the position of each bit of `mask`, and anything after those.
     #[inline(always)]

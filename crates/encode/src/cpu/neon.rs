@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Keys, Simd};
+use super::{Keys, Search, Simd};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Neon(());
@@ -45,7 +45,9 @@ impl Simd for Neon {
         // SAFETY: `self` proves NEON, and nothing here touches memory.
         self.bits(lanes.map(|lane| unsafe { vceqq_u8(lane, vdupq_n_u8(byte)) }))
     }
+}
 
+impl Search for Neon {
     #[inline(always)]
     fn min(self, values: &[[u32; 16]]) -> u32 {
         // SAFETY: `self` proves NEON, and nothing here touches memory.

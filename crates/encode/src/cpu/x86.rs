@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::keys::LENGTH_MASKS;
-use super::{Job, Key, Keys, Simd};
+use super::{Job, Key, Keys, Search, Simd};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -72,6 +72,26 @@ impl Simd for Avx2 {
             join(_mm256_movemask_epi8(first), _mm256_movemask_epi8(second))
         }
     }
+}
+
+impl Search for Avx2 {
+    #[inline(always)]
+    fn find(self, slots: &[u64; 8], key: u64, value_bits: u32) -> u64 {
+        let [first, second]: [__m256i; 2] = cast(*slots);
+        // SAFETY: `self` proves AVX2, and nothing here touches memory.
+        unsafe {
+            let (key, shift) =
+                (_mm256_set1_epi64x(key as i64), _mm_cvtsi32_si128(value_bits as i32));
+            let first =
+                _mm256_and_si256(first, _mm256_cmpeq_epi64(_mm256_srl_epi64(first, shift), key));
+            let second =
+                _mm256_and_si256(second, _mm256_cmpeq_epi64(_mm256_srl_epi64(second, shift), key));
+            let four = _mm256_or_si256(first, second);
+            let two =
+                _mm_or_si128(_mm256_castsi256_si128(four), _mm256_extracti128_si256::<1>(four));
+            _mm_cvtsi128_si64(_mm_or_si128(two, _mm_unpackhi_epi64(two, two))) as u64
+        }
+    }
 
     #[inline(always)]
     fn min(self, values: &[[u32; 16]]) -> u32 {
@@ -129,9 +149,8 @@ const fn counting(first: usize, run: usize, period: usize) -> [u8; 64] {
 
 /// The position of each bit of `mask`, and then zeros.
 #[inline(always)]
-fn positions(_proof: Avx512, mask: u64) -> __m512i {
-    // SAFETY: the proof is of AVX-512 with VBMI2, and nothing here touches memory.
-    unsafe { _mm512_maskz_compress_epi8(mask, cast(const { counting(0, 1, 64) })) }
+fn positions(proof: Avx512, mask: u64) -> __m512i {
+    cast(proof.compress(&const { counting(0, 1, 64) }, mask))
 }
 
 /// For each four pre-tokens of a window, the number of each one sixteen times over.
@@ -186,7 +205,28 @@ impl Keys for Avx512 {
     }
 }
 
+impl Search for Avx512 {
+    #[inline(always)]
+    fn find(self, slots: &[u64; 8], key: u64, value_bits: u32) -> u64 {
+        // SAFETY: `self` proves AVX-512, and nothing here touches memory.
+        unsafe {
+            let keys = _mm512_srl_epi64(cast(*slots), _mm_cvtsi32_si128(value_bits as i32));
+            let found = _mm512_cmpeq_epi64_mask(keys, _mm512_set1_epi64(key as i64));
+            let first = _mm512_maskz_compress_epi64(found, cast(*slots));
+            _mm_cvtsi128_si64(_mm512_castsi512_si128(first)) as u64
+        }
+    }
+
+    #[inline(always)]
+    fn min(self, values: &[[u32; 16]]) -> u32 {
+        // The wider registers gain nothing here.
+        Avx2(()).min(values)
+    }
+}
+
 impl Simd for Avx512 {
+    const MOVES_BYTES: bool = true;
+
     #[inline(always)]
     fn between(self, block: &[u8; 64], low: u8, high: u8) -> u64 {
         // SAFETY: `self` proves AVX-512, and nothing here touches memory.
@@ -203,9 +243,16 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn min(self, values: &[[u32; 16]]) -> u32 {
-        // The wider registers gain nothing here.
-        Avx2(()).min(values)
+    fn translate(self, block: &[u8; 64], mask: u64, table: &[u8; 128]) -> [u8; 64] {
+        let [low, high]: [__m512i; 2] = cast(*table);
+        // SAFETY: `self` proves AVX-512 with VBMI, and nothing here touches memory.
+        cast(unsafe { _mm512_mask2_permutex2var_epi8(low, cast(*block), mask, high) })
+    }
+
+    #[inline(always)]
+    fn compress(self, block: &[u8; 64], mask: u64) -> [u8; 64] {
+        // SAFETY: `self` proves AVX-512 with VBMI2, and nothing here touches memory.
+        cast(unsafe { _mm512_maskz_compress_epi8(mask, cast(*block)) })
     }
 
     #[inline(always)]

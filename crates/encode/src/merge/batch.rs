@@ -3,7 +3,7 @@
 use super::lockstep::Runs;
 use super::{Merges, long};
 use crate::Width;
-use crate::cpu::{Cpu, Job, Simd};
+use crate::cpu::{Cpu, Job, Plain, Search, Simd};
 use crate::model::Encoded;
 
 impl Merges {
@@ -109,21 +109,21 @@ impl Batch<'_> {
     }
 
     #[inline(always)]
-    fn flush(&mut self, min: impl Fn(&[[u32; 16]]) -> u32 + Copy) {
+    fn flush(&mut self, search: impl Search) {
         let Queue { small, medium, large, order } = &mut *self.queue;
-        small.start(self.merges);
-        medium.start(self.merges);
-        large.start(self.merges);
-        while small.choose(self.merges, min)
-            | medium.choose(self.merges, min)
-            | large.choose(self.merges, min)
+        small.start(self.merges, search);
+        medium.start(self.merges, search);
+        large.start(self.merges, search);
+        while small.choose(self.merges, search)
+            | medium.choose(self.merges, search)
+            | large.choose(self.merges, search)
         {
             small.join(self.merges);
             medium.join(self.merges);
             large.join(self.merges);
-            small.update(self.merges);
-            medium.update(self.merges);
-            large.update(self.merges);
+            small.update(self.merges, search);
+            medium.update(self.merges, search);
+            large.update(self.merges, search);
         }
         for queued in order.drain(..) {
             match queued {
@@ -144,16 +144,11 @@ impl Job for &mut Batch<'_> {
 
     #[inline(always)]
     fn with_simd(self, simd: impl Simd) {
-        self.flush(
-            #[inline(always)]
-            move |values| simd.min(values),
-        );
+        self.flush(simd);
     }
 
     #[inline(always)]
     fn plain(self) {
-        self.flush(|values| {
-            values.as_flattened().iter().fold(u32::MAX, |least, &next| least.min(next))
-        });
+        self.flush(Plain);
     }
 }

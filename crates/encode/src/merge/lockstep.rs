@@ -6,6 +6,7 @@
 
 use super::{Merges, NO_MERGE, pairs};
 use crate::Width;
+use crate::cpu::Search;
 use crate::width::low_bytes;
 
 /// A candidate is its rank above its position, so that one vector minimum finds the leftmost best.
@@ -102,25 +103,26 @@ impl<const N: usize> Runs<N> {
 
     /// Takes in the ranks that [`Self::add`] has asked for.
     #[inline(always)]
-    pub fn start(&mut self, merges: &Merges) {
+    pub fn start(&mut self, merges: &Merges, search: impl Search) {
         let ranks = merges.pairs.view();
         for number in self.unranked.drain(..) {
             let Run { candidates, ids, len, .. } = &mut self.runs[number];
             for (at, (candidate, pair)) in
                 candidates.iter_mut().zip(ids[..*len].windows(2)).enumerate()
             {
-                *candidate = ranks.rank(pair[0], pair[1]) << POSITION_BITS | at as u32;
+                *candidate = ranks.answer(search, ranks.locate(pair[0], pair[1])) << POSITION_BITS
+                    | at as u32;
             }
         }
     }
 
     /// Finds each run's best pair, and lets go of those that have none. True if any are left.
     #[inline(always)]
-    pub fn choose(&mut self, merges: &Merges, min: impl Fn(&[[u32; 16]]) -> u32) -> bool {
+    pub fn choose(&mut self, merges: &Merges, search: impl Search) -> bool {
         let mut live = 0;
         for at in 0..self.steps.len() {
             let run = self.steps[at].run;
-            let best = min(self.runs[run as usize].candidates.as_chunks().0);
+            let best = search.min(self.runs[run as usize].candidates.as_chunks().0);
             merges.results.prefetch(best >> POSITION_BITS);
             (self.steps[live].run, self.steps[live].best) = (run, best);
             live += usize::from(best < NONE);
@@ -152,13 +154,13 @@ impl<const N: usize> Runs<N> {
 
     /// Takes in those ranks.
     #[inline(always)]
-    pub fn update(&mut self, merges: &Merges) {
+    pub fn update(&mut self, merges: &Merges, search: impl Search) {
         let ranks = merges.pairs.view();
         for step in &self.steps {
             let candidates = &mut self.runs[step.run as usize].candidates;
             for (probe, at) in step.probes.into_iter().zip(step.positions) {
                 candidates[usize::from(at) % N] =
-                    ranks.answer(probe) << POSITION_BITS | u32::from(at);
+                    ranks.answer(search, probe) << POSITION_BITS | u32::from(at);
             }
         }
     }

@@ -8,7 +8,7 @@
 //! slot: | left id: 21 bits | right id: 21 bits | rank, with its bits flipped: 22 bits |
 //! ```
 
-use crate::cpu::prefetch;
+use crate::cpu::{Plain, Search, prefetch_at};
 use crate::table::Table;
 
 const ID_BITS: u32 = 21;
@@ -65,20 +65,24 @@ pub(super) struct Probe {
 impl View<'_> {
     #[inline(always)]
     pub fn rank(self, left: u32, right: u32) -> u32 {
-        self.answer(self.locate(left, right))
+        self.answer(Plain, self.locate(left, right))
     }
 
     #[inline(always)]
     pub fn probe(self, left: u32, right: u32) -> Probe {
         let probe = self.locate(left, right);
-        prefetch(&self.0[probe.bucket]);
+        prefetch_at(self.0, probe.bucket);
         probe
     }
 
     #[inline(always)]
-    pub fn answer(self, Probe { key, bucket }: Probe) -> u32 {
+    pub fn answer(self, search: impl Search, Probe { key, bucket }: Probe) -> u32 {
         let slots @ [.., last] = &self.0[bucket];
-        let found = if *last == EMPTY { find(slots, key) } else { self.find_from(bucket, key) };
+        let found = if *last == EMPTY {
+            search.find(slots, key, RANK_BITS)
+        } else {
+            self.find_from(bucket, key)
+        };
         !(found as u32) & NO_MERGE
     }
 
@@ -89,21 +93,12 @@ impl View<'_> {
     }
 
     #[inline(always)]
-    fn locate(self, left: u32, right: u32) -> Probe {
+    pub fn locate(self, left: u32, right: u32) -> Probe {
         let key = u64::from(left) << ID_BITS | u64::from(right);
         let product = u128::from(key ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
         let hash = product as u32 ^ (product >> 64) as u32;
         Probe { key, bucket: ((u64::from(hash) * self.0.len() as u64) >> 32) as usize }
     }
-}
-
-#[inline(always)]
-fn find(slots: &Bucket, key: u64) -> u64 {
-    let mut found = EMPTY;
-    for &slot in slots {
-        found |= if slot >> RANK_BITS == key { slot } else { EMPTY };
-    }
-    found
 }
 
 #[cfg(test)]

@@ -565,6 +565,23 @@ fn what_a_cluster_cannot_do_is_refused() {
 }
 
 #[test]
+fn a_changed_plan_is_refused_and_the_command_plans_anew() {
+    let (sandbox, arguments) = (corpus(), "in --shard-tokens 9000 --seed 7");
+    let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 2"), false);
+    assert!(plan.run_up_to("count"));
+    let path = plan.shown["plan"].as_str().unwrap();
+    let saved = fs::read_to_string(path).unwrap();
+    fs::write(path, saved.replace(r#""seed":7"#, r#""seed":6"#)).unwrap();
+    let refused = plan.task(&("count".into(), 0)).output().unwrap();
+    assert!(error_in(&refused.stderr).unwrap().contains("is damaged, or has been edited"));
+
+    plan.look();
+    plan.complete();
+    sandbox.run(&format!("build -o one {arguments}"));
+    assert_same(&sandbox, arguments);
+}
+
+#[test]
 fn a_plan_keeps_no_password_or_query_and_tasks_take_them_from_their_environment() {
     let server = Server::start(|request| match request.target.split_once("&key=hush") {
         Some((target, _)) if request.header("authorization").is_some() => {

@@ -1,7 +1,7 @@
 //! What all tasks know of a job, and where its files lie.
 //!
 //! ```text
-//! JOB/plan.json           the settings, and how the work is divided
+//! JOB/plan.json           a checksum, the settings, and how the work is divided
 //! JOB/given               the tokenizer, any templates, classifiers and benchmarks, and each partition's inputs
 //! JOB/STEP.N              what each task has left
 //! JOB/STEP.N.failed       or its error
@@ -84,9 +84,12 @@ impl Plan {
         let (job, root) =
             path.parent().and_then(|job| job.file_name().zip(job.parent())).ok_or_else(missing)?;
         let store = SharedStore::open(root)?;
-        let plan =
-            Self::read(&store, &job.to_string_lossy())?.filter(|_| path.ends_with(PLAN_NAME));
-        let plan = plan.ok_or_else(missing)?;
+        let file = store.read(&format!("{}/{PLAN_NAME}", job.to_string_lossy()))?;
+        let file = file.filter(|_| path.ends_with(PLAN_NAME)).ok_or_else(missing)?;
+        let plan = Self::parse(&file).ok_or_else(|| {
+            let hint = "run the job's own command again, which plans it anew";
+            Error::output(path, "is damaged, or has been edited", hint)
+        })?;
         if plan.version != version() {
             let message = format!("is of tokmill {}, and this is {}", plan.version, version());
             return Err(Error::output(path, message, "install the same version on all machines"));
@@ -96,16 +99,20 @@ impl Plan {
 
     /// `None` if there is none that can be read.
     pub fn read(store: &SharedStore, job: &str) -> Result<Option<Self>> {
-        let json = store.read(&format!("{job}/{PLAN_NAME}"))?.unwrap_or_default();
-        Ok(serde_json::from_slice(&json).ok().map(|mut plan: Self| {
-            let exact = fractions(&mut plan.settings).zip(&plan.fractions);
-            exact.for_each(|(fraction, &bits)| *fraction = f64::from_bits(bits));
-            plan
-        }))
+        Ok(store.read(&format!("{job}/{PLAN_NAME}"))?.and_then(|file| Self::parse(&file)))
+    }
+
+    /// A plan of another version is taken unchecked, since only its version is looked at.
+    fn parse(file: &[u8]) -> Option<Self> {
+        let mut plan: Self = serde_json::from_slice(file).ok()?;
+        let exact = fractions(&mut plan.settings).zip(&plan.fractions);
+        exact.for_each(|(fraction, &bits)| *fraction = f64::from_bits(bits));
+        let members = file.splitn(2, |&byte| byte == b',').last()?;
+        (plan.version != version() || with_checksum(members) == file).then_some(plan)
     }
 
     pub fn save(&self, store: &SharedStore) -> Result<()> {
-        store.write(&self.name(PLAN_NAME), &json(self)?)
+        store.write(&self.name(PLAN_NAME), &with_checksum(&json(self)?[1..]))
     }
 
     /// The path or URL of this plan's file.
@@ -137,6 +144,11 @@ impl Plan {
     pub fn unit(&self) -> Unit {
         Unit::new(self.width, &self.settings)
     }
+}
+
+/// The JSON object whose first member is the checksum of `members`, which are all the rest of it.
+fn with_checksum(members: &[u8]) -> Vec<u8> {
+    [format!(r#"{{"checksum":"{}","#, Checksum::of(members).hex()).as_bytes(), members].concat()
 }
 
 pub(super) fn encoded(key: &str) -> String {

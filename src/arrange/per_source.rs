@@ -87,10 +87,7 @@ pub(super) fn remake(
         let mut own = Layout::new(partition.scratch)?;
         val.range(section.items).try_for_each(|placed| own.push(placed?.item))?;
         let mut own = change(own)?;
-        match tail {
-            Tail::Drop => own.truncate(own.end() / size * size)?,
-            Tail::Pad => own.pad(own.end().next_multiple_of(size) - own.end())?,
-        }
+        own.resize(tail.round(own.end(), size))?;
         own.each(|placed| all.push(placed.item))?;
     }
     Ok(all)

@@ -59,17 +59,14 @@ pub(super) fn pack(partition: &mut Partition) -> Result<()> {
 /// Makes the tokens of each whole split a multiple of `size`, unless its sources are kept apart.
 fn end_with_multiple(partition: &mut Partition, size: u64, tail: Tail) -> Result<()> {
     let is_last = partition.number + 1 == partition.count();
-    let splits = if partition.job.settings.val_per_source { 1 } else { 2 };
-    for (layout, whole) in partition.state.splits.iter_mut().zip(&mut partition.whole).take(splits)
-    {
-        let tokens = &mut whole.size.tokens;
-        if tail == Tail::Drop {
-            *tokens = *tokens / size * size;
-            layout.truncate(*tokens)?;
-        } else {
-            *tokens = tokens.next_multiple_of(size);
-            layout.pad(if is_last { *tokens - layout.end() } else { 0 })?;
+    for split in 0..Split::ALL.len() {
+        if per_source::applies(partition, split) {
+            continue;
         }
+        let (layout, tokens) =
+            (&mut partition.state.splits[split], &mut partition.whole[split].size.tokens);
+        *tokens = tail.round(*tokens, size);
+        if is_last { layout.resize(*tokens) } else { layout.truncate(*tokens) }?;
     }
     Ok(())
 }

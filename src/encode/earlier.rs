@@ -11,11 +11,11 @@ use crate::dataset::check_size;
 use crate::io::paths::{absolute, shown};
 use crate::job::manifest::EarlierInfo;
 use crate::job::{Earlier, IndexFile, Outline, Rewriting};
+use crate::tokenizer::USUAL_TEXT;
 use crate::work::index::{self, FILE_ENTRIES};
 use crate::{Dataset, Error, Result, Tokenizer};
 
 const NO_DATASET_HINT: &str = "give --after a finished dataset; for another program's token files, make one with tokmill convert";
-const PROBE: &str = " Two  Spaces,\n\ta café and a ﬁn: 水e\u{301} ";
 
 /// What a build's hashes are of.
 pub(super) struct Hashing<'a> {
@@ -124,8 +124,10 @@ fn check_comparable(dataset: &Dataset, hashing: &Hashing) -> Result<()> {
     let is_same_decoder = decoder
         .zip(hashing.decoder)
         .is_some_and(|(one, other)| one.fingerprint() == other.fingerprint());
+    // NFC would compose the last letter with its mark.
+    let probe = format!("{USUAL_TEXT}e\u{301} ");
     if let Some(lossy) =
-        decoder.into_iter().chain(hashing.decoder).find(|one| !one.gives_back(PROBE))
+        decoder.into_iter().chain(hashing.decoder).find(|one| !one.gives_back(&probe))
         && !is_same_decoder
     {
         let problem =

@@ -11,13 +11,11 @@ use crate::base::words::quoted;
 use crate::io::memory::Claim;
 use crate::job::manifest::TokenizerInfo;
 use crate::job::{CHAR_NAME, Settings, SpecialText, TrainOn};
-use crate::tokenizer::IDS_PREFIX;
+use crate::tokenizer::{IDS_PREFIX, USUAL_TEXT};
 use crate::work::segment::Record;
 use crate::{Dataset, Error, Result, Tokenizer};
 
 const VIA_TEXT: &str = "build from the text itself; or write it as it decodes with tokmill convert -f jsonl, and build from that";
-/// Has letter case, runs of whitespace and rare characters, but nothing that NFC changes.
-const PROBE: &str = " Two  Spaces,\n\ta café and a ﬁn: 水 ";
 /// So many tokens tell how many the new tokenizer makes of each.
 const SAMPLE_TOKENS: u64 = 1 << 20;
 
@@ -28,6 +26,30 @@ pub(super) struct NewTokenizer {
     frame: [Vec<u32>; 2],
     /// Whether some ids came with no text, from a tokenizer that may have changed that slightly.
     pub gets_normalized_text: bool,
+    old_keeps: Kept,
+}
+
+/// What decoding gives back of a text that a tokenizer has encoded.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// It changes letter case or whitespace.
+    Little,
+    UsualText,
+    /// Also what tokenizers are most apt to normalize or to lack.
+    AllText,
+}
+
+impl Kept {
+    fn by(tokenizer: &Tokenizer) -> Self {
+        let rare = ('\0'..'\u{800}').chain("▁\u{212b}\u{feff}🦀\u{40000}\u{100000}".chars());
+        if !tokenizer.gives_back(USUAL_TEXT) {
+            Self::Little
+        } else if tokenizer.gives_back(&String::from_iter(rare)) {
+            Self::AllText
+        } else {
+            Self::UsualText
+        }
+    }
 }
 
 impl NewTokenizer {
@@ -47,16 +69,18 @@ impl NewTokenizer {
         if name.eq_ignore_ascii_case(CHAR_NAME) || name.starts_with(IDS_PREFIX) {
             return Err(Error::usage(format!("--retokenize cannot encode with {name}"), VIA_TEXT));
         }
-        inputs.iter().try_for_each(|input| check_input(input, old, settings))?;
+        let old_keeps = Kept::by(old);
+        inputs.iter().try_for_each(|input| check_input(input, (old, old_keeps), settings))?;
         let tokenizer = Tokenizer::for_settings(name, settings)?;
         let frame = tokenizer.frame_for(settings, false, progress)?;
         let gets_normalized_text =
-            inputs.iter().any(Dataset::has_bare_ids) && !changes_nothing(old);
+            inputs.iter().any(Dataset::has_bare_ids) && old_keeps != Kept::AllText;
         Ok(Self {
             info: tokenizer.info(settings, progress)?,
             tokenizer,
             frame,
             gets_normalized_text,
+            old_keeps,
         })
     }
 
@@ -77,17 +101,15 @@ impl NewTokenizer {
     }
 }
 
-/// Whether it also keeps what tokenizers are most apt to normalize or to lack.
-fn changes_nothing(tokenizer: &Tokenizer) -> bool {
-    let rare = ('\0'..'\u{800}').chain("▁\u{212b}\u{feff}🦀\u{40000}\u{100000}".chars());
-    tokenizer.gives_back(PROBE) && tokenizer.gives_back(&String::from_iter(rare))
-}
-
 fn refusal(input: &Dataset, reason: impl std::fmt::Display, hint: &str) -> Error {
     Error::usage(format!("{} cannot be retokenized: {reason}", input.name()), hint)
 }
 
-fn check_input(input: &Dataset, old: &Tokenizer, settings: &Settings) -> Result<()> {
+fn check_input(
+    input: &Dataset,
+    (old, keeps): (&Tokenizer, Kept),
+    settings: &Settings,
+) -> Result<()> {
     let (manifest, name) = (input.manifest(), &old.name);
     let has_mask = manifest.tokens.masked > manifest.tokens.padding;
     let (reason, hint) = if name.starts_with(IDS_PREFIX) {
@@ -102,7 +124,7 @@ fn check_input(input: &Dataset, old: &Tokenizer, settings: &Settings) -> Result<
             "its loss mask would be lost".into(),
             "build from the text itself, or pass --train-on all to train on every token",
         )
-    } else if input.has_bare_ids() && !old.gives_back(PROBE) {
+    } else if input.has_bare_ids() && keeps == Kept::Little {
         (format!("{name} changes a text, so its ids do not decode to what was written"), VIA_TEXT)
     } else {
         return Ok(());
@@ -117,9 +139,6 @@ pub(super) struct Retokenizer<'a> {
     old_special: DecodedHasher,
     /// The old BOS, EOS and pad token, which other programs put around documents as they like.
     old_framing: Vec<u32>,
-    /// Whether the old tokenizer keeps case and whitespace; and whether it keeps all else too.
-    keeps_usual_text: bool,
-    keeps_all_text: bool,
     special_text: SpecialText,
     pub encoders: Encoders<'a>,
 }
@@ -148,17 +167,7 @@ impl<'a> Retokenizer<'a> {
         let framing = old.declared_ends().into_iter().chain([old.declared_pad()]).flatten();
         let usual = old.frame(&Settings::default(), false).unwrap_or_default().concat();
         let old_framing = framing.chain(usual).filter(|&id| old_special.is_special(id)).collect();
-        let (keeps_usual_text, keeps_all_text) = (old.gives_back(PROBE), changes_nothing(old));
-        Self {
-            new,
-            old,
-            old_special,
-            old_framing,
-            keeps_usual_text,
-            keeps_all_text,
-            special_text,
-            encoders,
-        }
+        Self { new, old, old_special, old_framing, special_text, encoders }
     }
 
     /// Appends the document's new ids, and makes `record` describe those. `claim` is for this alone.
@@ -224,8 +233,8 @@ impl<'a> Retokenizer<'a> {
         } else if !is_proven(&text) {
             // With no EOS to miss, only a tokenizer that changes nothing shows that a text was cut.
             is_cut = match input.tokenizer_info()?.after.is_empty() {
-                true => self.keeps_all_text,
-                false => lacks_eos && self.keeps_usual_text,
+                true => self.new.old_keeps == Kept::AllText,
+                false => lacks_eos && self.new.old_keeps != Kept::Little,
             };
             if !is_cut {
                 return refuse(&format!(

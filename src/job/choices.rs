@@ -176,6 +176,16 @@ choice! {
     }
 }
 
+impl Tail {
+    /// The multiple of `size` that so many tokens become.
+    pub(crate) fn round(self, tokens: u64, size: u64) -> u64 {
+        match self {
+            Self::Drop => tokens / size * size,
+            Self::Pad => tokens.next_multiple_of(size),
+        }
+    }
+}
+
 choice! {
     /// The integer type of ids in the token files; always little-endian.
     Dtype {

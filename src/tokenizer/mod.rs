@@ -32,6 +32,9 @@ pub(crate) use saved::SavedTokenizer;
 /// The cache of each thread that calls [`Tokenizer::encode`].
 const CACHE_BYTES: usize = 4 << 20;
 
+/// Has letter case, runs of whitespace and rare characters, but nothing that NFC changes.
+pub(crate) const USUAL_TEXT: &str = " Two  Spaces,\n\ta café and a ﬁn: 水 ";
+
 /// Turns text into ids and back, with exactly the ids of the reference tokenizer.
 ///
 /// ```

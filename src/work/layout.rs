@@ -156,6 +156,12 @@ impl Layout {
         if tokens > 0 { self.push(Item::padding(tokens)) } else { Ok(()) }
     }
 
+    /// Cuts or pads it, so that it ends before this token of the split.
+    pub fn resize(&mut self, end: u64) -> Result<()> {
+        self.truncate(end)?;
+        self.pad(end - self.end())
+    }
+
     /// Keeps what lies before this token of the split.
     pub fn truncate(&mut self, end: u64) -> Result<()> {
         if end < self.start {

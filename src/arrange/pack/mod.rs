@@ -47,5 +47,5 @@ pub(crate) fn restore(documents: Layout, scratch: &Scratch) -> Result<Layout> {
 
 /// Fills the last row with padding.
 fn pad_row(layout: &mut Layout, row: u64) -> Result<()> {
-    layout.pad(layout.end().next_multiple_of(row) - layout.end())
+    layout.resize(layout.end().next_multiple_of(row))
 }

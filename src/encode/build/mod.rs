@@ -147,18 +147,28 @@ impl<'a> Build<'a> {
         };
         let revisions = datasets().flat_map(|data| data.manifest().revisions.clone()).collect();
         let setup = Setup { settings, outline, ..setup };
-        Ok(Self {
+        let reading = Self::reading(setup, sources, classifiers);
+        Ok(Self { tokenizer, for_chat, benchmarks, revisions, ..reading })
+    }
+
+    /// One with no tokenizer and no benchmarks.
+    fn reading(
+        setup: Setup<'a>,
+        sources: Vec<PreparedSource<'a>>,
+        classifiers: Classifiers,
+    ) -> Self {
+        Self {
             setup,
             sources,
-            tokenizer,
-            for_chat,
+            tokenizer: None,
+            for_chat: None,
             classifiers,
-            benchmarks,
+            benchmarks: None,
             inputs: Vec::new(),
-            revisions,
+            revisions: BTreeMap::new(),
             tasks: 1,
             counting: None,
-        })
+        }
     }
 
     /// One that only reads, cleans and filters. It needs [`Self::counting`] once its inputs are listed.
@@ -169,20 +179,7 @@ impl<'a> Build<'a> {
         let mut source =
             PreparedSource::new(&settings.reading, &settings.cleaning, &classifiers, progress)?;
         source.reader.feeds = &config.feeds;
-        let (tokenizer, for_chat, benchmarks, inputs, revisions, counting) = Default::default();
-        let (sources, tasks) = (vec![source], 1);
-        Ok(Self {
-            setup,
-            sources,
-            tokenizer,
-            for_chat,
-            classifiers,
-            benchmarks,
-            inputs,
-            revisions,
-            tasks,
-            counting,
-        })
+        Ok(Self::reading(setup, vec![source], classifiers))
     }
 
     fn open_earlier(&mut self) -> Result<()> {

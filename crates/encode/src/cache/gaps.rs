@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
+use super::padded::{BLOCK_BYTES, PaddedIds};
 use super::shared::{MERGE_WEAR, WIDE_HIT_WEAR};
 use super::short::{self, Buckets, ROOM_BYTES};
 use super::wide::WideTable;
@@ -33,7 +34,7 @@ struct Gap {
     pretoken: Range<usize>,
     key: Key,
     short_hash: u32,
-    wide_hash: u64,
+    wide_hash: u32,
     /// Its place among the misses, unless the wide table has it.
     miss: Option<usize>,
 }
@@ -85,7 +86,11 @@ impl Gaps {
             self.fill(output);
             return Encoded::appending_to(output.out, |ids| (output.encode)(&[pretoken], ids));
         }
-        let wide_hash = FixedState::default().hash_one(&output.text[pretoken.clone()]);
+        // Pre-tokens that share a full bucket of the short table must not share a slot here too.
+        let wide_hash = match pretoken.len() <= size_of::<Key>() {
+            true => short_hash.swap_bytes(),
+            false => FixedState::default().hash_one(&output.text[pretoken.clone()]) as u32,
+        };
         self.wide.prefetch(wide_hash);
         let staged_at = self.staged_bytes;
         self.gaps.push(Gap { staged_at, pretoken, key, short_hash, wide_hash, miss: None });
@@ -98,27 +103,29 @@ impl Gaps {
         if !self.misses.is_empty() {
             encode(&self.misses, &mut self.encoded);
         }
+        // The last ids must fill a block too.
+        self.encoded.bytes.extend([0; BLOCK_BYTES]);
         let mut done = 0;
         for Gap { staged_at, pretoken, wide_hash, miss, .. } in &self.gaps {
             out.extend_from_slice(&self.staged[done..*staged_at]);
             done = *staged_at;
             let (ids, wear) = match *miss {
-                Some(number) => (self.encoded.ids(number), MERGE_WEAR),
+                Some(number) => (PaddedIds::of(&self.encoded, number), MERGE_WEAR),
                 None => {
                     let ids = self.wide.ids(*wide_hash, &text[pretoken.clone()]);
                     (ids.expect("nothing was added since"), WIDE_HIT_WEAR)
                 }
             };
-            out.extend_from_slice(ids);
+            ids.append_to(out);
             // A new table would do no better with what it cannot hold.
-            self.wear += if short::fits(pretoken.len(), ids) { wear } else { 0 };
+            self.wear += if short::fits(pretoken.len(), ids.id_bytes) { wear } else { 0 };
         }
         out.extend_from_slice(&self.staged[done..std::mem::take(&mut self.staged_bytes)]);
         for (number, first_gap) in self.first_gaps.drain(..).enumerate() {
             let Gap { ref pretoken, key, short_hash, wide_hash, .. } = self.gaps[first_gap];
-            let ids = self.encoded.ids(number);
-            if !(short::fits(pretoken.len(), ids) && buckets.add(key, short_hash, ids)) {
-                self.wide.add(wide_hash, &text[pretoken.clone()], ids);
+            let ids = PaddedIds::of(&self.encoded, number);
+            if !(short::fits(pretoken.len(), ids.id_bytes) && buckets.add(key, short_hash, ids)) {
+                self.wide.add(wide_hash, &text[pretoken.clone()], ids.exact());
             }
         }
         self.misses.clear();
@@ -126,8 +133,8 @@ impl Gaps {
     }
 
     fn find_misses(&mut self, text: &[u8]) {
-        // A bit for each hash so far, which spares most searches.
-        let mut seen = [0_u64; 16];
+        // For each value of a hash's highest byte, the last miss that has it.
+        let mut seen = [u8::MAX; 256];
         for number in 0..self.gaps.len() {
             let Gap { pretoken: ref range, wide_hash: hash, .. } = self.gaps[number];
             let pretoken = &text[range.clone()];
@@ -135,17 +142,14 @@ impl Gaps {
                 continue;
             }
             // A new word often comes again in its document.
-            let (word, bit) = (&mut seen[(hash >> 60) as usize], 1 << (hash >> 54 & 63));
-            let same = (*word & bit != 0)
-                .then(|| self.first_gaps.iter().position(|&at| self.gaps[at].wide_hash == hash));
-            *word |= bit;
-            let same = same.flatten().filter(|&at| text[self.misses[at].clone()] == *pretoken);
-            let miss = same.unwrap_or_else(|| {
+            let last = &mut seen[(hash >> 24) as usize];
+            let is_same = |miss: &Range<usize>| text[miss.clone()] == *pretoken;
+            if !self.misses.get(usize::from(*last)).is_some_and(is_same) {
+                *last = self.misses.len() as u8;
                 self.misses.push(range.clone());
                 self.first_gaps.push(number);
-                self.misses.len() - 1
-            });
-            self.gaps[number].miss = Some(miss);
+            }
+            self.gaps[number].miss = Some(usize::from(*last));
         }
     }
 }

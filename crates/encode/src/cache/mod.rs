@@ -5,6 +5,7 @@
 
 mod batch;
 mod gaps;
+mod padded;
 mod shared;
 mod short;
 mod wide;

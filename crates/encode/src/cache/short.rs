@@ -14,14 +14,13 @@ use std::sync::atomic::{
 };
 
 use super::batch::{Batch, CAPACITY};
+use super::padded::{BLOCK_BYTES, PaddedIds};
 use crate::cpu::{AtomicWords, Key, prefetch_at};
 
 const INLINE_BYTES: usize = 15;
-/// What a hit writes, of which only the ids count.
-const COPIED_BYTES: usize = 16;
 /// The hits of a batch have fewer bytes of ids than this, and need this room to be copied.
-const MAX_ID_BYTES: usize = (CAPACITY * COPIED_BYTES).next_power_of_two();
-pub(super) const ROOM_BYTES: usize = MAX_ID_BYTES + COPIED_BYTES;
+const MAX_ID_BYTES: usize = (CAPACITY * BLOCK_BYTES).next_power_of_two();
+pub(super) const ROOM_BYTES: usize = MAX_ID_BYTES + BLOCK_BYTES;
 /// The words of a slot: the key's halves, and then the value's.
 type Slot = [AtomicU64; 4];
 type Bucket = [Slot; 2];
@@ -93,7 +92,7 @@ impl<'a> Buckets<'a> {
             }
             let (low, high) = (slot[2].load(Relaxed), slot[3].load(Relaxed));
             // The remainder changes nothing, but spares a check.
-            let room = &mut out[id_bytes % MAX_ID_BYTES..][..COPIED_BYTES];
+            let room = &mut out[id_bytes % MAX_ID_BYTES..][..BLOCK_BYTES];
             room[..8].copy_from_slice(&low.to_le_bytes());
             room[8..].copy_from_slice(&high.to_le_bytes());
             id_bytes += (high >> 56) as usize;
@@ -102,10 +101,9 @@ impl<'a> Buckets<'a> {
     }
 
     /// False if the bucket is full. The pre-token and its ids must [fit](fits).
-    pub fn add(self, key: Key, hash: u32, ids: &[u8]) -> bool {
-        let mut value = [ids.len() as u8; COPIED_BYTES];
-        value[..ids.len()].copy_from_slice(ids);
-        let value = u128::from_le_bytes(value);
+    pub fn add(self, key: Key, hash: u32, ids: PaddedIds) -> bool {
+        let block = u128::from_le_bytes(*ids.block().expect("ids that fit are padded to a block"));
+        let value = block & u128::MAX >> 8 | (ids.id_bytes as u128) << (8 * INLINE_BYTES);
         self.0[self.place(hash)].iter().any(|slot| {
             let is_ours = slot[3].load(Relaxed) == 0
                 && slot[3].compare_exchange(0, (value >> 64) as u64, Relaxed, Relaxed).is_ok();
@@ -122,8 +120,8 @@ impl<'a> Buckets<'a> {
 
 /// Whether a slot can hold a pre-token of this length, with these ids. The key of a longer one has no
 /// zero byte, so it equals none in the table. A slot with no ids would look free.
-pub(super) fn fits(pretoken_bytes: usize, ids: &[u8]) -> bool {
-    pretoken_bytes <= INLINE_BYTES && (1..=INLINE_BYTES).contains(&ids.len())
+pub(super) fn fits(pretoken_bytes: usize, id_bytes: usize) -> bool {
+    pretoken_bytes <= INLINE_BYTES && (1..=INLINE_BYTES).contains(&id_bytes)
 }
 
 #[inline(always)]

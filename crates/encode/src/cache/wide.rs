@@ -4,6 +4,7 @@
 //! slot, one cache line:  | pre-token's bytes: 1 | ids' bytes: 1 | pre-token | ids | unused |
 //! ```
 
+use super::padded::PaddedIds;
 use crate::cpu::prefetch;
 use crate::table::Table;
 
@@ -16,22 +17,25 @@ impl WideTable {
         Self(Table::new(bytes / size_of::<Slot>()))
     }
 
-    fn place(&self, hash: u64) -> usize {
+    fn place(&self, hash: u32) -> usize {
         hash as usize & (self.0.len() - 1)
     }
 
-    pub fn prefetch(&self, hash: u64) {
+    pub fn prefetch(&self, hash: u32) {
         prefetch(&self.0[self.place(hash)]);
     }
 
-    pub fn ids(&self, hash: u64, pretoken: &[u8]) -> Option<&[u8]> {
+    pub fn ids(&self, hash: u32, pretoken: &[u8]) -> Option<PaddedIds<'_>> {
         let [length, id_bytes, content @ ..] = &self.0[self.place(hash)];
-        let (found, rest) = content.split_at(usize::from(*length));
-        (found == pretoken).then(|| &rest[..usize::from(*id_bytes)])
+        if usize::from(*length) != pretoken.len() {
+            return None;
+        }
+        let (found, rest) = content.split_at(pretoken.len());
+        (found == pretoken).then(|| PaddedIds { bytes: rest, id_bytes: usize::from(*id_bytes) })
     }
 
     /// If they fit.
-    pub fn add(&mut self, hash: u64, pretoken: &[u8], ids: &[u8]) {
+    pub fn add(&mut self, hash: u32, pretoken: &[u8], ids: &[u8]) {
         let place = self.place(hash);
         let [length, id_bytes, content @ ..] = &mut self.0[place];
         if let Some(used) = content.get_mut(..pretoken.len() + ids.len()) {

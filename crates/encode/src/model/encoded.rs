@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 /// The ids of some pre-tokens, back to back.
 #[derive(Default)]
 pub(crate) struct Encoded {
@@ -26,6 +28,12 @@ impl Encoded {
 
     #[inline]
     pub fn ids(&self, pretoken: usize) -> &[u8] {
-        &self.bytes[pretoken.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[pretoken]]
+        &self.bytes[self.range(pretoken)]
+    }
+
+    /// Where the ids of the pre-token with this number are among the bytes.
+    #[inline]
+    pub fn range(&self, pretoken: usize) -> Range<usize> {
+        pretoken.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[pretoken]
     }
 }

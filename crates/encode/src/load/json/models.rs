@@ -161,11 +161,11 @@ fn ignoring_merges(
     hidden: &Hidden,
 ) -> Result<ByteBpe, Declined> {
     let listed = listed(model)?;
-    let ((ranked, used), seams) = join(
+    let ((ranked, used), (seams, are_sound)) = join(
         || ByteBpe::derived(tokens, |_| true),
-        || Seams::of(listed, tokens).filter(|_| join_tokens(listed, ids)),
+        || join(|| Seams::of(listed, tokens), || join_tokens(listed, ids)),
     );
-    let Some(seams) = seams else {
+    let Some(seams) = seams.filter(|_| are_sound) else {
         return Ok(ByteBpe::preferring_whole(tokens, &merges(model, ids, hidden)?));
     };
     if used.into_iter().zip(0..).all(|(left, id)| left == 0 || seams.has(id, left)) {

@@ -49,10 +49,7 @@ pub(crate) fn drop_all<T: Send>(items: Vec<T>) {
 
 /// Runs `work` here, and `background` in the time in which that leaves a core idle, as when it waits
 /// for the disk.
-pub(crate) fn with_background<A, B: Send>(
-    work: impl FnOnce() -> A,
-    background: impl Fn() -> B + Sync,
-) -> (A, B) {
+pub(crate) fn with_background<T>(work: impl FnOnce() -> T, background: impl Fn() + Sync) -> T {
     let yielding = || {
         // On Linux this is for one thread. With a higher value, a busy machine would starve it.
         #[cfg(target_os = "linux")]
@@ -62,6 +59,9 @@ pub(crate) fn with_background<A, B: Send>(
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, yielding);
         let done = work();
-        (done, thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(&background))
+        if thread.is_err() {
+            background();
+        }
+        done
     })
 }

@@ -1,5 +1,7 @@
 //! The steps of a job on this machine's threads.
 
+use std::sync::OnceLock;
+
 use super::Summary;
 use super::dropped::JoinedDrops;
 use super::finish::{self, JoinedLists, Written};
@@ -47,15 +49,15 @@ pub(super) fn arrange_and_write(
     Encoded { failures, remarks }: Encoded,
     folder: Option<&Folder>,
 ) -> Result<Summary> {
-    let check = || source.check_put_off(&remarks, log);
-    let stage = || stage(source, job, log, failures, &remarks, folder);
-    if remarks.put_off.is_empty() {
-        return stage();
-    }
-    let (summary, checked) = parallel::with_background(stage, check);
-    checked.and(summary)
+    let checked = OnceLock::new();
+    let check = || _ = checked.get_or_init(|| source.check_put_off(&remarks, log));
+    let summary = stage(source, job, log, failures, &remarks, folder, &check);
+    // Work that has failed before its files is kept for the next run, so that is checked too.
+    check();
+    checked.into_inner().expect("it was just checked").and(summary)
 }
 
+/// `check` compares the samples that were put off. It runs while the files are written.
 fn stage(
     source: &dyn SegmentSource,
     job: &Job,
@@ -63,6 +65,7 @@ fn stage(
     failures: Vec<Option<Error>>,
     remarks: &Remarks,
     folder: Option<&Folder>,
+    check: &(dyn Fn() + Sync),
 ) -> Result<Summary> {
     job.progress.begin(Phase::Arranging, None);
     let scratch = &log.scratch(job.progress);
@@ -80,7 +83,11 @@ fn stage(
         let ledger = &arranged.overview.ledger;
         let characters = Characters::of(ledger, job)?;
         let (writer, vocabulary) = finish::writer(source, job, characters.as_ref(), folder)?;
-        let written = write(writer, log, &arranged, &lists.origins)?;
+        let write = || write(writer, log, &arranged, &lists.origins);
+        let written = match remarks.put_off.is_empty() {
+            true => write()?,
+            false => parallel::with_background(write, check)?,
+        };
         let manifest =
             finish::manifest(source, writer, vocabulary, ledger.clone(), lists, drops, written)?;
         Ok(Summary {

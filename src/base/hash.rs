@@ -4,7 +4,12 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 
 /// Identifies a document by its text.
 pub(crate) fn of_text(text: &str) -> [u64; 2] {
-    halves(XxHash3_128::oneshot(text.as_bytes()))
+    halves(checksum(text.as_bytes()))
+}
+
+/// The value of the [`Checksum`] of these bytes, which is quicker to take in one go.
+pub(crate) fn checksum(bytes: &[u8]) -> u128 {
+    XxHash3_128::oneshot(bytes)
 }
 
 /// The low one first.

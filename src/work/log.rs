@@ -19,7 +19,7 @@ use super::segment::{Position, Segment, Unit};
 use super::spread::SpreadState;
 use crate::Result;
 use crate::base::failpoint::or_tiny;
-use crate::base::hash::Checksum;
+use crate::base::hash;
 use crate::base::parallel;
 use crate::base::progress::Progress;
 use crate::io::memory::{Budget, Evict, Slab};
@@ -231,7 +231,7 @@ impl Log {
             tokens,
             line_breaks: segment.line_breaks,
             ids_bytes: ids.len() as u64,
-            ids_checksum: Checksum::of(ids).value() as u64,
+            ids_checksum: hash::checksum(ids) as u64,
             has_failed: segment.failure.is_some().into(),
             has_skips: segment.drops.iter().any(|dropped| dropped.skipped.is_some()).into(),
             ..Header::zeroed()

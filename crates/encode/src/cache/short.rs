@@ -76,11 +76,13 @@ impl<'a> Buckets<'a> {
         out: &mut [u8; ROOM_BYTES],
         in_second_slots: &mut u64,
     ) -> Hits {
-        assert!(!self.0.is_empty() && batch.count <= CAPACITY);
-        let mut id_bytes = 0;
+        assert!(batch.count <= CAPACITY);
+        // Cutting the buckets to their own count spares a check for each pre-token.
+        let mask = self.0.len().wrapping_sub(1) as u32;
+        let (buckets, mut id_bytes) = (&self.0[..mask as usize + 1], 0);
         for number in first..batch.count {
             let (key, [slot, second]) =
-                (&batch.keys[number], &self.0[self.place(batch.hashes[number])]);
+                (&batch.keys[number], &buckets[(batch.hashes[number] & mask) as usize]);
             let mut slot = slot;
             if !holds(slot, key) {
                 std::hint::cold_path();

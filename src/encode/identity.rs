@@ -17,7 +17,7 @@ use crate::work::Provenance;
 use crate::{Manifest, Result, dataset};
 
 /// Builds between releases have one version, so this changes with the layout of the work.
-pub(crate) const WORK_VERSION: u32 = 6;
+pub(crate) const WORK_VERSION: u32 = 7;
 
 pub(crate) struct Identity<'a> {
     settings: &'a Settings,

@@ -565,17 +565,22 @@ fn what_a_cluster_cannot_do_is_refused() {
 }
 
 #[test]
-fn a_changed_plan_is_refused_and_the_command_plans_anew() {
+fn a_changed_plan_is_refused_and_planning_anew_keeps_what_is_encoded() {
     let (sandbox, arguments) = (corpus(), "in --shard-tokens 9000 --seed 7");
     let mut plan = Plan::new(&sandbox, &format!("{arguments} --tasks 2"), false);
     assert!(plan.run_up_to("count"));
     let path = plan.shown["plan"].as_str().unwrap();
     let saved = fs::read_to_string(path).unwrap();
-    fs::write(path, saved.replace(r#""seed":7"#, r#""seed":6"#)).unwrap();
-    let refused = plan.task(&("count".into(), 0)).output().unwrap();
-    assert!(error_in(&refused.stderr).unwrap().contains("is damaged, or has been edited"));
+    for (old, new) in [(r#""version":"0"#, r#""version":"9"#), (r#""seed":7"#, r#""seed":6"#)] {
+        fs::write(path, saved.replace(old, new)).unwrap();
+        let refused = plan.task(&("count".into(), 0)).output().unwrap();
+        assert!(error_in(&refused.stderr).unwrap().contains("is damaged, or has been edited"));
+        sandbox.fails(&plan.arguments, 1, &["a damaged plan", "--overwrite"]);
+    }
 
-    plan.look();
+    plan.arguments += " --overwrite";
+    assert!(plan.look().contains("planning anew"));
+    assert!(plan.missing().iter().all(|(step, _)| step != "encode"));
     plan.complete();
     sandbox.run(&format!("build -o one {arguments}"));
     assert_same(&sandbox, arguments);

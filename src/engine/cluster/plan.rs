@@ -66,6 +66,14 @@ pub(super) struct Plan {
     pub partitions: Vec<String>,
 }
 
+/// What a plan.json has turned out to hold.
+pub(super) enum PlanFile {
+    Sound(Box<Plan>),
+    /// A plan of this other version of tokmill.
+    OfVersion(String),
+    Damaged,
+}
+
 pub(super) fn version() -> String {
     format!("{}+{WORK_VERSION}", env!("CARGO_PKG_VERSION"))
 }
@@ -84,31 +92,43 @@ impl Plan {
         let (job, root) =
             path.parent().and_then(|job| job.file_name().zip(job.parent())).ok_or_else(missing)?;
         let store = SharedStore::open(root)?;
-        let file = store.read(&format!("{}/{PLAN_NAME}", job.to_string_lossy()))?;
-        let file = file.filter(|_| path.ends_with(PLAN_NAME)).ok_or_else(missing)?;
-        let plan = Self::parse(&file).ok_or_else(|| {
-            let hint = "run the job's own command again, which plans it anew";
-            Error::output(path, "is damaged, or has been edited", hint)
-        })?;
-        if plan.version != version() {
-            let message = format!("is of tokmill {}, and this is {}", plan.version, version());
-            return Err(Error::output(path, message, "install the same version on all machines"));
+        let file =
+            Self::read(&store, &job.to_string_lossy())?.filter(|_| path.ends_with(PLAN_NAME));
+        match file.ok_or_else(missing)? {
+            PlanFile::Sound(plan) => Ok((*plan, store)),
+            PlanFile::OfVersion(other) => {
+                let message = format!("is of tokmill {other}, and this is {}", version());
+                Err(Error::output(path, message, "install the same version on all machines"))
+            }
+            PlanFile::Damaged => {
+                let hint = "run the job's own command with --overwrite, which plans it anew";
+                Err(Error::output(path, "is damaged, or has been edited", hint))
+            }
         }
-        Ok((plan, store))
     }
 
-    /// `None` if there is none that can be read.
-    pub fn read(store: &SharedStore, job: &str) -> Result<Option<Self>> {
-        Ok(store.read(&format!("{job}/{PLAN_NAME}"))?.and_then(|file| Self::parse(&file)))
+    pub fn read(store: &SharedStore, job: &str) -> Result<Option<PlanFile>> {
+        let file = store.read(&format!("{job}/{PLAN_NAME}"))?;
+        Ok(file.map(|file| Self::parse(&file).unwrap_or(PlanFile::Damaged)))
     }
 
-    /// A plan of another version is taken unchecked, since only its version is looked at.
-    fn parse(file: &[u8]) -> Option<Self> {
-        let mut plan: Self = serde_json::from_slice(file).ok()?;
+    /// `None` if the file is damaged.
+    fn parse(file: &[u8]) -> Option<PlanFile> {
+        #[derive(Deserialize)]
+        struct Head {
+            checksum: Option<String>,
+            version: String,
+        }
+
+        let head: Head = serde_json::from_slice(file).ok()?;
+        let is_whole = with_checksum(file.splitn(2, |&byte| byte == b',').last()?) == file;
+        if head.version != version() && (is_whole || head.checksum.is_none()) {
+            return Some(PlanFile::OfVersion(head.version));
+        }
+        let mut plan: Self = serde_json::from_slice(file).ok().filter(|_| is_whole)?;
         let exact = fractions(&mut plan.settings).zip(&plan.fractions);
         exact.for_each(|(fraction, &bits)| *fraction = f64::from_bits(bits));
-        let members = file.splitn(2, |&byte| byte == b',').last()?;
-        (plan.version != version() || with_checksum(members) == file).then_some(plan)
+        Some(PlanFile::Sound(plan.into()))
     }
 
     pub fn save(&self, store: &SharedStore) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::draft::Draft;
-use super::plan::{self, GIVEN, PLAN_NAME, Plan, stands_for};
+use super::plan::{self, GIVEN, PLAN_NAME, Plan, PlanFile, stands_for};
 use super::shared::SharedStore;
 use super::shares::total_bytes;
 use super::status::SavedPlan;
@@ -64,7 +64,10 @@ pub(crate) fn plan(
     }
 
     let names = HashSet::from_iter(store.names()?);
-    let earlier = earlier_plan(&store, &names)?;
+    let (earlier, is_damaged) = match earlier_plan(&store, &names)? {
+        Some(PlanFile::Sound(plan)) => (Some(*plan), false),
+        other => (None, matches!(other, Some(PlanFile::Damaged))),
+    };
     let is_same = |plan: &&Plan| {
         (&plan.job_key, &plan.output) == (&identity.job_key(), &output)
             && tasks.is_none_or(|asked| asked == plan.partitions.len())
@@ -104,7 +107,12 @@ pub(crate) fn plan(
         None => {
             let has_work = names.iter().any(|name| name.starts_with(&plan::encoded("")));
             if let Some(old) = earlier.filter(|_| has_work) {
-                give_up(old, job.settings, has_failed || config.overwrite, config, progress)?;
+                let hint = "give its very flags to go on with it, or pass --overwrite to plan anew";
+                let may = has_failed || config.overwrite;
+                give_up(&change_from(old, job.settings), hint, may, config, progress)?;
+            } else if is_damaged && has_work {
+                let hint = "pass --overwrite to plan anew; with its very flags and count of tasks, what is encoded is kept";
+                give_up("a damaged plan", hint, config.overwrite, config, progress)?;
             }
             // The same division keeps the most of what is encoded.
             let partitions =
@@ -130,27 +138,28 @@ pub(crate) fn plan(
     Ok(Planned::Saved(SavedPlan::new(plan, store).into()))
 }
 
-fn earlier_plan(store: &SharedStore, names: &HashSet<String>) -> Result<Option<Plan>> {
+fn earlier_plan(store: &SharedStore, names: &HashSet<String>) -> Result<Option<PlanFile>> {
     let job = names.iter().find_map(|name| name.strip_suffix(PLAN_NAME)?.strip_suffix('/'));
-    let plan = job.map(|job| Plan::read(store, job)).transpose()?.flatten();
-    Ok(plan.filter(|plan| plan.version == plan::version()))
+    job.map_or(Ok(None), |job| Plan::read(store, job))
+}
+
+fn change_from(old: &Plan, settings: &Settings) -> String {
+    match differing_keys(&old.settings, &settings.without_credentials()) {
+        keys if keys.is_empty() => "other --tasks, or inputs that have changed since".into(),
+        keys => format!("other settings ({keys})"),
+    }
 }
 
 /// Discards an unfinished job, or refuses to unless it `may`. People run the command again to see its
 /// progress, and a mistyped flag must not cost the work.
 fn give_up(
-    old: &Plan,
-    settings: &Settings,
+    change: &str,
+    hint: &str,
     may: bool,
     config: &Config,
     progress: &Progress,
 ) -> Result<()> {
-    let change = match differing_keys(&old.settings, &settings.without_credentials()) {
-        keys if keys.is_empty() => "other --tasks, or inputs that have changed since".into(),
-        keys => format!("other settings ({keys})"),
-    };
     if !may {
-        let hint = "give its very flags to go on with it, or pass --overwrite to plan anew";
         return Err(Error::output(
             &config.output,
             format!("has an unfinished job with {change}"),

@@ -242,8 +242,8 @@ fn what_would_leak_repeat_or_lose_documents_is_refused_unless_it_is_named() {
         (&["c/00.jsonl", "c/test.jsonl"], "holds test.jsonl among other files"),
         (&["c/a.json", "c/a.jsonl"], "may be the same documents"),
         (&["c/a-0-of-2.jsonl"], "only 1 of the shards"),
-        (&["c/a-0010-of-2020.jsonl"], "only 1 of the shards"),
-        (&["c/a-1000-of-2048.jsonl", "c/a-7-of-2048.jsonl"], "only 2 of the shards"),
+        (&["c/a-007-of-2000.jsonl"], "only 1 of the shards"),
+        (&["c/a-1-of-2000.jsonl", "c/a-7-of-2000.jsonl"], "only 2 of the shards"),
     ] {
         let sandbox = with_files(files);
         sandbox.build_fails("c", 1, &[expected]);

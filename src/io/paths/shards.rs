@@ -1,12 +1,12 @@
 //! Sets of files that are named as `data-00001-of-00004.arrow` is.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::base::words::{grouped, shell_word};
 
 /// A count that is among these may be a year, as in `best-10-of-2020.txt`.
-const YEARS: Range<u64> = 1900..2100;
+const YEARS: Range<u64> = 1900..2048;
 
 /// The name of a set of shards, the number of one and their count, from `data-00001-of-00004.arrow`.
 fn shard_of(name: &str) -> Option<[&str; 3]> {
@@ -17,16 +17,19 @@ fn shard_of(name: &str) -> Option<[&str; 3]> {
     (!number.is_empty() && !count.is_empty()).then_some([set, number, count])
 }
 
-/// The set and the count of each name that is a shard's. A count that may be a year is taken for one,
-/// unless some file of its set has a number of as many digits.
+/// The set and the count of each name that is a shard's. A count is taken for a year if no other file
+/// of its set has it, and the number before it is shorter and begins with no zero.
 fn shards<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let all = Vec::from_iter(names.filter_map(shard_of));
-    let is_sure = |[_, number, count]: &&[&str; 3]| {
-        let is_year = count.len() == 4 && count.parse().is_ok_and(|year| YEARS.contains(&year));
-        !is_year || number.len() == count.len()
+    let (all, mut files) = (Vec::from_iter(names.filter_map(shard_of)), BTreeMap::<_, u64>::new());
+    all.iter().for_each(|&[set, _, count]| *files.entry((set, count)).or_default() += 1);
+    let is_of_year = move |&[set, number, count]: &[&'a str; 3]| {
+        count.len() == 4
+            && count.parse().is_ok_and(|year| YEARS.contains(&year))
+            && number.len() < 4
+            && !number.starts_with('0')
+            && files[&(set, count)] == 1
     };
-    let sets = BTreeSet::from_iter(all.iter().filter(is_sure).map(|&[set, ..]| set));
-    all.into_iter().filter(move |[set, ..]| sets.contains(set)).map(|[set, _, count]| (set, count))
+    all.into_iter().filter(move |name| !is_of_year(name)).map(|[set, _, count]| (set, count))
 }
 
 /// A message and a hint for each set of shards that is not whole. Saving again with fewer shards

@@ -26,24 +26,24 @@ pub(super) struct NewTokenizer {
     frame: [Vec<u32>; 2],
     /// Whether some ids came with no text, from a tokenizer that may have changed that slightly.
     pub gets_normalized_text: bool,
-    old_keeps: Kept,
+    old_round_trip: RoundTrip,
 }
 
 /// What decoding gives back of a text that a tokenizer has encoded.
 #[derive(Clone, Copy, PartialEq)]
-enum Kept {
+enum RoundTrip {
     /// It changes letter case or whitespace.
-    Little,
+    Lossy,
     UsualText,
     /// Also what tokenizers are most apt to normalize or to lack.
     AllText,
 }
 
-impl Kept {
-    fn by(tokenizer: &Tokenizer) -> Self {
+impl RoundTrip {
+    fn of(tokenizer: &Tokenizer) -> Self {
         let rare = ('\0'..'\u{800}').chain("▁\u{212b}\u{feff}🦀\u{40000}\u{100000}".chars());
         if !tokenizer.gives_back(USUAL_TEXT) {
-            Self::Little
+            Self::Lossy
         } else if tokenizer.gives_back(&String::from_iter(rare)) {
             Self::AllText
         } else {
@@ -69,18 +69,18 @@ impl NewTokenizer {
         if name.eq_ignore_ascii_case(CHAR_NAME) || name.starts_with(IDS_PREFIX) {
             return Err(Error::usage(format!("--retokenize cannot encode with {name}"), VIA_TEXT));
         }
-        let old_keeps = Kept::by(old);
-        inputs.iter().try_for_each(|input| check_input(input, (old, old_keeps), settings))?;
+        let old_round_trip = RoundTrip::of(old);
+        inputs.iter().try_for_each(|input| check_input(input, (old, old_round_trip), settings))?;
         let tokenizer = Tokenizer::for_settings(name, settings)?;
         let frame = tokenizer.frame_for(settings, false, progress)?;
         let gets_normalized_text =
-            inputs.iter().any(Dataset::has_bare_ids) && old_keeps != Kept::AllText;
+            inputs.iter().any(Dataset::has_bare_ids) && old_round_trip != RoundTrip::AllText;
         Ok(Self {
             info: tokenizer.info(settings, progress)?,
             tokenizer,
             frame,
             gets_normalized_text,
-            old_keeps,
+            old_round_trip,
         })
     }
 
@@ -107,7 +107,7 @@ fn refusal(input: &Dataset, reason: impl std::fmt::Display, hint: &str) -> Error
 
 fn check_input(
     input: &Dataset,
-    (old, keeps): (&Tokenizer, Kept),
+    (old, round_trip): (&Tokenizer, RoundTrip),
     settings: &Settings,
 ) -> Result<()> {
     let (manifest, name) = (input.manifest(), &old.name);
@@ -124,7 +124,7 @@ fn check_input(
             "its loss mask would be lost".into(),
             "build from the text itself, or pass --train-on all to train on every token",
         )
-    } else if input.has_bare_ids() && keeps == Kept::Little {
+    } else if input.has_bare_ids() && round_trip == RoundTrip::Lossy {
         (format!("{name} changes a text, so its ids do not decode to what was written"), VIA_TEXT)
     } else {
         return Ok(());
@@ -233,8 +233,8 @@ impl<'a> Retokenizer<'a> {
         } else if !is_proven(&text) {
             // With no EOS to miss, only a tokenizer that changes nothing shows that a text was cut.
             is_cut = match input.tokenizer_info()?.after.is_empty() {
-                true => self.new.old_keeps == Kept::AllText,
-                false => lacks_eos && self.new.old_keeps != Kept::Little,
+                true => self.new.old_round_trip == RoundTrip::AllText,
+                false => lacks_eos && self.new.old_round_trip != RoundTrip::Lossy,
             };
             if !is_cut {
                 return refuse(&format!(

@@ -52,7 +52,7 @@ pub(super) fn arrange_and_write(
     let checked = OnceLock::new();
     let check = || _ = checked.get_or_init(|| source.check_put_off(&remarks, log));
     let summary = stage(source, job, log, failures, &remarks, folder, &check);
-    // Work that has failed before its files is kept for the next run, so that is checked too.
+    // If staging has failed before the write, the log may still be kept for the next run.
     check();
     checked.into_inner().expect("it was just checked").and(summary)
 }

@@ -97,6 +97,27 @@ proptest! {
 }
 
 #[test]
+fn a_word_is_not_cut_where_a_whole_token_or_a_missing_byte_would_change_its_ids() {
+    // The bytes of "水" are spelled "æ°´", and those of "车" are spelled "è½¦".
+    for (tokens, merges, ignore_merges) in [
+        ("æ ° ´ è ½ ¦ æ°´", vec![], true),
+        ("æ ° ´ è ½ ¦ æ°´è½¦", vec![], true),
+        ("æ ° ´ ½ ¦ ´½", vec!["´ ½"], false),
+        ("æ ° è ½ ¦ °è", vec!["° è"], false),
+    ] {
+        let ids = tokens.split(' ').zip(0..).map(|(token, id)| (token.into(), json!(id)));
+        let file = variant(|file| {
+            file["added_tokens"] = json!([]);
+            file["model"] = json!({"type": "BPE", "vocab": serde_json::Map::from_iter(ids), "merges": merges, "ignore_merges": ignore_merges});
+        });
+        for Case { name, ours, reference } in cases(true, vec![(tokens, file)]) {
+            let expected = reference.encode_fast("水车", false).unwrap();
+            assert_eq!(encode(&ours, "水车"), expected.get_ids(), "{name}");
+        }
+    }
+}
+
+#[test]
 fn a_pattern_that_we_do_not_know_still_gets_our_engine() {
     for Case { name, ours, .. } in SLOW.iter().filter(|case| case.name.contains("pattern")) {
         assert!(!ours.uses_library(), "{name}");

@@ -38,8 +38,8 @@ impl Batch {
     }
 }
 
-/// Splits `text`, and calls `visit` with each batch until it returns false. `prefetch` gets the hash of
-/// each pre-token at least a batch ahead, so the trips to memory run while the text is being split.
+/// Splits `text`, and calls `visit` with each batch until it returns false. The first is empty.
+/// `prefetch` gets each hash a batch ahead, so the trips to memory run while the text is being split.
 pub(crate) fn each_batch(
     cpu: Cpu,
     split: impl Split,
@@ -114,7 +114,7 @@ struct Filling<'a, K, P> {
 }
 
 impl<K: Keys, P: Fn(u32)> Filling<'_, K, P> {
-    /// Also makes the keys that their window has not.
+    /// Prefetches for the pre-tokens before this number. It makes their keys too, unless `add_window` has.
     #[inline(always)]
     fn prefetch_up_to(&mut self, count: usize) {
         let mut start = self.batch.start_of(self.prefetched);

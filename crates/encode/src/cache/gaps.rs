@@ -14,6 +14,8 @@ use crate::cpu::Key;
 use crate::model::Encoded;
 
 const MAX_GAPS: usize = 64;
+// A byte holds the number of a miss, and its highest value stands for none.
+const _: () = assert!(MAX_GAPS <= u8::MAX as usize);
 const STAGED_BYTES: usize = 12 << 10;
 /// The ids of a longer pre-token are not worth holding twice.
 const MAX_GAP_BYTES: usize = 4096;
@@ -45,7 +47,7 @@ pub(super) struct Gaps {
     staged: Box<[u8; STAGED_BYTES + ROOM_BYTES]>,
     staged_bytes: usize,
     gaps: Vec<Gap>,
-    /// The distinct pre-tokens that no table has, and the first gap of each.
+    /// The pre-tokens that no table has, with few repeats, and the first gap of each.
     misses: Vec<Range<usize>>,
     first_gaps: Vec<usize>,
     encoded: Encoded,
@@ -86,7 +88,7 @@ impl Gaps {
             self.fill(output);
             return Encoded::appending_to(output.out, |ids| (output.encode)(&[pretoken], ids));
         }
-        // Pre-tokens that share a full bucket of the short table must not share a slot here too.
+        // The bytes are swapped so that the pre-tokens of one full bucket seldom share a wide slot.
         let wide_hash = match pretoken.len() <= size_of::<Key>() {
             true => short_hash.swap_bytes(),
             false => FixedState::default().hash_one(&output.text[pretoken.clone()]) as u32,

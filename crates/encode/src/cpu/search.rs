@@ -8,8 +8,8 @@ pub(crate) trait Search: Copy {
         values.as_flattened().iter().fold(u32::MAX, |least, &next| least.min(next))
     }
 
-    /// The slot that has `key` above its lowest `value_bits`, or else zero. Any later one that has
-    /// it must be zero.
+    /// The slot that has `key` above its lowest `value_bits`, or else zero. Keys are unique, except
+    /// that empty slots are zero and come last.
     #[inline(always)]
     fn find(self, slots: &[u64; 8], key: u64, value_bits: u32) -> u64 {
         let mut found = 0;

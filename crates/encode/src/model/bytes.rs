@@ -94,8 +94,8 @@ impl ByteBpe {
         (model, seams)
     }
 
-    /// Where its words can be cut. A part of a word must not be taken for a whole token,
-    /// and a byte that is left out would give its neighbours another seam.
+    /// Where its words can be cut. `None` if it has whole tokens, since a part of a word could match one.
+    /// No cut is beside a byte that is left out, since other bytes then meet there.
     pub fn character_cuts(&self, pattern: Pattern) -> Option<CharacterCuts> {
         let is_known = |byte| !self.missing.as_ref().is_some_and(|missing| missing.has(byte));
         let is_safe =

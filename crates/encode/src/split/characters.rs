@@ -7,8 +7,8 @@ use super::rules::{Rules, Words};
 use super::{Pattern, Split, window};
 use crate::cpu::Simd;
 
-/// For the first byte of a character, a bit for each last byte of the one before at which it may
-/// be cut off. Both are beyond ASCII, so their low six bits tell them apart.
+/// A row for each first byte of a character, with a bit for each continuation byte that it may be cut
+/// off from. Both are indexed by their low six bits.
 pub(crate) struct CharacterCuts([u64; 64]);
 
 impl CharacterCuts {

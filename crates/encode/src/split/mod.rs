@@ -3,7 +3,7 @@
 //! `plain` follows the expression a character at a time. `window` decides 64 bytes at once with bit
 //! masks. No pattern looks behind, so each window begins at a known pre-token start and carries no
 //! state: it reports the starts that it is sure of, and the next window begins at the last of them.
-//! Whatever a window cannot decide falls to `plain`.
+//! Whatever a window cannot decide falls to `plain`. For encoding, `characters` adds cuts that change no id.
 
 mod chain;
 mod characters;

@@ -4,6 +4,8 @@
 //! of whatever was there. Only what is pushed out, and what is too long for a slot, goes on to the
 //! shared [`WordCounts`], some dozens to a shard at a time.
 
+use std::cell::Cell;
+
 use super::pattern::{Engine, TrainingPattern};
 use super::words::{Addition, Full, SHARDS, WordCounts, shard_of};
 use crate::Error;
@@ -11,7 +13,6 @@ use crate::cache::{Batch, each_batch};
 use crate::cpu::{Cpu, Key, prefetch_at};
 use crate::split::Split;
 use crate::table::Table;
-use std::cell::Cell;
 
 /// So many words wait for a shard before its lock is taken.
 const WAITING_WORDS: usize = 48;

@@ -19,6 +19,10 @@ use crate::work::index::{self, FILE_ENTRIES, Origins};
 use crate::work::{InputOrder, Log, Placement, SealedLog, Tokens};
 use crate::{Error, Result, Split};
 
+/// So many threads can spare a core for the self-check while they arrange. Fewer have one free only
+/// while they wait for the disk.
+const MANY_THREADS: usize = 8;
+
 /// What the encoding step leaves besides the log.
 #[derive(Default)]
 pub(super) struct Encoded {
@@ -51,13 +55,15 @@ pub(super) fn arrange_and_write(
 ) -> Result<Summary> {
     let checked = OnceLock::new();
     let check = || _ = checked.get_or_init(|| source.check_put_off(&remarks, log));
-    let summary = stage(source, job, log, failures, &remarks, folder, &check);
+    let stage = || stage(source, job, log, failures, &remarks, folder, &check);
+    let checks_at_once = !remarks.put_off.is_empty() && job.budget.threads() >= MANY_THREADS;
+    let summary = if checks_at_once { parallel::with_background(stage, check) } else { stage() };
     // If staging has failed before the write, the log may still be kept for the next run.
     check();
     checked.into_inner().expect("it was just checked").and(summary)
 }
 
-/// `check` compares the samples that were put off. It runs while the files are written.
+/// `check` compares the samples that were put off. It runs while the files are written, if not before.
 fn stage(
     source: &dyn SegmentSource,
     job: &Job,
